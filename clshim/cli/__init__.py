@@ -1,0 +1,1 @@
+"""Arguments and exit statuses: a module per command."""

@@ -1,0 +1,1 @@
+"""A module per kind of finding: the model in, findings out."""

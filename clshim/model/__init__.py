@@ -1,0 +1,1 @@
+"""Replays calls into object lifetimes, who holds whom, and timelines."""

@@ -1,0 +1,1 @@
+"""OpenCL itself: its functions, object types and error names."""

@@ -1,0 +1,1 @@
+"""A module per output. Nothing here analyses."""

@@ -1,0 +1,32 @@
+"""Where a trace's files are kept."""
+
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+
+class Storage(Protocol):
+    """A trace's files, by their paths within it, such as `rank-0/4242-0.calls`."""
+
+    path: Path
+
+    def names(self) -> list[str]: ...
+
+    def size(self, name: str) -> int: ...
+
+    def open(self, name: str) -> BinaryIO:
+        """Open a file to read and seek forward in. A damaged one may end early."""
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def names(self) -> list[str]:
+        found = [*self.path.glob("*"), *self.path.glob("rank-*/*")]
+        return sorted(str(file.relative_to(self.path)) for file in found if file.is_file())
+
+    def size(self, name: str) -> int:
+        return (self.path / name).stat().st_size
+
+    def open(self, name: str) -> BinaryIO:
+        return (self.path / name).open("rb", buffering=0)

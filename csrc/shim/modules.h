@@ -1,0 +1,37 @@
+// The loaded objects that have called OpenCL or appeared in a stack.
+#ifndef CLSHIM_MODULES_H
+#define CLSHIM_MODULES_H
+
+#include <link.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct thread;
+struct binding;
+
+struct module {
+    uintptr_t start, end, bias;
+    const char *path; // the dynamic linker's own string; empty for the program
+    const ElfW(Phdr) * headers;
+    unsigned header_count;
+    unsigned load_order;
+    uint64_t identity; // differs for another file at the same address
+    _Atomic bool loaded, noted;
+    struct binding *_Atomic bindings; // one per function, made on first need
+};
+
+// Rises when a known module is unloaded, and in a forked child. Whatever was remembered about an
+// address, stack ids included, holds only while this stays the same. It is never 0.
+extern _Atomic uint32_t module_epoch;
+
+// NULL where no loaded object holds the address, as for generated code.
+struct module *module_at(uintptr_t address);
+
+// Makes sure that the trace describes the module. Call it before writing a stack that is in it.
+void module_note(struct thread *thread, struct module *module);
+
+void modules_drop_unloaded(void);
+void modules_forget_notes(void);
+
+#endif

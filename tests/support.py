@@ -1,0 +1,44 @@
+"""Building test programs and running clshim on them."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+PROGRAMS = ROOT / "tests" / "programs"
+CLSHIM = str(Path(sys.executable).with_name("clshim"))
+
+
+def run(*command, env=None, timeout=120, **options):
+    """Run a command with extra variables, and capture its output as text."""
+    return subprocess.run(
+        [os.fspath(word) for word in command],
+        env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+        capture_output=True,
+        errors="replace",
+        timeout=timeout,
+        **options,
+    )
+
+
+def clshim(*arguments, **options):
+    return run(CLSHIM, *arguments, **options)
+
+
+def report_of(trace):
+    reported = clshim("report", trace, "--format", "json")
+    assert reported.returncode == 0, reported.stderr
+    return json.loads(reported.stdout)
+
+
+def alarms(report):
+    """A JSON report's errors and warnings."""
+    return [finding for finding in report["findings"] if finding["severity"] != "note"]
+
+
+def line_of(source, marker="SITE"):
+    """The number of the line in a test program that ends with the marker."""
+    lines = (PROGRAMS / source).read_text().splitlines()
+    return next(number for number, text in enumerate(lines, 1) if text.endswith(f" {marker}"))
