@@ -1,5 +1,6 @@
 import functools
 import itertools
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -56,3 +57,18 @@ def trace(tmp_path_factory):
         return Traced(path, clshim("trace", "-o", path, *flags, "--", *command, **options))
 
     return trace_program
+
+
+@pytest.fixture(scope="session")
+def conda_prefix():
+    """The folder where scripts/test has put conda-forge's PoCL 7 and a newer Python."""
+    prefix = os.environ.get("CLSHIM_TEST_CONDA")
+    if not prefix:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("CLSHIM_TEST_CONDA is not set")
+    return Path(prefix)
+
+
+@pytest.fixture(scope="session")
+def newer_pocl(conda_prefix):
+    """The variable that gives a program PoCL 7, which has USM and command buffers."""
+    return {"OCL_ICD_VENDORS": conda_prefix / "etc" / "OpenCL" / "vendors"}

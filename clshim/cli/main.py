@@ -1,0 +1,107 @@
+"""The `clshim` command. It imports only the module of the command that was chosen."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from clshim.cli.messages import describe, say
+from clshim.errors import ClshimError
+
+# Each is a module of this package, with `add_arguments(parser)` and `run(arguments) -> int`.
+# The module's docstring is the command's --help.
+COMMANDS = {
+    "trace": "run a program and record its OpenCL calls",
+    "report": "say what went wrong, and on which line",
+    "plot": "draw memory, objects and findings over time",
+    "watch": "follow a running program, like top",
+    "history": "show the life of one object",
+    "calls": "list the calls, or sum them up by function",
+    "diff": "say what is fixed, new, better or worse between two traces",
+    "export": "convert a trace for Perfetto, a spreadsheet or a flame graph",
+    "pack": "compress a trace into one file",
+    "doctor": "list the OpenCL devices, and check that tracing works here",
+}
+
+DESCRIPTION = """\
+Find out why an OpenCL program leaks, grows, slows down, fails to allocate or dies.
+
+example:
+  clshim trace ./app && clshim plot
+"""
+
+BAD_INPUT = 2
+CANNOT_TRACE = 125  # apart from the statuses that a traced program is likely to have
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        layout = argparse.RawDescriptionHelpFormatter
+        super().__init__(**options, formatter_class=layout, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise ClshimError(f"{message} (see `{self.prog} --help`)")
+
+
+class ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        from importlib.metadata import version
+
+        print("clshim", version("clshim"))
+        parser.exit()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    _replace_closed_streams()
+    try:
+        status = _dispatch(words)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        status = 0  # the reader has seen enough, as `head` does
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    except (ClshimError, OSError, MemoryError) as error:
+        say(describe(error))
+        status = CANNOT_TRACE if words[:1] == ["trace"] else BAD_INPUT
+    _drop_unwritable_output()
+    return status
+
+
+def _dispatch(words: list[str]) -> int:
+    if not words or words[0] not in COMMANDS:
+        return _overview(words)
+    command = importlib.import_module(f"clshim.cli.{words[0]}")
+    parser = Parser(prog=f"clshim {words[0]}", description=command.__doc__)
+    command.add_arguments(parser)
+    return int(command.run(parser.parse_args(words[1:])))
+
+
+def _overview(words: list[str]) -> int:
+    parser = Parser(prog="clshim", description=DESCRIPTION)
+    parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    parser.parse_args(words)
+    parser.print_help(sys.stderr)
+    return BAD_INPUT
+
+
+def _replace_closed_streams() -> None:
+    """Keep our own files off descriptors 0 to 2. A traced program still finds them closed."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try it again at exit, complain, and change the exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,0 +1,95 @@
+"""run.json: what `clshim trace` started, and how it ended."""
+
+import json
+import zlib
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from types import GenericAlias
+from typing import Any, NamedTuple
+
+from clshim.errors import ClshimError
+from clshim.trace.storage import Storage
+
+RUN_FILE = "run.json"
+VERSION = 1
+MAX_BYTES = 32 << 20  # more than the longest command line can take
+SPARE_BYTES = 512
+
+
+class NewerFormatError(ClshimError):
+    """A later release of clshim wrote the trace."""
+
+
+class Run(NamedTuple):
+    """What is unknown, or not known yet, is None."""
+
+    command: list[str]
+    cwd: str
+    host: str
+    rank: int | None
+    start_wall_ns: int
+    max_size: int
+    machine_memory_bytes: int  # or the control group's limit, where that is lower
+    obstacles: list[str]  # sentences: the likely reasons why calls could not be seen
+    unseen: list[str]  # commands of processes that loaded OpenCL without the shim
+    pid: int | None = None
+    end_wall_ns: int | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+    oom_killer_struck: bool = False  # during the run, at some process of the control group
+    deleted: bool = False  # some of the trace's files were deleted during the run
+
+
+def write_run(folder: Path, run: Run) -> None:
+    """Replace the file atomically or, where the disk has no room for that, in place."""
+    fields = run._asdict()
+    content = json.dumps({"version": VERSION, "crc32": _checksum(fields), "run": fields}).encode()
+    draft = folder / f".{RUN_FILE}"
+    try:
+        draft.write_bytes(content + b" " * SPARE_BYTES)  # room for the ending, should the disk fill
+        draft.replace(folder / RUN_FILE)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        if not (folder / RUN_FILE).exists():
+            raise error
+        with (folder / RUN_FILE).open("r+b") as file:
+            file.write(content.ljust((folder / RUN_FILE).stat().st_size))
+
+
+def read_run(storage: Storage, folder: str = "") -> Run:
+    """Read the run in `folder`, which is "" or a rank's, such as "rank-0"."""
+    name = str(PurePosixPath(folder, RUN_FILE))
+    try:
+        with storage.open(name) as file:
+            document = json.loads(file.read(min(storage.size(name), MAX_BYTES)))
+        if document["version"] > VERSION:
+            raise NewerFormatError(
+                f"{storage.path} has format version {document['version']}, and this clshim reads "
+                f"version {VERSION}: upgrade clshim"
+            )
+        return _validated(document)
+    except OSError as error:
+        raise ClshimError(f"{storage.path / name} cannot be read: {error.strerror}") from error
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise ClshimError(f"{storage.path / name} is damaged") from error
+
+
+def _validated(document: dict[str, Any]) -> Run:
+    fields = document["run"]
+    if document["version"] != VERSION or document["crc32"] != _checksum(fields):
+        raise ValueError("wrong checksum")
+    run = Run(**{name: fields[name] for name in Run._fields if name in fields})
+    if not all(_has_type(getattr(run, name), kind) for name, kind in Run.__annotations__.items()):
+        raise TypeError("a field has the wrong type")
+    return run
+
+
+def _has_type(value: object, kind: Any) -> bool:
+    if isinstance(kind, GenericAlias):
+        return isinstance(value, list) and all(isinstance(item, kind.__args__) for item in value)
+    return isinstance(value, kind) and (not isinstance(value, int) or 0 <= value < 1 << 63)
+
+
+def _checksum(fields: object) -> int:
+    return zlib.crc32(json.dumps(fields, sort_keys=True).encode())
