@@ -1,6 +1,15 @@
 """A stack's frames, and the modules that they lie in."""
 
+import re
 from dataclasses import dataclass
+from functools import lru_cache
+
+_START_UP = re.compile(r"_*(GI_+)?(libc_start_\w+|start_thread|thread_start|clone3?)")
+_C_LIBRARY = re.compile(r"lib(c|pthread)(-[\d.]+)?\.so[.\d]*")
+_CPP_TOKEN = re.compile(
+    r"\boperator(\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[<>]=?| [\w:]+)|\(anonymous namespace\)::"
+    r"| (const|volatile|&+)(?=$|::| )|->|\w+|."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,3 +29,43 @@ class Frame:
     module: str | None = None
     offset: int | None = None  # of the return address, in the module's file
     inlined: bool = False
+
+
+def describe(frame: Frame) -> str:
+    """Such as `main at app.c:17`, `render in libfoo.so+0x1a2b` or `app+0x1234`."""
+    function = short_name(frame.function) if frame.function and frame.module else frame.function
+    if frame.file:
+        joint, place = "at", _base_name(frame.file) + (f":{frame.line}" if frame.line else "")
+    else:
+        offset = "" if frame.offset is None else f"{frame.offset:#x}"
+        joint, place = "in", "+".join(filter(None, [_base_name(frame.module or ""), offset]))
+    return f" {joint} ".join(filter(None, [function, place])) or "an unknown place"
+
+
+def is_start_up(frame: Frame) -> bool:
+    """Whether a frame, if at a stack's outer end, only starts the process or the thread."""
+    if _C_LIBRARY.fullmatch(_base_name(frame.module or "")):
+        # These functions are private, so they have names only where libc has a debug file.
+        return frame.function is None or bool(_START_UP.fullmatch(frame.function))
+    return frame.module is not None and frame.function == "_start"
+
+
+@lru_cache(maxsize=4096)
+def short_name(signature: str) -> str:
+    """A C++ function's qualified name, without return type, template arguments or parameters."""
+    name, depth = "", 0
+    for match in _CPP_TOKEN.finditer(signature):
+        token = match[0]
+        if token in ("<", "(", "["):
+            depth += 1
+        elif token in (">", ")", "]"):
+            depth = max(depth - 1, 0)
+        elif depth == 0 and token == " ":
+            name = name if "operator" in name else ""  # it was the return type
+        elif depth == 0 and not token.startswith((" ", "(")):
+            name += token
+    return name or signature
+
+
+def _base_name(path: str) -> str:
+    return path.rpartition("/")[2]

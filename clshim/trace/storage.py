@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
+from clshim.errors import ClshimError
+
 
 class Storage(Protocol):
     """A trace's files, by their paths within it, such as `rank-0/4242-0.calls`."""
@@ -30,3 +32,15 @@ class Folder:
 
     def open(self, name: str) -> BinaryIO:
         return (self.path / name).open("rb", buffering=0)
+
+
+def open_storage(path: Path) -> Storage:
+    """Open a trace's folder or pack."""
+    try:
+        path.stat()
+        folder = Folder(path)
+        if any(name.endswith(("run.json", ".calls")) for name in folder.names()):
+            return folder
+    except OSError as error:
+        raise ClshimError(f"cannot read {path}: {error.strerror}") from error
+    raise ClshimError(f"{path} is not a clshim trace")

@@ -1,0 +1,148 @@
+"""What `symbolic` does not tell of an ELF file: its debug link, and where its symbols end."""
+
+import os
+import struct
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_MAGIC = b"\x7fELF\x02"  # 64-bit, like every program that the shim loads into
+_HEADER = struct.Struct("=5s19xQQQ8xH2xHH")
+_SEGMENT = struct.Struct("=I4xQQ8xQ8xQ")
+_SECTION = struct.Struct("=II16xQQI20x")
+_NOTE = struct.Struct("=III")
+_SYMBOL = np.dtype(
+    [
+        ("name", "u4"),
+        ("info", "u1"),
+        ("other", "u1"),
+        ("section", "u2"),
+        ("start", "u8"),
+        ("size", "u8"),
+    ]
+)
+_PT_LOAD, _PT_INTERP, _PT_NOTE = 1, 3, 4
+_SHT_NOBITS = 8
+_STT_FUNC = 2
+_NT_GNU_BUILD_ID = 3
+_MAX_NOTES_BYTES = 1 << 16
+_START_BYTES = 56  # the C library's _start is no longer on any processor
+
+
+class _Segment(NamedTuple):
+    kind: int
+    offset: int
+    address: int
+    size: int
+    alignment: int
+
+
+class _Section(NamedTuple):
+    name: int
+    kind: int
+    offset: int
+    size: int
+    link: int
+
+
+class Elf:
+    """An open ELF file. Raises ValueError if it is none; damaged parts read as absent."""
+
+    def __init__(self, path: Path, file: BinaryIO) -> None:
+        self.path = path
+        self.file = file
+        self.status = os.fstat(file.fileno())
+        header = self._read(0, _HEADER.size)
+        if not header.startswith(_MAGIC):
+            raise ValueError(f"{path} is not a 64-bit ELF file")
+        _, self._entry, segments_at, sections_at, segments, sections, names = _HEADER.unpack(header)
+        self._segments = [_Segment(*row) for row in self._table(_SEGMENT, segments_at, segments)]
+        self._sections = [_Section(*row) for row in self._table(_SECTION, sections_at, sections)]
+        section_names = self._contents(names)
+        self._named = {
+            _string(section_names, section.name): index
+            for index, section in enumerate(self._sections)
+            if section.kind != _SHT_NOBITS
+        }
+
+    @cached_property
+    def build_id(self) -> str:
+        """In hex; empty where the file has none."""
+        for segment in self._segments:
+            if segment.kind == _PT_NOTE and segment.size <= _MAX_NOTES_BYTES:
+                notes = self._read(segment.offset, segment.size)
+                for owner, kind, contents in _notes(notes, 8 if segment.alignment == 8 else 4):
+                    if (owner, kind) == (b"GNU\0", _NT_GNU_BUILD_ID):
+                        return contents.hex()
+        return ""
+
+    @cached_property
+    def load_address(self) -> int:
+        return next((each.address for each in self._segments if each.kind == _PT_LOAD), 0)
+
+    @property
+    def has_dwarf(self) -> bool:
+        return ".debug_info" in self._named or ".zdebug_info" in self._named
+
+    def debug_link(self) -> tuple[str, int] | None:
+        """The separate debug file's name and CRC-32."""
+        link = self._contents(self._named.get(".gnu_debuglink"))
+        return (_string(link, 0), struct.unpack("=I", link[-4:])[0]) if len(link) > 4 else None
+
+    def function_at(self, address: int) -> str | None:
+        """The symbol that covers an address, which is not always the nearest before it."""
+        symbols, names = self._functions
+        nearest = int(symbols["start"].searchsorted(np.uint64(address), side="right")) - 1
+        if nearest >= 0:
+            name, *_, start, size = symbols[nearest].item()
+            if address < start + size:
+                return _string(names, name).partition("@")[0] or None
+        is_program = any(segment.kind == _PT_INTERP for segment in self._segments)
+        return "_start" if is_program and 0 <= address - self._entry < _START_BYTES else None
+
+    @cached_property
+    def _functions(self) -> tuple[NDArray[np.void], bytes]:
+        """Function symbols by address, with the most public of any aliases last."""
+        index = self._named.get(".symtab", self._named.get(".dynsym"))
+        if index is None:
+            return np.empty(0, _SYMBOL), b""
+        table = self._contents(index)
+        symbols = np.frombuffer(table, _SYMBOL, len(table) // _SYMBOL.itemsize)
+        symbols = symbols[(symbols["info"] & 0xF == _STT_FUNC) & (symbols["section"] != 0)]
+        order = np.lexsort((symbols["info"], symbols["size"], symbols["start"]))
+        return symbols[order], self._contents(self._sections[index].link)
+
+    def _table(self, layout: struct.Struct, offset: int, count: int) -> Iterator[tuple[int, ...]]:
+        return layout.iter_unpack(self._read(offset, count * layout.size))
+
+    def _contents(self, index: int | None) -> bytes:
+        if index is None or index >= len(self._sections):
+            return b""
+        return self._read(self._sections[index].offset, self._sections[index].size)
+
+    def _read(self, offset: int, size: int) -> bytes:
+        if offset + size > self.status.st_size:
+            return b""
+        data = os.pread(self.file.fileno(), size, offset)
+        return data if len(data) == size else b""
+
+
+def _string(table: bytes, offset: int) -> str:
+    return os.fsdecode(table[offset : table.find(0, offset)])
+
+
+def _notes(data: bytes, alignment: int) -> Iterator[tuple[bytes, int, bytes]]:
+    def aligned(offset: int) -> int:
+        return offset + -offset % alignment
+
+    at = 0
+    while at + _NOTE.size <= len(data):
+        owner_size, size, kind = _NOTE.unpack_from(data, at)
+        owner_at = at + _NOTE.size
+        at = aligned(owner_at + owner_size)
+        yield data[owner_at : owner_at + owner_size], kind, data[at : at + size]
+        at = aligned(at + size)

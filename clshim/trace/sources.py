@@ -1,0 +1,33 @@
+"""The lines of source around a trace's frames."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from clshim.trace.files import open_regular
+
+_MAX_FILE_BYTES = 16 << 20
+_MAX_LINE_CHARACTERS = 400
+
+
+def read_lines(file: str, numbers: range, unchanged_since_ns: int | None) -> dict[int, str]:
+    """Those of a file's lines that exist; none if it may have been edited since it ran."""
+    path = Path(file)
+    try:
+        status = path.stat()
+        edited = unchanged_since_ns is not None and status.st_mtime_ns > unchanged_since_ns
+        if edited or not path.is_absolute() or status.st_size > _MAX_FILE_BYTES:
+            return {}
+        lines = _lines(path, status.st_size, status.st_mtime_ns)
+    except (OSError, ValueError):
+        return {}
+    return {
+        number: lines[number - 1].decode("utf-8-sig", "replace")[:_MAX_LINE_CHARACTERS]
+        for number in numbers
+        if 1 <= number <= len(lines)
+    }
+
+
+@lru_cache(maxsize=8)
+def _lines(path: Path, size: int, _modified_ns: int) -> list[bytes]:
+    with open_regular(path) as source:
+        return source.read(size).splitlines()
