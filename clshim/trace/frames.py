@@ -61,7 +61,7 @@ def short_name(signature: str) -> str:
         elif token in (">", ")", "]"):
             depth = max(depth - 1, 0)
         elif depth == 0 and token == " ":
-            name = name if "operator" in name else ""  # it was the return type
+            name = name if re.search(r"\boperator\b", name) else ""  # it was the return type
         elif depth == 0 and not token.startswith((" ", "(")):
             name += token
     return name or signature
