@@ -1,0 +1,121 @@
+// A walk depends only on the words that it reads from the stack. So while those words are the same
+// as last time, checked in the same order, the stack is the same, and each check reads just what a
+// new walk would have read: never a stale place, nor one that is no longer mapped.
+#include "unwinders.h"
+
+#if defined(__x86_64__) && defined(__LP64__) && !defined(CLSHIM_PORTABLE)
+
+// The hook's frame starts with its caller's rbp, and then the return address.
+enum { WORD = sizeof(uintptr_t), FIRST_RBP_PLACE = 0, FIRST_ADDRESS_PLACE = WORD };
+
+static uintptr_t word_at(const char *frame, uint32_t place)
+{
+    return *(const uintptr_t *)(frame + place);
+}
+
+// Where the next return address is, for a frame that is measured from rbp, as with alloca.
+static uintptr_t place_by_rbp(const char *frame, uint32_t rbp_place, struct frame_rule rule)
+{
+    return word_at(frame, rbp_place) + rule.address_offset - (uintptr_t)frame;
+}
+
+static bool has_resized(const struct step *step, const char *frame)
+{
+    return step->rule.kind == RULE_FROM_RBP &&
+           place_by_rbp(frame, step->rbp_place, step->rule) != step[1].address_place;
+}
+
+// The first step that no longer holds. All before it do, and so its places are still right.
+static uint32_t first_change(const struct trail *trail, const char *frame)
+{
+    const struct step *step = trail->steps;
+    const struct step *end = step + trail->count;
+    if (trail->uses_rbp) {
+        while (step < end && word_at(frame, step->address_place) == step->address &&
+               !has_resized(step, frame))
+            step++;
+    } else {
+#pragma GCC unroll 4
+        for (; step != end; step++)
+            if (word_at(frame, step->address_place) != step->address)
+                break;
+    }
+    return step - trail->steps;
+}
+
+// Walks on from a step whose places are right, and gives the number of steps, or 0 on failure.
+static uint32_t walk_from(uint32_t depth, struct trail *trail, struct frames *frames,
+                          const char *frame)
+{
+    struct step *step = &trail->steps[depth];
+    uint32_t place = step->address_place;
+    uint32_t rbp_place = step->rbp_place;
+    for (; depth < MAX_FRAMES; depth++) {
+        // Stacks mostly differ in a few frames, so the rule at this depth is often right already.
+        uintptr_t address = word_at(frame, place);
+        if (address != step->address) {
+            step->address = address;
+            step->rule = frame_rule_at(address, trail->epoch);
+        }
+        frames->words[depth] = address;
+
+        struct frame_rule rule = step->rule;
+        uintptr_t next = (uintptr_t)place + WORD + rule.address_offset;
+        if (__builtin_expect(rule.kind != RULE_FROM_RSP, 0)) {
+            if (rule.kind != RULE_FROM_RBP)
+                return rule.kind == RULE_OUTERMOST ? depth + 1 : 0;
+            trail->uses_rbp = true;
+            next = place_by_rbp(frame, rbp_place, rule);
+        }
+        if (next <= place || next > UINT32_MAX)
+            return 0; // the caller is on another stack
+        place = next;
+        rbp_place = rule.rbp_below ? place - rule.rbp_below : rbp_place;
+        step++;
+        step->address_place = place;
+        step->rbp_place = rbp_place;
+    }
+    frames->truncated = true;
+    return depth;
+}
+
+static void start_afresh(struct trail *trail, uint32_t epoch)
+{
+    // A rule from an earlier epoch may be another library's.
+    for (uint32_t depth = 0; depth < MAX_FRAMES && trail->steps[depth].address_place; depth++)
+        trail->steps[depth] = (struct step){0};
+    trail->steps[0].address_place = FIRST_ADDRESS_PLACE;
+    trail->steps[0].rbp_place = FIRST_RBP_PLACE;
+    trail->epoch = epoch;
+    trail->count = 0;
+    trail->uses_rbp = false;
+}
+
+enum unwound unwind_quickly(struct trail *trail, struct frames *frames, const void *frame,
+                            uint32_t epoch)
+{
+    if (trail->epoch != epoch)
+        start_afresh(trail, epoch);
+    uint32_t depth = first_change(trail, frame);
+    if (depth && depth == trail->count)
+        return UNWOUND_SAME;
+
+    frames->truncated = false;
+    trail->count = walk_from(depth, trail, frames, frame);
+    if (!trail->count)
+        return UNWOUND_FAILED;
+    // Some threads and coroutines end their stack with a zero.
+    frames->count = trail->count - !frames->words[trail->count - 1];
+    return UNWOUND_CHANGED;
+}
+
+#else
+
+enum unwound unwind_quickly(struct trail *trail, struct frames *frames, const void *frame,
+                            uint32_t epoch)
+{
+    (void)trail, (void)frames, (void)frame, (void)epoch;
+    return UNWOUND_FAILED;
+}
+
+#endif

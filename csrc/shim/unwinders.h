@@ -1,0 +1,34 @@
+// Two ways to list the calling thread's return addresses. Both stop at Python's interpreter loop.
+#ifndef CLSHIM_UNWINDERS_H
+#define CLSHIM_UNWINDERS_H
+
+#include "frame_rules.h"
+#include "frames.h"
+
+// Follows any frame that has unwind information, on any processor, in some microseconds.
+void unwind_general(struct frames *frames, uintptr_t caller);
+
+// What the quick way found at one frame. Places are bytes above the hook's frame.
+struct step {
+    uintptr_t address;
+    struct frame_rule rule;
+    uint32_t address_place; // where the call pushed `address`
+    uint32_t rbp_place;     // where this frame's rbp was saved
+};
+
+// The quick way's last walk. All zeros is a valid start.
+struct trail {
+    uint32_t epoch;
+    uint32_t count;
+    bool uses_rbp;
+    struct step steps[MAX_FRAMES + 1];
+};
+
+enum unwound { UNWOUND_SAME, UNWOUND_CHANGED, UNWOUND_FAILED };
+
+// Follows ordinary x86-64 frames, in a nanosecond or two each. It rewrites only what has changed,
+// so `frames` must be as the last call with this trail left it, unless that call failed.
+enum unwound unwind_quickly(struct trail *trail, struct frames *frames, const void *frame,
+                            uint32_t epoch);
+
+#endif
