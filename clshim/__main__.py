@@ -1,0 +1,5 @@
+"""`python -m clshim`."""
+
+from clshim.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,73 @@
+"""The environment that loads the shim into a program and into all its descendants."""
+
+import importlib.util
+import os
+import re
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+from clshim.errors import ClshimError
+
+TRACE_VARIABLE = b"CLSHIM_TRACE"
+SPECIAL_IN_PRELOAD = re.compile(r"[ :$]")  # ld.so splits or expands at these, and has no quoting
+
+
+def shim_path() -> Path:
+    spec = importlib.util.find_spec("clshim._shim")
+    if not spec or not spec.origin:
+        raise ClshimError("the shim has not been built: install clshim with pip")
+    return Path(spec.origin).absolute()
+
+
+def original_environment() -> dict[bytes, bytes]:
+    """Our own, without the LC_CTYPE that Python gives itself in the C locale."""
+    environment = dict(os.environb)
+    at_start = Path("/proc/self/environ").read_bytes().split(b"\0")
+    locales = [entry.partition(b"=")[2] for entry in at_start if entry.startswith(b"LC_CTYPE=")]
+    if locales:
+        environment[b"LC_CTYPE"] = locales[0]
+    else:
+        environment.pop(b"LC_CTYPE", None)
+    return environment
+
+
+def traced_environment(folder: Path) -> dict[bytes, bytes]:
+    environment = original_environment()
+
+    def prepend(name: bytes, value: bytes) -> None:
+        environment[name] = b":".join(filter(None, [value, environment.get(name)]))
+
+    prepend(b"LD_PRELOAD", bytes(_preloadable(shim_path())))
+    # AddressSanitizer wants to be loaded first, lest malloc be replaced. The shim leaves it alone.
+    prepend(b"ASAN_OPTIONS", b"verify_asan_link_order=0")
+    environment[TRACE_VARIABLE] = bytes(folder)
+    return environment
+
+
+def _preloadable(shim: Path) -> Path:
+    """The shim's path or else a link, which stays for the descendants that outlive us."""
+    if not SPECIAL_IN_PRELOAD.search(str(shim)):
+        return shim
+    cache = os.environ.get("XDG_CACHE_HOME") or f"{os.environ.get('HOME', '')}/.cache"
+    for parent in (cache, os.environ.get("TMPDIR", ""), "/tmp"):
+        if parent.startswith("/") and not SPECIAL_IN_PRELOAD.search(parent):
+            with suppress(OSError):
+                return _link(shim, Path(parent, f"clshim-{os.geteuid()}"))
+    raise ClshimError(
+        f"LD_PRELOAD cannot name {shim}, and there is no place for a link to it: "
+        "set TMPDIR to a folder without spaces or colons"
+    )
+
+
+def _link(shim: Path, folder: Path) -> Path:
+    folder.mkdir(mode=0o755, parents=True, exist_ok=True)
+    status = folder.lstat()
+    if status.st_uid != os.geteuid() or status.st_mode & 0o022:
+        raise PermissionError(f"another user could put their own library in {folder}")
+    link = folder / f"shim-{zlib.crc32(bytes(shim)):08x}.so"
+    with suppress(FileExistsError):
+        link.symlink_to(shim)
+    if link.readlink() != shim:
+        raise FileExistsError(link)
+    return link

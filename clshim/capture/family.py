@@ -1,0 +1,69 @@
+"""Follows the program's descendants, to notice those that the shim did not get into."""
+
+import os
+import re
+from collections.abc import Container
+from contextlib import suppress
+from pathlib import Path
+
+from clshim.capture import procfs
+from clshim.capture.environment import TRACE_VARIABLE
+from clshim.capture.executable import find_obstacle
+from clshim.capture.pace import Pace
+
+SHIM = b"/clshim/_shim."
+LOADER = re.compile(rb"/libOpenCL[^/\n]*\.so")
+C_LIBRARY = re.compile(rb"/libc[.-][^/\n]*so")  # mapped after every preloaded library
+MOST_NOTED = 20
+
+
+class Family:
+    """Make it before the program starts. A process that lives for milliseconds can be missed."""
+
+    def __init__(self, folder: Path) -> None:
+        self.obstacles: list[str] = []
+        self.unseen: list[str] = []
+        self._birthmark = b"\0" + TRACE_VARIABLE + b"=" + bytes(folder) + b"\0"
+        self._known = procfs.pids()
+        self._members: dict[int, Pace] = {}
+
+    def add(self, pid: int) -> None:
+        self._members[pid] = Pace(share_of_age=1 / 4)
+
+    def survey(self, recording: Container[int]) -> None:
+        present = procfs.pids()
+        self._members = {pid: pace for pid, pace in self._members.items() if pid in present}
+        for pid in sorted(present - self._known - self._members.keys()):
+            with suppress(OSError):
+                if procfs.parent(pid) in self._members or self._is_our_orphan(pid):
+                    self.add(pid)
+        self._known = present
+        for pid, pace in self._members.items():
+            if pid not in recording and pace.is_due():
+                with suppress(OSError):
+                    self._inspect(pid)
+
+    def running(self) -> list[int]:
+        return [pid for pid in self._members if procfs.is_running(pid)]
+
+    def _is_our_orphan(self, pid: int) -> bool:
+        return self._birthmark in b"\0" + procfs.read(pid, "environ")
+
+    def _inspect(self, pid: int) -> None:
+        maps = procfs.read(pid, "maps")
+        if SHIM in maps or b"[stack]" not in maps:  # the list ends early if the process does
+            return
+        program = os.fspath(Path(f"/proc/{pid}/exe").readlink())
+        name = Path(program).name
+        if obstacle := find_obstacle(program, name):
+            _note(self.obstacles, obstacle.reason)
+        elif C_LIBRARY.search(maps):
+            _note(self.obstacles, f"{name} was started with a cleared environment or LD_PRELOAD.")
+        if LOADER.search(maps):
+            words = procfs.read(pid, "cmdline").rstrip(b"\0").replace(b"\0", b" ")
+            _note(self.unseen, os.fsdecode(words[:200]) or name)
+
+
+def _note(notes: list[str], note: str) -> None:
+    if note not in notes and len(notes) < MOST_NOTED:
+        notes.append(note)

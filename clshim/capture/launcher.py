@@ -1,0 +1,96 @@
+"""Runs a program under the shim, from claiming the trace's folder to recording the ending."""
+
+import os
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import NamedTuple
+
+from clshim.capture import machine
+from clshim.capture.child import Child, let_go_of_descriptors
+from clshim.capture.environment import original_environment, traced_environment
+from clshim.capture.executable import find_obstacle, find_program
+from clshim.capture.folder import TraceFolder, claim_folder
+from clshim.capture.observer import Observer
+from clshim.capture.ranks import own_rank
+from clshim.capture.relay import Relay
+from clshim.errors import ClshimError
+from clshim.trace.run import Run
+
+LINGER_SECONDS = 1.0  # a wrapper script can die of a signal just before the program that it runs
+
+
+class Recording(NamedTuple):
+    folder: TraceFolder
+    run: Run
+    has_calls: bool
+    still_running: list[int]  # descendants that outlived the program
+    failure: ClshimError | OSError | None  # why the ending could not be recorded
+
+
+def record(command: list[str], output: Path | None, max_size: int) -> Recording:
+    """Takes over this process's signals and descriptors. Raises only if the program never ran."""
+    program = find_program(command[0])
+    obstacle = find_obstacle(program, Path(program).name)
+    run = _describe(command, max_size, [obstacle.reason] if obstacle else [])
+    folder = claim_folder(output, program, run.rank)
+    oom_kills = machine.oom_kills()
+    with ExitStack() as running:
+        try:
+            observer = running.enter_context(closing(Observer(folder.path)))
+            rejects_shim = obstacle and obstacle.rejects_shim
+            environment = (
+                original_environment() if rejects_shim else traced_environment(folder.path)
+            )
+            child = Child(program, command, environment)
+            let_go_of_descriptors()
+            relay = running.enter_context(Relay(child.pid))
+            run = run._replace(pid=child.pid)
+            folder.begin(run)
+            child.release()
+        except BaseException:
+            folder.discard()
+            raise
+        run = _supervise(run, relay, observer)
+        run = run._replace(oom_killer_struck=machine.oom_kills() > oom_kills)
+        return _close(folder, run, observer)
+
+
+def _describe(command: list[str], max_size: int, obstacles: list[str]) -> Run:
+    return Run(
+        command=command,
+        cwd=str(Path("/proc/self/cwd").readlink()),  # works even where it has been deleted
+        host=os.uname().nodename,
+        rank=own_rank(),
+        start_wall_ns=time.time_ns(),
+        max_size=max_size,
+        machine_memory_bytes=machine.memory_bytes(),
+        obstacles=obstacles,
+        unseen=[],
+    )
+
+
+def _supervise(run: Run, relay: Relay, observer: Observer) -> Run:
+    observer.family.add(relay.pid)
+    while (status := relay.wait(observer.look())) is None:
+        pass
+    return run._replace(
+        end_wall_ns=time.time_ns(),
+        exit_code=os.WEXITSTATUS(status) if os.WIFEXITED(status) else None,
+        signal=os.WTERMSIG(status) if os.WIFSIGNALED(status) else None,
+    )
+
+
+def _close(folder: TraceFolder, run: Run, observer: Observer) -> Recording:
+    still_running = observer.linger(LINGER_SECONDS)
+    obstacles = [*run.obstacles, *observer.family.obstacles]
+    if still_running:
+        obstacles.append("The program left processes running, which may call OpenCL later.")
+    run = run._replace(obstacles=list(dict.fromkeys(obstacles)), unseen=observer.family.unseen)
+    calls_files = observer.sampler.calls_files
+    try:
+        return Recording(
+            folder, folder.end(run, calls_files), bool(calls_files), still_running, None
+        )
+    except (ClshimError, OSError) as error:
+        return Recording(folder, run, bool(calls_files), still_running, error)

@@ -1,0 +1,50 @@
+"""Runs work in a forked process, so that even its crash leaves us to choose the exit status."""
+
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+
+from clshim.cli.messages import describe, say
+from clshim.errors import ClshimError
+
+
+def run_apart(task: str, work: Callable[[], int]) -> int | None:
+    """The exit status that `work` returns, or None once the reason for having none is said."""
+    try:
+        results, result = os.pipe()
+        pid = os.fork()
+    except OSError as error:
+        say(f"could not {task}: {describe(error)}")
+        return None
+    if pid == 0:
+        try:
+            os.write(result, _attempt(task, work))
+        finally:
+            os._exit(0)
+    os.close(result)
+    try:
+        ending = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    except KeyboardInterrupt:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+        return None
+    if ending:
+        say(f"could not {task}: {signal.strsignal(-ending) if ending < 0 else 'a library gave up'}")
+    with os.fdopen(results, "rb") as pipe:
+        return next(iter(pipe.read(1)), None)
+
+
+def _attempt(task: str, work: Callable[[], int]) -> bytes:
+    try:
+        status = work()
+        sys.stderr.flush()
+    except (ClshimError, OSError, MemoryError, ImportError) as error:  # the last two: ulimit -v
+        say(f"could not {task}: {describe(error).strip().splitlines()[-1]}")
+    except Exception:
+        traceback.print_exc()  # a fault in clshim, which its bug report will need
+    else:
+        return bytes([status])
+    return b""
