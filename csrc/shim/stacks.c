@@ -57,8 +57,20 @@ static struct remembered *borrow(const void *frame, uintptr_t caller)
 // The epoch tells apart libraries that follow each other at one address.
 static uint64_t hash_frames(const struct frames *frames, uint32_t epoch)
 {
-    uint64_t seed = hash_word(NOTE_STACK, (uint64_t)epoch << 1 | frames->truncated);
-    return hash_bytes(seed, frames->words, frames->count * sizeof *frames->words);
+    // Four lanes, so that the processor need not wait for each multiplication.
+    enum { LANES = 4 };
+    uint64_t lanes[LANES] = {hash_word(NOTE_STACK, (uint64_t)epoch << 1 | frames->truncated)};
+    const uint64_t *word = frames->words;
+    const uint64_t *end = word + frames->count;
+    for (; end - word >= LANES; word += LANES) {
+#pragma GCC unroll 4
+        for (unsigned lane = 0; lane < LANES; lane++)
+            lanes[lane] = hash_word(lanes[lane], word[lane]);
+    }
+    for (; word < end; word++)
+        lanes[0] = hash_word(lanes[0], *word);
+    return hash_word(hash_word(0, lanes[0]), lanes[1]) +
+           hash_word(hash_word(1, lanes[2]), lanes[3]);
 }
 
 static uint32_t write_stack(struct thread *thread, struct frames *frames, uint64_t hash)
