@@ -5,6 +5,7 @@
 
 #include "hash.h"
 #include "notes.h"
+#include "system.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
@@ -200,8 +201,8 @@ static uint32_t identify_code(struct thread *thread, const struct cursor *cursor
     if (id)
         return id;
     size_t room = 2 * MAX_CHARACTERS * MAX_UTF8_BYTES + 1; // too much for a small thread's stack
-    uint8_t *text = mmap(NULL, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (text == MAP_FAILED)
+    uint8_t *text = map_memory(room);
+    if (!text)
         return 0;
     uint8_t *end = put_utf8(text, FIELD(const char *, cursor->code, CODE_NAME), cursor->layout);
     *end++ = '\0';

@@ -6,6 +6,7 @@
 #include "modules.h"
 #include "notes.h"
 #include "python_frames.h"
+#include "system.h"
 #include "unwinders.h"
 
 #include <errno.h>
@@ -122,9 +123,8 @@ __attribute__((cold)) static uint32_t identify_without_table(struct thread *thre
 {
     int program_errno = errno;
     uint32_t id = 0;
-    struct remembered *spare =
-        mmap(NULL, sizeof *spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (spare != MAP_FAILED) {
+    struct remembered *spare = map_memory(sizeof *spare);
+    if (spare) {
         id = identify(thread, spare, frame, caller);
         munmap(spare, sizeof *spare);
     }

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the prog
 
 SHIM = ROOT / "csrc" / "shim"
 PARTS = ["stacks", "unwind_quickly", "unwind_general", "frame_rules", "eh_frame", "python_frames"]
+PARTS += ["system"]
 SOURCES = [*(SHIM / f"{part}.c" for part in PARTS), PROGRAMS / "stacks" / "probe.c"]
 
 BUILDS = [
