@@ -1,5 +1,6 @@
 """Where a trace's files are kept."""
 
+import stat
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
@@ -37,7 +38,10 @@ class Folder:
 def open_storage(path: Path) -> Storage:
     """Open a trace's folder or pack."""
     try:
-        path.stat()
+        if stat.S_ISREG(path.stat().st_mode):
+            from clshim.trace.pack import Pack  # NumPy and zstd would slow the launcher
+
+            return Pack(path)
         folder = Folder(path)
         if any(name.endswith(("run.json", ".calls")) for name in folder.names()):
             return folder
