@@ -243,7 +243,7 @@ static struct frame_rule rule_of(const struct row *row)
     if (row->return_address == UNDEFINED)
         return (struct frame_rule){.kind = RULE_OUTERMOST};
     bool has_plain_base = (row->base_register == RSP || row->base_register == RBP) &&
-                          row->base_offset >= WORD && row->base_offset <= INT32_MAX;
+                          row->base_offset >= WORD && row->base_offset <= MAX_FRAME_BYTES;
     bool has_plain_rbp = row->rbp == UNCHANGED || (row->rbp < -WORD && row->rbp > INT16_MIN);
     if (!has_plain_base || !has_plain_rbp || row->return_address != -WORD)
         return (struct frame_rule){.kind = RULE_UNUSUAL};

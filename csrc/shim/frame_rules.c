@@ -38,20 +38,30 @@ static struct frame_rule work_out(uintptr_t call)
     return eh_frame_rule(entry, call - (uintptr_t)bases.function);
 }
 
-struct frame_rule frame_rule_at(uintptr_t return_address, uint32_t epoch)
+static uint64_t seal_of(uintptr_t return_address, uint32_t epoch, union packed_rule found)
+{
+    return return_address ^ hash_word(hash_word(0, epoch), found.word);
+}
+
+__attribute__((noinline)) static struct frame_rule learn(struct cached_rule *cached,
+                                                         uintptr_t return_address, uint32_t epoch)
 {
     if (!return_address)
         return (struct frame_rule){.kind = RULE_OUTERMOST};
-    uint64_t key = hash_word(hash_word(0, epoch), return_address);
-    struct cached_rule *cached = &cache[key >> (64 - CACHE_BITS)];
-    union packed_rule found = {.word = atomic_load_explicit(&cached->rule, memory_order_relaxed)};
-    if (atomic_load_explicit(&cached->seal, memory_order_relaxed) == hash_word(key, found.word))
-        return found.rule;
-
     int program_errno = errno;
-    found.rule = work_out(return_address - 1);
+    union packed_rule found = {.rule = work_out(return_address - 1)};
     errno = program_errno;
+    uint64_t seal = seal_of(return_address, epoch, found);
     atomic_store_explicit(&cached->rule, found.word, memory_order_relaxed);
-    atomic_store_explicit(&cached->seal, hash_word(key, found.word), memory_order_relaxed);
+    atomic_store_explicit(&cached->seal, seal, memory_order_relaxed);
     return found.rule;
+}
+
+struct frame_rule frame_rule_at(uintptr_t return_address, uint32_t epoch)
+{
+    struct cached_rule *cached = &cache[hash_word(0, return_address) >> (64 - CACHE_BITS)];
+    union packed_rule found = {.word = atomic_load_explicit(&cached->rule, memory_order_relaxed)};
+    uint64_t seal = atomic_load_explicit(&cached->seal, memory_order_relaxed);
+    return seal == seal_of(return_address, epoch, found) ? found.rule
+                                                         : learn(cached, return_address, epoch);
 }

@@ -4,6 +4,9 @@
 
 #include <stdint.h>
 
+// Larger frames are unusual, so the places in a whole stack fit in 32 bits.
+enum { MAX_FRAME_BYTES = 1 << 23 };
+
 enum rule_kind {
     RULE_OUTERMOST, // or nothing says where the caller is
     RULE_FROM_RSP,

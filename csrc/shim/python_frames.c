@@ -3,7 +3,7 @@
 // the states of daemon threads under them; so from its first moment on, nothing is read or trusted.
 #include "python_frames.h"
 
-#include "hash.h"
+#include "hash_bulk.h"
 #include "notes.h"
 #include "system.h"
 
@@ -145,9 +145,8 @@ static struct sequence characters_of(const char *str, const struct layout *layou
 static uint64_t hash_of(const char *object, struct sequence contents)
 {
     int64_t known = FIELD(volatile int64_t, object, SEQUENCE_HASH);
-    return known != -1
-               ? (uint64_t)known
-               : hash_bytes(contents.width, contents.data, contents.length * contents.width);
+    return known != -1 ? (uint64_t)known
+                       : hash_bulk(contents.width, contents.data, contents.length * contents.width);
 }
 
 static uint64_t hash_names(const struct cursor *cursor)

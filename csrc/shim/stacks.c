@@ -2,7 +2,7 @@
 // entry that its frame and caller lead to; threads have different frames, and so rarely meet.
 #include "stacks.h"
 
-#include "hash.h"
+#include "hash_bulk.h"
 #include "modules.h"
 #include "notes.h"
 #include "python_frames.h"
@@ -13,7 +13,7 @@
 #include <stdalign.h>
 #include <sys/mman.h>
 
-enum { SET_BITS = 7, WAYS = 8, CACHE_LINE = 64 };
+enum { SET_BITS = 6, WAYS = 8, CACHE_LINE = 64 };
 
 struct remembered {
     alignas(CACHE_LINE) atomic_bool borrowed;
@@ -55,23 +55,14 @@ static struct remembered *borrow(const void *frame, uintptr_t caller)
     return NULL;
 }
 
-// The epoch tells apart libraries that follow each other at one address.
-static uint64_t hash_frames(const struct frames *frames, uint32_t epoch)
+static uint64_t hash_frames(const struct remembered *entry, enum unwound unwound, uint32_t epoch)
 {
-    // Four lanes, so that the processor need not wait for each multiplication.
-    enum { LANES = 4 };
-    uint64_t lanes[LANES] = {hash_word(NOTE_STACK, (uint64_t)epoch << 1 | frames->truncated)};
-    const uint64_t *word = frames->words;
-    const uint64_t *end = word + frames->count;
-    for (; end - word >= LANES; word += LANES) {
-#pragma GCC unroll 4
-        for (unsigned lane = 0; lane < LANES; lane++)
-            lanes[lane] = hash_word(lanes[lane], word[lane]);
-    }
-    for (; word < end; word++)
-        lanes[0] = hash_word(lanes[0], *word);
-    return hash_word(hash_word(0, lanes[0]), lanes[1]) +
-           hash_word(hash_word(1, lanes[2]), lanes[3]);
+    const struct frames *frames = &entry->frames;
+    // The epoch tells apart libraries that follow each other at one address.
+    uint64_t seed = (uint64_t)epoch << 32 | NOTE_STACK << 1 | frames->truncated;
+    return unwound == UNWOUND_FAILED
+               ? hash_bulk(seed, frames->words, frames->count * sizeof *frames->words)
+               : hash_word(seed, entry->trail.sum);
 }
 
 static uint32_t write_stack(struct thread *thread, struct frames *frames, uint64_t hash)
@@ -108,7 +99,7 @@ static inline uint32_t identify(struct thread *thread, struct remembered *entry,
     if (unwound == UNWOUND_FAILED)
         unwind_general(&entry->frames, caller);
     if (unwound != UNWOUND_SAME) {
-        entry->hash = hash_frames(&entry->frames, epoch);
+        entry->hash = hash_frames(entry, unwound, epoch);
         entry->id = 0;
     }
     if (python_is_present())

@@ -3,6 +3,8 @@
 // new walk would have read: never a stale place, nor one that is no longer mapped.
 #include "unwinders.h"
 
+#include "hash.h"
+
 #if defined(__x86_64__) && defined(__LP64__) && !defined(CLSHIM_PORTABLE)
 
 // The hook's frame starts with its caller's rbp, and then the return address.
@@ -43,6 +45,28 @@ static uint32_t first_change(const struct trail *trail, const char *frame)
     return step - trail->steps;
 }
 
+static uint64_t term(uint32_t depth, uintptr_t address)
+{
+    return hash_word(hash_word(hash_word(0, address), depth), address);
+}
+
+static void change_address(struct trail *trail, uint32_t depth, uintptr_t address)
+{
+    struct step *step = &trail->steps[depth];
+    if (depth < trail->summed)
+        trail->sum += term(depth, address) - term(depth, step->address);
+    step->address = address;
+    step->rule = frame_rule_at(address, trail->epoch);
+}
+
+static void sum_up(struct trail *trail)
+{
+    for (; trail->summed < trail->count; trail->summed++)
+        trail->sum += term(trail->summed, trail->steps[trail->summed].address);
+    for (; trail->summed > trail->count; trail->summed--)
+        trail->sum -= term(trail->summed - 1, trail->steps[trail->summed - 1].address);
+}
+
 // Walks on from a step whose places are right, and gives the number of steps, or 0 on failure.
 static uint32_t walk_from(uint32_t depth, struct trail *trail, struct frames *frames,
                           const char *frame)
@@ -53,10 +77,8 @@ static uint32_t walk_from(uint32_t depth, struct trail *trail, struct frames *fr
     for (; depth < MAX_FRAMES; depth++) {
         // Stacks mostly differ in a few frames, so the rule at this depth is often right already.
         uintptr_t address = word_at(frame, place);
-        if (address != step->address) {
-            step->address = address;
-            step->rule = frame_rule_at(address, trail->epoch);
-        }
+        if (__builtin_expect(address != step->address, 0))
+            change_address(trail, depth, address);
         frames->words[depth] = address;
 
         struct frame_rule rule = step->rule;
@@ -66,9 +88,9 @@ static uint32_t walk_from(uint32_t depth, struct trail *trail, struct frames *fr
                 return rule.kind == RULE_OUTERMOST ? depth + 1 : 0;
             trail->uses_rbp = true;
             next = place_by_rbp(frame, rbp_place, rule);
+            if (next <= place || next > INT32_MAX)
+                return 0; // the caller is on another stack
         }
-        if (next <= place || next > UINT32_MAX)
-            return 0; // the caller is on another stack
         place = next;
         rbp_place = rule.rbp_below ? place - rule.rbp_below : rbp_place;
         step++;
@@ -87,7 +109,8 @@ static void start_afresh(struct trail *trail, uint32_t epoch)
     trail->steps[0].address_place = FIRST_ADDRESS_PLACE;
     trail->steps[0].rbp_place = FIRST_RBP_PLACE;
     trail->epoch = epoch;
-    trail->count = 0;
+    trail->count = trail->summed = 0;
+    trail->sum = 0;
     trail->uses_rbp = false;
 }
 
@@ -104,6 +127,7 @@ enum unwound unwind_quickly(struct trail *trail, struct frames *frames, const vo
     trail->count = walk_from(depth, trail, frames, frame);
     if (!trail->count)
         return UNWOUND_FAILED;
+    sum_up(trail);
     // Some threads and coroutines end their stack with a zero.
     frames->count = trail->count - !frames->words[trail->count - 1];
     return UNWOUND_CHANGED;

@@ -20,7 +20,9 @@ struct step {
 struct trail {
     uint32_t epoch;
     uint32_t count;
+    uint32_t summed; // the steps whose frames are in `sum`
     bool uses_rbp;
+    uint64_t sum; // of a hash of each frame and its depth, so a change costs only its own frames
     struct step steps[MAX_FRAMES + 1];
 };
 
