@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -42,3 +43,23 @@ def line_of(source, marker="SITE"):
     """The number of the line in a test program that ends with the marker."""
     lines = (PROGRAMS / source).read_text().splitlines()
     return next(number for number, text in enumerate(lines, 1) if text.endswith(f" {marker}"))
+
+
+def kinds(report):
+    """The kinds of a JSON report's errors and warnings."""
+    return [finding["kind"] for finding in alarms(report)]
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+
+
+def process_state(pid):
+    """The kernel's letter for it, such as T for stopped, and Z also once it has gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except OSError:
+        return "Z"

@@ -1,0 +1,71 @@
+"""However a run ends, its finished calls are in the trace and nothing is invented."""
+
+import os
+import signal
+
+import pytest
+from support import alarms, kinds, line_of, report_of
+
+
+@pytest.mark.parametrize(
+    ("how", "number"),
+    [("kill", signal.SIGKILL), ("segv", signal.SIGSEGV), ("abort", signal.SIGABRT)],
+)
+def test_a_death_shows_the_call_in_flight(trace, build, how, number):
+    traced = trace(build("capture/dies.c"), how)
+    assert traced.result.returncode == 128 + number
+    assert traced.report["objects"]["mem"]["created"] == 100
+    assert traced.report["processes"][0]["signal"] == number
+    (crash,) = alarms(traced.report)
+    assert (crash["kind"], crash["call"]) == ("crash", "clReleaseMemObject")
+    assert crash["site"]["line"] == line_of("capture/dies.c")
+
+
+def test_an_immediate_exit_is_known_behind_a_wrapper(trace, build):
+    report = trace("sh", "-c", '"$0" _exit; true', build("capture/dies.c")).report
+    assert report["objects"]["mem"]["created"] == 100
+    assert report["processes"][0]["exit_code"] == 3
+    assert set(kinds(report)) == {"leak"}
+
+
+def test_a_death_that_a_wrapper_hides_is_no_leak_and_no_pass(trace, build):
+    command = ["sh", "-c", '"$0" kill; true', build("capture/dies.c")]
+    traced = trace(*command, flags=["--error-exitcode", "9"])
+    assert traced.result.returncode == 9
+    assert "leak" not in kinds(traced.report)
+
+
+def test_the_program_outlives_a_killed_clshim(session):
+    traced = session()
+    traced.clshim.kill()
+    traced.clshim.wait()
+    assert traced.order("churn 100000") == 100000
+    traced.finish()
+    report = report_of(traced.path)
+    assert report["objects"]["mem"]["released"] == 100001
+    assert report["processes"][0]["exit_code"] == 0
+    assert kinds(report) == []
+
+
+def test_an_ending_that_nobody_saw_is_called_unknown(session):
+    traced = session()
+    traced.order("churn 10")
+    traced.clshim.kill()
+    traced.clshim.wait()
+    os.kill(traced.pid, signal.SIGKILL)
+    traced.finish()
+    report = report_of(traced.path)
+    assert report["objects"]["mem"]["created"] == 11
+    assert (report["processes"][0]["exit_code"], report["processes"][0]["signal"]) == (None, None)
+    assert kinds(report) == ["incomplete"]
+
+
+def test_a_running_trace_can_be_reported_on(session):
+    traced = session("--no-report")
+    traced.order("churn 10")
+    report = report_of(traced.path)
+    assert report["objects"]["mem"]["created"] == 11
+    assert kinds(report) == ["incomplete"]
+    traced.order("churn 100000")
+    assert traced.finish() == (0, "")
+    assert kinds(report_of(traced.path)) == []
