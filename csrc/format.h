@@ -146,6 +146,9 @@ enum value_role {
     ROLE_QUERY = 19,   // the name that a failed clGet*Info asked for
 };
 
+// OpenCL's errors are negative. This one stands for NULL from a function that gives no code.
+enum { STATUS_RETURNED_NULL = 1 };
+
 // The notes' contents. Every note that has an id starts with it, and no id is 0.
 
 // Frames follow, innermost first, as 64-bit words: return addresses, then any Python frames.

@@ -6,4 +6,7 @@
 void shim_lock(void);
 void shim_unlock(void);
 
+// In a forked child, where the thread that held it is gone.
+void shim_lock_reset(void);
+
 #endif

@@ -31,6 +31,9 @@ struct module *module_at(uintptr_t address);
 // Makes sure that the trace describes the module. Call it before writing a stack that is in it.
 void module_note(struct thread *thread, struct module *module);
 
+// A shim that was loaded late does not see dlclose, and has to ask before each call.
+extern _Atomic bool modules_miss_dlclose;
+
 void modules_drop_unloaded(void);
 void modules_forget_notes(void);
 

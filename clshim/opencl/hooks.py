@@ -1,0 +1,123 @@
+"""Turns the table into the lists from which the C code is compiled. Only the build runs this."""
+
+import re
+from collections.abc import Iterator
+
+from .functions import FUNCTIONS, Function, Trait
+from .types import OBJECT_TYPES
+
+REGISTER_ARGUMENTS = 6
+MOST_ARGUMENTS = 16
+
+# A value's name in the table: when it is read, how (csrc/shim/functions.h), and its role.
+VALUES = {
+    "alignment": ("failed", "UINT", "ALIGNMENT"),
+    "answer": ("succeeded", "ANSWER", "NONE"),
+    "argument": ("entered", "ARGUMENT", "ARGUMENT"),
+    "blocking": ("entered", "UINT", "BLOCKING"),
+    "buffer_region": ("entered", "BUFFER_REGION", "SIZE"),
+    "byte_region": ("entered", "REGION", "SIZE"),
+    "extent_2d": ("entered", "EXTENT_2D", "SIZE"),
+    "extent_3d": ("entered", "EXTENT_3D", "SIZE"),
+    "flags": ("failed", "WORD", "FLAGS"),
+    "group_items": ("entered", "WORK_SIZE", "GROUP_ITEMS"),
+    "host_pointer": ("entered", "HOST_POINTER", "HOST_POINTER"),
+    "image_description": ("entered", "IMAGE", "SIZE"),
+    "image_format": ("entered", "IMAGE_FORMAT", "PIXEL_BYTES"),
+    "index": ("entered", "UINT", "INDEX"),
+    "intermediate": ("succeeded", "BYTES", "HASH"),
+    "kept": ("entered", "WORD", "ARGUMENT"),
+    "name": ("entered", "NAME", "NAME"),
+    "offset": ("entered", "WORD", "OFFSET"),
+    "options": ("entered", "OPTIONS", "HASH"),
+    "packets": ("entered", "PACKETS", "SIZE"),
+    "pixel_region": ("entered", "REGION", "PIXELS"),
+    "pointer": ("entered", "WORD", "POINTER"),
+    "query": ("failed", "UINT", "QUERY"),
+    "size": ("entered", "WORD", "SIZE"),
+    "sources": ("succeeded", "SOURCES", "HASH"),
+    "work_items": ("entered", "WORK_SIZE", "WORK_ITEMS"),
+}
+_UNREAD = {"_", "...", "count", "status", "written"}
+_OBJECT = re.compile(rf"(|[-+^~]|new:)({'|'.join(OBJECT_TYPES)})(\[\])?")
+_ACTIONS = {"": "USE", "^": "HOLD", "~": "USE", "+": "RETAIN", "-": "RELEASE", "new:": "CREATE"}
+
+
+def _role(action: str, object_type: str) -> str:
+    return f"ACTION_{action} | TYPE_{object_type.upper()}"
+
+
+def _object_steps(parameter: str) -> Iterator[tuple[str, str, str]]:
+    spelled = _OBJECT.fullmatch(parameter)
+    if not spelled:
+        raise ValueError(f"functions.table: unknown parameter {parameter}")
+    sign, object_type, is_list = spelled.groups()
+    role = _role(_ACTIONS[sign], object_type)
+    if sign == "new:":
+        yield "succeeded", "NEW_LIST" if is_list else "NEW", role
+    elif is_list:
+        yield "entered", "FREED_LIST" if sign == "-" else "LIST", role
+    else:
+        yield "entered", "WORD", role
+    if sign == "~":
+        yield "entered", "WORD", _role("BORROW", object_type)
+
+
+def _steps(function: Function) -> dict[str, list[str]]:
+    steps: dict[str, list[str]] = {"entered": [], "succeeded": [], "failed": []}
+    related = 0  # the latest count or flags, on which a later parameter's meaning depends
+    for index, parameter in enumerate(function.parameters):
+        if parameter in ("count", "flags"):
+            related = index
+        if parameter in VALUES:
+            when, how, role = VALUES[parameter]
+            steps[when].append(f"{{READ_{how}, ROLE_{role}, {index}, {related}}}")
+        elif parameter not in _UNREAD:
+            for when, how, role in _object_steps(parameter):
+                steps[when].append(f"{{READ_{how}, {role}, {index}, {related}}}")
+    return steps
+
+
+def _arity(function: Function) -> int:
+    return MOST_ARGUMENTS if "..." in function.parameters else len(function.parameters)
+
+
+def _description(function: Function) -> str:
+    parameters = function.parameters
+    fields = {"name": f'"{function.name}"', "arity": str(_arity(function))}
+    if function.result in OBJECT_TYPES:
+        fields |= {"result": "RESULT_VALUE", "result_role": _role("CREATE", function.result)}
+    elif function.result == "pointer":
+        fields |= {"result": "RESULT_VALUE", "result_role": "ROLE_POINTER"}
+    else:
+        fields["result"] = f"RESULT_{function.result.upper()}"
+    for supplied in {"status", "written"} & set(parameters):
+        fields[supplied] = str(parameters.index(supplied))
+    if Trait.COMMAND not in function.traits and any(word[0] == "-" for word in parameters):
+        fields["releases"] = "true"
+    fields |= {when: f"{{{', '.join(steps)}}}" for when, steps in _steps(function).items() if steps}
+    listed = ", ".join(f".{field} = {value}" for field, value in sorted(fields.items()))
+    return f"[{function.number}] = {{{listed}}},"
+
+
+def _hook(function: Function) -> str:
+    names = [f"a{index}" for index in range(_arity(function))]
+    declared = ", ".join(f"word {name}" for name in names) or "void"
+    room = REGISTER_ARGUMENTS if len(names) <= REGISTER_ARGUMENTS else MOST_ARGUMENTS
+    return f"HOOK({function.number}, {function.name}, ({declared}), {room}, {', '.join(names) or 0})"
+
+
+def generated_files() -> dict[str, str]:
+    functions = FUNCTIONS.values()
+    lines = {
+        "descriptions.inc": [_description(function) for function in functions],
+        "hooks.inc": [_hook(function) for function in functions if function.exported],
+        "table.h": [
+            f"enum {{ FUNCTION_COUNT = {max(FUNCTIONS) + 1} }};",
+            f"enum {{ REGISTER_ARGUMENTS = {REGISTER_ARGUMENTS} }};",
+            f"enum {{ MOST_ARGUMENTS = {MOST_ARGUMENTS} }};",
+            *(f"enum {{ TRAIT_{trait.name} = {trait.value} }};" for trait in Trait),
+        ],
+        "traits.inc": [f"[{f.number}] = {f.traits.value}," for f in functions],
+    }
+    return {name: "\n".join(text) + "\n" for name, text in lines.items()}

@@ -1,0 +1,34 @@
+// Reads a loaded object's dynamic section. Unlike dlopen and dlsym, this takes no lock, runs no
+// constructor and leaves dlerror() alone, so it is safe while a program starts or exits.
+#ifndef CLSHIM_ELF_SYMBOLS_H
+#define CLSHIM_ELF_SYMBOLS_H
+
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+// Sanitizers call dlsym before they are ready to run instrumented code.
+#define UNINSTRUMENTED __attribute__((no_sanitize("address", "thread", "undefined")))
+
+struct elf_image {
+    uintptr_t bias;
+    const ElfW(Dyn) * dynamic;
+};
+
+struct elf_image elf_image_of(uintptr_t bias, const ElfW(Phdr) * headers, unsigned header_count);
+
+void *elf_function(struct elf_image image, const char *name);
+
+// Whether the dynamic linker binds some reference of this object to the name.
+bool elf_imports(struct elf_image image, const char *name);
+
+// The string of the nth entry with the tag, such as DT_NEEDED or DT_SONAME, or NULL.
+const char *elf_string(struct elf_image image, ElfW(Sxword) tag, unsigned nth);
+
+// A loader's own exports never include a driver's or a layer's entry points.
+bool elf_is_driver(struct elf_image image);
+
+// What the name would mean without the shim. For the C library's functions that it hooks.
+void *next_function(void **remembered, const char *name);
+
+#endif

@@ -1,0 +1,15 @@
+#include "functions.h"
+
+#include <string.h>
+
+const struct function functions[FUNCTION_COUNT] = {
+#include "descriptions.inc"
+};
+
+unsigned function_number(const char *name)
+{
+    for (unsigned number = 1; number < FUNCTION_COUNT; number++)
+        if (functions[number].name && !strcmp(functions[number].name, name))
+            return number;
+    return 0;
+}

@@ -1,0 +1,63 @@
+// Follows the process itself: its start, its forks and its exit.
+#include "elf_symbols.h"
+#include "functions.h"
+#include "lock.h"
+#include "modules.h"
+#include "notes.h"
+#include "threads.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef void exit_function(int);
+
+static void *real_exit;
+
+static void start_child(void)
+{
+    const int error = errno;
+    shim_lock_reset();
+    writers_abandon();
+    threads_abandon();
+    trace_abandon();
+    notes_forget();
+    modules_forget_notes();
+    errno = error;
+}
+
+// Recording goes on after the mark, since libraries release objects until the very end.
+static void mark_exit(int status, void *unused)
+{
+    (void)unused;
+    trace_mark_ending(ENDING_EXIT, status);
+}
+
+static void mark_quick_exit(void)
+{
+    trace_mark_ending(ENDING_EXIT_NO_STATUS, 0);
+}
+
+__attribute__((constructor)) static void start_process(void)
+{
+    const int error = errno;
+    next_function(&real_exit, "_exit");
+    trace_mark_predecessor();
+    pthread_atfork(NULL, NULL, start_child);
+    on_exit(mark_exit, NULL);
+    (void)at_quick_exit(mark_quick_exit);
+    errno = error;
+}
+
+EXPORT void _exit(int status)
+{
+    mark_exit(status, NULL);
+    ((exit_function *)next_function(&real_exit, "_exit"))(status);
+    __builtin_unreachable();
+}
+
+EXPORT void _Exit(int status)
+{
+    _exit(status);
+}

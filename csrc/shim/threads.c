@@ -1,0 +1,98 @@
+#include "threads.h"
+
+#include "lock.h"
+#include "notes.h"
+#include "system.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { BATCH = 64, CACHE_LINE = 64 };
+
+struct padded_thread {
+    _Alignas(CACHE_LINE) struct thread thread;
+    uint64_t spare_slot[SLOT_BYTES / sizeof(uint64_t)]; // once the file's slots are all taken
+};
+
+__thread struct local local;
+
+static struct thread *free_threads;
+static struct padded_thread *batch;
+static unsigned made;
+static pthread_key_t ending_key;
+static bool has_ending_key;
+
+void thread_forget_calls(void)
+{
+    for (struct thread *thread = local.outermost; thread; thread = thread->nested)
+        __atomic_store_n(thread->slot, RECORD_UNWRITTEN, __ATOMIC_RELAXED);
+    local.active = NULL;
+    local.outer_frame = NULL;
+}
+
+static void retire_thread(void *unused)
+{
+    (void)unused;
+    shim_lock();
+    thread_forget_calls();
+    while (local.outermost) {
+        struct thread *thread = local.outermost;
+        local.outermost = thread->nested;
+        thread->nested = NULL;
+        thread->next_free = free_threads;
+        free_threads = thread;
+    }
+    shim_unlock();
+}
+
+static struct thread *make_thread(void)
+{
+    if (made % BATCH == 0)
+        batch = made < UINT16_MAX ? map_memory(BATCH * sizeof *batch) : NULL;
+    if (!batch)
+        return NULL;
+    struct padded_thread *padded = &batch[made % BATCH];
+    struct thread *thread = &padded->thread;
+    thread->number = (uint16_t)made++;
+    thread->slot = trace_take_slot();
+    if (!thread->slot)
+        thread->slot = padded->spare_slot;
+    writer_register(&thread->writer);
+    return thread;
+}
+
+struct thread *thread_adopt(struct thread **link)
+{
+    const int error = errno;
+    struct thread *const outer = local.active;
+    shim_lock();
+    has_ending_key = has_ending_key || !pthread_key_create(&ending_key, retire_thread);
+    struct thread *thread = free_threads ? free_threads : make_thread();
+    if (thread) {
+        free_threads = thread->next_free;
+        local.active = *link = thread;
+    }
+    const bool can_retire = has_ending_key;
+    shim_unlock();
+
+    if (thread) {
+        const struct thread_note note = {thread->number, (uint32_t)syscall(SYS_gettid)};
+        note_write(thread, NOTE_THREAD, &note, sizeof note, NULL, 0);
+        if (can_retire)
+            pthread_setspecific(ending_key, thread);
+    } else {
+        trace_stop(STOP_SYSTEM_ERROR, ENOMEM);
+    }
+    local.active = outer;
+    errno = error;
+    return thread;
+}
+
+void threads_abandon(void)
+{
+    local = (struct local){0};
+    free_threads = NULL;
+    made = 0;
+}

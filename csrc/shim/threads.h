@@ -1,0 +1,51 @@
+// What the shim keeps for each thread.
+#ifndef CLSHIM_THREADS_H
+#define CLSHIM_THREADS_H
+
+#include "writer.h"
+
+// One for each thread and level of nesting, so that a callback or signal handler that calls OpenCL
+// disturbs nothing of the call that it interrupts. Those of finished threads are used again.
+struct thread {
+    struct writer writer;
+    uint64_t *slot; // shows the call in flight
+    struct thread *nested, *next_free;
+    uint16_t number;
+};
+
+struct local {
+    struct thread *outermost;
+    struct thread *active;   // NULL outside the shim
+    const void *outer_frame; // of the outermost call in flight, recorded or not
+    struct module *caller;   // of the latest call, while module_epoch is caller_epoch
+    uint32_t caller_epoch;
+};
+
+// Other models of thread-local storage may call malloc.
+extern __thread struct local local __attribute__((tls_model("initial-exec")));
+
+struct thread *thread_adopt(struct thread **link);
+
+// Takes the next level of nesting. NULL where there is no memory for it, which stops the recording.
+static inline struct thread *thread_enter(void)
+{
+    struct thread **link = local.active ? &local.active->nested : &local.outermost;
+    struct thread *thread = __builtin_expect(*link != NULL, true) ? *link : thread_adopt(link);
+    if (thread)
+        local.active = thread;
+    atomic_signal_fence(memory_order_seq_cst);
+    return thread;
+}
+
+static inline void thread_leave(struct thread *outer)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    local.active = outer;
+}
+
+// After a longjmp or an exception out of a callback, the calls that it left will never return.
+void thread_forget_calls(void);
+
+void threads_abandon(void);
+
+#endif

@@ -1,0 +1,66 @@
+"""Builds the two C parts through cffi: the shim, and the inner loops of the analysis."""
+
+import re
+import sys
+from pathlib import Path
+
+from cffi import FFI
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+sys.path.insert(0, str(Path(__file__).parent))
+
+from clshim.opencl.hooks import generated_files
+
+SOURCES = Path("csrc")
+COMPILER_FLAGS = ["-O2", "-std=gnu11", "-fvisibility=hidden", "-fasynchronous-unwind-tables"]
+# Binding at once keeps the dynamic linker off small stacks, and exit handlers need the shim to stay.
+SHIM_LINKER_FLAGS = ["-Wl,-z,now", "-Wl,-z,nodelete", "-Wl,-Bsymbolic", "-Wl,--as-needed"]
+SHIM_LIBRARIES = ["dl", "pthread", "gcc_s"]
+
+
+class CffiExtension(Extension):
+    """The C files in csrc/NAME, as the module clshim._NAME with what `headers` declare."""
+
+    def __init__(self, name: str, headers: list[str], preamble: str) -> None:
+        super().__init__(
+            f"clshim._{name}",
+            sorted(map(str, (SOURCES / name).glob("*.c"))),
+            depends=sorted(map(str, SOURCES.rglob("*.h"))),
+            include_dirs=[str(SOURCES / name)],
+            define_macros=[("_GNU_SOURCE", "1")],
+            extra_compile_args=COMPILER_FLAGS,
+            py_limited_api=True,
+        )
+        self.headers = [SOURCES / name / header for header in headers]
+        self.preamble = preamble
+
+    def generate(self, folder: Path) -> None:
+        ffi = FFI()
+        for header in self.headers:
+            ffi.cdef(re.sub(r"(?m)^#.*", "", header.read_text()))
+        ffi.set_source(self.name, f'#include "{self.preamble}"', compiler_verbose=False)
+        module = folder / f"{self.name}.c"
+        ffi.emit_c_code(str(module))
+        self.sources = [*self.sources, str(module)]
+        self.include_dirs = [*self.include_dirs, str(folder)]
+
+
+class GenerateAndBuild(build_ext):
+    def build_extension(self, ext: Extension) -> None:
+        folder = Path(self.build_temp) / "generated"
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in generated_files().items():
+            (folder / name).write_text(text)
+        assert isinstance(ext, CffiExtension)
+        sources = ext.sources
+        ext.generate(folder)
+        super().build_extension(ext)
+        ext.sources = sources  # an sdist lists these, and must not hold generated files
+
+
+shim = CffiExtension("shim", ["control.h"], "python_module.h")
+shim.extra_link_args = SHIM_LINKER_FLAGS
+shim.libraries = SHIM_LIBRARIES
+
+setup(ext_modules=[shim], cmdclass={"build_ext": GenerateAndBuild})
