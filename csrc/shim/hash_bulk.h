@@ -18,12 +18,13 @@ static inline uint64_t hash_two_words(uint64_t hash, const unsigned char *data)
 static inline uint64_t hash_bulk(uint64_t seed, const void *data, size_t bytes)
 {
     enum { HALF = 16, BLOCK = 32 };
-    if (bytes < BLOCK)
-        return hash_bytes(seed, data, bytes);
+    // The last block overlaps the one before it, or is padded.
+    unsigned char padded[BLOCK] = {0};
+    const unsigned char *last =
+        bytes < BLOCK ? memcpy(padded, data, bytes) : (const unsigned char *)data + bytes - BLOCK;
     uint64_t left = hash_word(hash_word(0, seed), bytes);
     uint64_t right = ~left;
-    const unsigned char *last = (const unsigned char *)data + bytes - BLOCK; // may overlap
-    for (const unsigned char *next = data; next < last; next += BLOCK) {
+    for (const unsigned char *next = data; bytes > BLOCK; next += BLOCK, bytes -= BLOCK) {
         left = hash_two_words(left, next);
         right = hash_two_words(right, next + HALF);
     }

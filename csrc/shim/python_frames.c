@@ -1,9 +1,10 @@
 // No GIL is needed: only a thread itself changes its chain of frames, each frame keeps its code
 // alive, and what we read of a code object never changes. The exception is shutdown, which frees
-// the states of daemon threads under them; so from its first moment on, nothing is read or trusted.
+// the states of daemon threads under them; from its first moment on, we read no more of those.
 #include "python_frames.h"
 
 #include "hash_bulk.h"
+#include "modules.h"
 #include "notes.h"
 #include "system.h"
 
@@ -73,15 +74,17 @@ static const struct layout *known_layout(void)
     return is_usual ? &layouts[index] : NULL;
 }
 
-static bool is_shutting_down(void)
+// The main thread's state is in the interpreter's static memory, and runs the last destructors.
+static bool may_be_freed(const char *state)
 {
-    return Py_IsFinalizing ? Py_IsFinalizing() : _Py_IsFinalizing();
+    bool is_shutting_down = Py_IsFinalizing ? Py_IsFinalizing() : _Py_IsFinalizing();
+    return is_shutting_down && !module_at((uintptr_t)state);
 }
 
 // Goes through a thread's frames, innermost first.
 struct cursor {
     const struct layout *layout;
-    const char *next;
+    const char *state, *next;
     const char *code;
     int offset; // of the instruction in hand, in bytes
 };
@@ -89,19 +92,19 @@ struct cursor {
 static struct cursor open_cursor(const struct layout *layout)
 {
     const char *state = layout ? PyGILState_GetThisThreadState() : NULL;
-    if (!state || is_shutting_down())
+    if (!state || may_be_freed(state))
         return (struct cursor){0};
     const char *frame = FIELD(const char *, state, layout->state_frame);
-    if (layout->has_c_frame && !is_shutting_down())
+    if (layout->has_c_frame && !may_be_freed(state))
         frame = FIELD(const char *, frame, layout->c_frame_frame);
-    return (struct cursor){.layout = layout, .next = frame};
+    return (struct cursor){.layout = layout, .state = state, .next = frame};
 }
 
 // Passes over the frames that a traceback leaves out: the interpreter's own, and half-made ones.
-static bool advance(struct cursor *cursor)
+static inline bool advance(struct cursor *cursor)
 {
     const struct layout *layout = cursor->layout;
-    while (cursor->next && !is_shutting_down()) {
+    while (cursor->next && !may_be_freed(cursor->state)) {
         const char *frame = cursor->next;
         cursor->next = FIELD(const char *, frame, layout->frame_previous);
         uint8_t owner = FIELD(uint8_t, frame, layout->frame_owner);
@@ -121,49 +124,53 @@ static bool advance(struct cursor *cursor)
     return false;
 }
 
-// The contents of a str or a bytes.
-struct sequence {
+struct characters {
     const char *data;
     size_t length, width;
 };
 
-static struct sequence characters_of(const char *str, const struct layout *layout)
+static struct characters characters_of(const char *str, const struct layout *layout)
 {
     enum { WIDTH_SHIFT = 2, WIDTH_MASK = 7, COMPACT = 0x20, ASCII = 0x40 };
     uint8_t state = FIELD(uint8_t, str, STR_STATE);
     if (!(state & COMPACT))
-        return (struct sequence){"?", 1, 1}; // an instance of a subclass
+        return (struct characters){"?", 1, 1}; // an instance of a subclass
     size_t length = FIELD(size_t, str, SEQUENCE_LENGTH);
-    return (struct sequence){
+    return (struct characters){
         .data = str + (state & ASCII ? layout->ascii_data : layout->str_data),
         .length = length < MAX_CHARACTERS ? length : MAX_CHARACTERS,
         .width = state >> WIDTH_SHIFT & WIDTH_MASK,
     };
 }
 
-// Most of these objects carry their hash already.
-static uint64_t hash_of(const char *object, struct sequence contents)
+// Most strs and bytes carry their hash already.
+enum { NOT_HASHED = -1 };
+
+static inline uint64_t hash_str(const char *str, const struct layout *layout)
 {
-    int64_t known = FIELD(volatile int64_t, object, SEQUENCE_HASH);
-    return known != -1 ? (uint64_t)known
-                       : hash_bulk(contents.width, contents.data, contents.length * contents.width);
+    int64_t known = FIELD(volatile int64_t, str, SEQUENCE_HASH);
+    if (known != NOT_HASHED)
+        return known;
+    struct characters text = characters_of(str, layout);
+    return hash_bulk(text.width, text.data, text.length * text.width);
 }
 
-static uint64_t hash_names(const struct cursor *cursor)
+static inline uint64_t hash_names(const struct cursor *cursor)
 {
-    const char *name = FIELD(const char *, cursor->code, CODE_NAME);
-    const char *file = FIELD(const char *, cursor->code, CODE_FILE);
-    uint64_t hash = hash_word(NOTE_PYTHON_CODE, hash_of(name, characters_of(name, cursor->layout)));
-    return hash_word(hash, hash_of(file, characters_of(file, cursor->layout)));
+    uint64_t name = hash_str(FIELD(const char *, cursor->code, CODE_NAME), cursor->layout);
+    uint64_t file = hash_str(FIELD(const char *, cursor->code, CODE_FILE), cursor->layout);
+    return hash_word(NOTE_PYTHON_CODE, name) ^ file;
 }
 
 // Covers all that decides the line, which is much quicker than working the line out.
 static uint64_t hash_position(const struct cursor *cursor)
 {
     const char *table = FIELD(const char *, cursor->code, CODE_LINE_TABLE);
-    struct sequence bytes = {table + BYTES_DATA, FIELD(size_t, table, SEQUENCE_LENGTH), 1};
+    uint64_t hash = FIELD(volatile int64_t, table, SEQUENCE_HASH);
+    if (hash == (uint64_t)NOT_HASHED)
+        hash = hash_bulk(0, table + BYTES_DATA, FIELD(size_t, table, SEQUENCE_LENGTH));
     uint64_t first_line = FIELD(uint32_t, cursor->code, cursor->layout->code_first_line);
-    return hash_word(hash_of(table, bytes), first_line << 32 | (uint32_t)cursor->offset);
+    return hash_word(hash, first_line << 32 | (uint32_t)cursor->offset);
 }
 
 static uint8_t *put_character(uint8_t *out, uint32_t character)
@@ -184,7 +191,7 @@ static uint8_t *put_character(uint8_t *out, uint32_t character)
 // CPython's own encoder allocates, and so needs the GIL.
 static uint8_t *put_utf8(uint8_t *out, const char *str, const struct layout *layout)
 {
-    struct sequence text = characters_of(str, layout);
+    struct characters text = characters_of(str, layout);
     for (size_t i = 0; i < text.length; i++) {
         uint32_t character = 0;
         memcpy(&character, text.data + i * text.width, text.width);
@@ -239,7 +246,7 @@ uint64_t python_hash_frames(uint64_t hash)
     struct cursor cursor = open_cursor(known_layout());
     // One frame more than fits tells a truncated stack from a whole one.
     for (unsigned depth = 0; depth <= MAX_FRAMES && advance(&cursor); depth++)
-        hash = hash_word(hash, hash_word(hash_names(&cursor), hash_position(&cursor)));
+        hash = hash_word(hash, hash_names(&cursor) + hash_position(&cursor));
     return hash;
 }
 

@@ -1,4 +1,4 @@
-"""Launches a tiny kernel through PyOpenCL, again and again: launch_loop.py ITERATIONS"""
+"""Launches a tiny kernel through PyOpenCL, again and again: launch_loop.py LAUNCHES PER_WAIT"""
 
 import sys
 import time
@@ -6,7 +6,6 @@ import time
 import pyopencl as cl
 
 SOURCE = "kernel void fill(global int *a) { a[get_global_id(0)] = 1; }"
-LAUNCHES_PER_WAIT = 100  # waiting after each would hide the tracer's cost behind the device's
 
 
 def main() -> None:
@@ -16,11 +15,11 @@ def main() -> None:
     buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, 4096)
     fill(queue, (64,), None, buffer).wait()  # the first launch compiles the kernel
 
-    iterations = int(sys.argv[1])
+    iterations, launches_per_wait = map(int, sys.argv[1:])
     start = time.perf_counter_ns()
     for iteration in range(iterations):
         fill(queue, (64,), None, buffer)
-        if iteration % LAUNCHES_PER_WAIT == 0:
+        if iteration % launches_per_wait == 0:
             queue.finish()
     queue.finish()
     print(f"{(time.perf_counter_ns() - start) / iterations:.1f} ns/launch")

@@ -29,8 +29,9 @@ def clpeak(bench: Bench) -> None:
 
 
 def pyopencl(bench: Bench) -> None:
-    command: Command = [sys.executable, HERE / "launch_loop.py", bench.scaled(20_000)]
-    _paired(bench, "PyOpenCL launch loop", command, "ns/launch")
+    for per_wait, launches in [(1, 20_000), (100, 100_000)]:
+        loop: Command = [sys.executable, HERE / "launch_loop.py", bench.scaled(launches), per_wait]
+        _paired(bench, f"PyOpenCL launch loop, {per_wait} per wait", loop, "ns/launch")
 
 
 def startup(bench: Bench) -> None:
