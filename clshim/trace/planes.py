@@ -20,7 +20,7 @@ def to_planes(data: bytes) -> list[bytes]:
 
 def from_planes(data: bytes) -> bytes:
     planes = np.frombuffer(data, np.uint8).reshape(RECORD_BYTES, -1)
-    words = np.ascontiguousarray(planes.T).view("<u8")
+    words = planes.T.copy().view("<u8")
     calls = _calls(words)
     words[calls, _START_WORD] = np.cumsum(words[calls, _START_WORD])
     toggle_checks(words)
