@@ -63,4 +63,8 @@ shim = CffiExtension("shim", ["control.h"], "python_module.h")
 shim.extra_link_args = SHIM_LINKER_FLAGS
 shim.libraries = SHIM_LIBRARIES
 
-setup(ext_modules=[shim], cmdclass={"build_ext": GenerateAndBuild})
+replay = CffiExtension("replay", ["../format.h", "decode.h", "replay.h"], "replay.h")
+# A damaged trace can hold any numbers, and their sums may wrap.
+replay.extra_compile_args = [*COMPILER_FLAGS, "-fwrapv", "-fno-strict-aliasing"]
+
+setup(ext_modules=[shim, replay], cmdclass={"build_ext": GenerateAndBuild})

@@ -104,7 +104,14 @@ def _hook(function: Function) -> str:
     names = [f"a{index}" for index in range(_arity(function))]
     declared = ", ".join(f"word {name}" for name in names) or "void"
     room = REGISTER_ARGUMENTS if len(names) <= REGISTER_ARGUMENTS else MOST_ARGUMENTS
-    return f"HOOK({function.number}, {function.name}, ({declared}), {room}, {', '.join(names) or 0})"
+    return (
+        f"HOOK({function.number}, {function.name}, ({declared}), {room}, {', '.join(names) or 0})"
+    )
+
+
+def _traits(function: Function) -> str:
+    result_type = function.result if function.result in OBJECT_TYPES else "count"
+    return f"[{function.number}] = {{{function.traits.value}, TYPE_{result_type.upper()}}},"
 
 
 def generated_files() -> dict[str, str]:
@@ -118,6 +125,6 @@ def generated_files() -> dict[str, str]:
             f"enum {{ MOST_ARGUMENTS = {MOST_ARGUMENTS} }};",
             *(f"enum {{ TRAIT_{trait.name} = {trait.value} }};" for trait in Trait),
         ],
-        "traits.inc": [f"[{f.number}] = {f.traits.value}," for f in functions],
+        "traits.inc": [_traits(function) for function in functions],
     }
     return {name: "\n".join(text) + "\n" for name, text in lines.items()}

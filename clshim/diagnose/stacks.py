@@ -1,0 +1,40 @@
+"""Gathers a finding's stacks from all its processes."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from clshim.diagnose.finding import Stack
+from clshim.model.process import Process
+from clshim.trace.frames import Frame
+
+MOST_STACKS = 2000  # for each role; the rest are listed by their site alone
+
+
+class StackTally:
+    def __init__(self) -> None:
+        self._counts: dict[str, Counter[tuple[Process, int]]] = {}
+        self._bytes: Counter[tuple[str, Process, int]] = Counter()
+
+    def add(self, role: str, process: Process, stack: int, count: int = 1, size: int = 0) -> None:
+        if count:
+            self._counts.setdefault(role, Counter())[process, int(stack)] += int(count)
+            self._bytes[role, process, int(stack)] += int(size)
+
+    def stacks(self) -> list[Stack]:
+        """By role, in the order added; then the most frequent first."""
+        return [stack for role in self._counts for stack in self._merged(role)]
+
+    def _merged(self, role: str) -> Iterable[Stack]:
+        merged: dict[object, Stack] = {}
+        for rank, ((process, stack), count) in enumerate(self._counts[role].most_common()):
+            site = process.sites[process.site_id(stack)]
+            frames = process.frames(stack) if rank < MOST_STACKS else (site,) if site else ()
+            key = tuple(map(_line, frames))
+            same = merged.get(key, Stack(role, 0, frames, site))
+            size = same.bytes + self._bytes[role, process, stack]
+            merged[key] = Stack(role, same.count + count, same.frames, site, size)
+        return sorted(merged.values(), key=lambda stack: -stack.count)
+
+
+def _line(frame: Frame) -> object:
+    return (frame.function, frame.file, frame.line) if frame.line else (frame.module, frame.offset)

@@ -1,0 +1,74 @@
+"""A whole trace: its runs and processes."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from clshim.model.process import Process
+from clshim.model.sites import Sites
+from clshim.trace.calls import CallReader, Chunk
+from clshim.trace.header import UnreadableError
+from clshim.trace.parts import Part, read_parts
+from clshim.trace.storage import open_storage
+
+Progress = Callable[[int, int], None]  # bytes read, and bytes in all
+
+
+class Model:
+    """Holds no calls until `read` or `replay`. Times are nanoseconds since the first run began."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.storage = open_storage(path)
+        self.sites = Sites()
+        self.parts: list[Part] = []
+        self.processes: list[Process] = []
+        self.unreadable: list[str] = []  # a sentence for each process whose file is
+        self.start_wall_ns: int | None = None
+        self.discover()
+
+    def discover(self) -> None:
+        """Find the processes that have started, and the runs that have ended, since last time."""
+        parts = {part.folder: part for part in self.parts}
+        for part in read_parts(self.storage):
+            known = parts.setdefault(part.folder, part)
+            known.run, known.files, known.problems = part.run, part.files, part.problems
+        self.parts = list(parts.values())
+        if self.start_wall_ns is None:
+            starts = [part.run.start_wall_ns for part in self.parts if part.run]
+            self.start_wall_ns = min(starts, default=None)
+        self.processes += sorted(self._new_processes(), key=_starting_order)
+        for number, process in enumerate(self.processes, 1):
+            process.number = number
+            process.prefix = f"p{number}:" if len(self.processes) > 1 else ""
+
+    def _new_processes(self) -> Iterator[Process]:
+        known = {process.reader.name for process in self.processes}
+        self.unreadable = []
+        for part in self.parts:
+            for name in (name for name in part.files if name not in known):
+                try:
+                    reader = CallReader(self.storage, name, self.start_wall_ns)
+                except UnreadableError as error:
+                    self.unreadable.append(str(error))
+                else:
+                    yield Process(reader, part, self.sites)
+
+    def read(self, progress: Progress | None = None) -> Iterator[tuple[Process, Chunk]]:
+        """Replay the new calls, process by process, and give each chunk on the way."""
+        sizes = [self.storage.size(process.reader.name) for process in self.processes]
+        done, total = 0, sum(sizes)
+        for process, size in zip(self.processes, sizes, strict=True):
+            for chunk in process.read():
+                if progress:
+                    progress(done + min(process.reader.bytes_read, size), total)
+                yield process, chunk
+            done += size
+
+    def replay(self, progress: Progress | None = None) -> "Model":
+        for _ in self.read(progress):
+            pass
+        return self
+
+
+def _starting_order(process: Process) -> tuple[int, int]:
+    return process.rank or 0, process.header.start_wall_ns

@@ -1,0 +1,214 @@
+"""One traced process: its replayed calls, and how it ended."""
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from clshim.model.replay import Replay, Tables
+from clshim.model.sites import Sites
+from clshim.opencl.functions import function_name
+from clshim.opencl.types import OBJECT_TYPES
+from clshim.trace.calls import CHUNK_RECORDS, CallReader, Chunk
+from clshim.trace.frames import Frame
+from clshim.trace.header import CALLS_SUFFIX, Header
+from clshim.trace.layout import Row, Rows, lib
+from clshim.trace.memory import MEMORY_SUFFIX, read_memory
+from clshim.trace.notes import Device, Notes
+from clshim.trace.parts import Part
+from clshim.trace.stacks import Stacks
+
+_MOST_UNFINISHED = 1 << 16
+
+
+class Ending(enum.Enum):
+    RUNNING = "running"
+    EXITED = "exited"
+    REPLACED = "replaced"  # by another program, through exec
+    SIGNALLED = "signalled"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class CallInFlight:
+    function: str
+    stack: int
+    tid: int
+    start_ns: int
+    values: dict[int, int]  # by enum value_role
+    objects: tuple[tuple[str, int], ...]  # type and number
+
+
+class Process:
+    """Empty at first. `read` replays what is new in its file."""
+
+    def __init__(self, reader: CallReader, part: Part, sites: Sites) -> None:
+        self.reader = reader
+        self.part = part
+        self.sites = sites
+        self.stacks = Stacks(reader.notes, part.names)
+        self.number = 1  # in the order of starting
+        self.prefix = ""  # of its objects' names, such as "p2:"
+        self.problems: list[str] = []  # why its record is not whole
+        self.in_flight: list[CallInFlight] = []
+        self._unfinished_releases: list[CallInFlight] = []
+        self._has_read_ending = False
+        self.restart()
+
+    def restart(self, logs_every_object: bool = False) -> None:
+        """Forget the calls so far, and replay only those that are still to be read."""
+        self.replay = Replay(logs_every_object)
+        self._stacks_defined = self._devices_defined = 0
+        self._forget_views()
+
+    def read(self, records_per_read: int = CHUNK_RECORDS) -> Iterator[Chunk]:
+        """Replay the new calls, giving each chunk with its operands' objects filled in."""
+        if self._has_read_ending:
+            return
+        for chunk in self.reader.chunks(records_per_read):
+            self._replay(chunk)
+            if not self.header.running and len(self._unfinished_releases) < _MOST_UNFINISHED:
+                self._unfinished_releases += _unfinished(chunk)
+            yield chunk
+        slots = self.reader.slots()
+        if not self.header.running:  # or else the slots may be ahead of what was read
+            self._replay(slots)
+            self._has_read_ending = True
+        in_flight = self._unfinished_releases + _unfinished(slots)
+        self.in_flight = sorted(in_flight, key=lambda call: call.start_ns)
+        self.problems = self.reader.problems()
+        self._forget_views()
+        if self._host_memory[1] and not self.header.running:
+            self.problems.append("its samples of host memory are damaged")
+
+    def _replay(self, chunk: Chunk) -> None:
+        self._forget_views()
+        self.stacks.name_new_addresses()
+        stacks = self.notes.stack_ids[self._stacks_defined :]
+        self.replay.define_stacks(stacks, [self.sites.id_of(self.stacks.site(s)) for s in stacks])
+        self._stacks_defined += len(stacks)
+        for note_id, devices in list(self.notes.devices.items())[self._devices_defined :]:
+            self.replay.define_devices(note_id, devices)
+        self._devices_defined = len(self.notes.devices)
+        self.replay.feed(chunk)
+
+    def _forget_views(self) -> None:
+        for name in ("tables", "_host_memory"):
+            self.__dict__.pop(name, None)
+
+    @cached_property
+    def tables(self) -> Tables:
+        return self.replay.tables()
+
+    @property
+    def header(self) -> Header:
+        return self.reader.header
+
+    @property
+    def notes(self) -> Notes:
+        return self.reader.notes
+
+    @property
+    def rank(self) -> int | None:
+        return self.part.run.rank if self.part.run else None
+
+    @property
+    def devices(self) -> list[Device]:
+        return list(dict.fromkeys(d for each in self.notes.devices.values() for d in each))
+
+    @property
+    def ending(self) -> Ending:
+        if self.header.running:
+            return Ending.RUNNING
+        if self.header.ending == lib.ENDING_EXEC:
+            return Ending.REPLACED
+        if self.signal:
+            return Ending.SIGNALLED
+        if self.header.ending or self.exit_code is not None:
+            return Ending.EXITED
+        return Ending.UNKNOWN
+
+    @property
+    def signal(self) -> int | None:
+        return self.part.run.signal if self.part.run and self._was_reaped else None
+
+    @property
+    def exit_code(self) -> int | None:
+        return (
+            self.part.run.exit_code if self.part.run and self._was_reaped else self.header.exit_code
+        )
+
+    @property
+    def _was_reaped(self) -> bool:
+        run = self.part.run
+        is_program = run is not None and run.pid == self.header.pid and run.end_wall_ns is not None
+        return is_program and self.header.ending != lib.ENDING_EXEC
+
+    @property
+    def is_complete(self) -> bool:
+        return not self.problems
+
+    @property
+    def has_exited(self) -> bool:
+        """Whether we saw all of it, to an orderly end. Only then is what it still holds a leak."""
+        return self.is_complete and self.ending in (Ending.EXITED, Ending.REPLACED)
+
+    @property
+    def end_ns(self) -> int:
+        """The last moment at which it is known to have lived."""
+        moments = [self.reader.start_ns, int(self.tables.totals["now_ns"])]
+        moments += [call.start_ns for call in self.in_flight]
+        return max(moments + self.host_memory["time_ns"][-1:].tolist())
+
+    @property
+    def host_memory(self) -> Rows:
+        """Samples of its anonymous memory: `time_ns` and `bytes`."""
+        return self._host_memory[0]
+
+    @cached_property
+    def _host_memory(self) -> tuple[Rows, bool]:
+        columns = np.dtype([("time_ns", np.int64), ("bytes", np.int64)])
+        name = self.reader.name.removesuffix(CALLS_SUFFIX) + MEMORY_SUFFIX
+        try:
+            samples, damaged = read_memory(self.reader.storage, name)
+        except FileNotFoundError:
+            return np.empty(0, columns), False
+        memory = samples.view(columns)
+        memory["time_ns"] -= np.int64(self.header.start_monotonic_ns)
+        memory["time_ns"] += self.reader.start_ns
+        return memory, damaged
+
+    def frames(self, stack: int) -> tuple[Frame, ...]:
+        return self.stacks.frames(int(stack))
+
+    def site_id(self, stack: int) -> int:
+        tallies = self.tables.stacks
+        return int(tallies["site"][stack]) if stack < len(tallies) else 0
+
+    def text(self, note_id: int) -> str | None:
+        """A kernel's name, by the id that the tables hold."""
+        return self.notes.texts.get(int(note_id))
+
+    def object_name(self, object_type: str, number: int) -> str:
+        return f"{self.prefix}{object_type}#{number}"
+
+
+def _unfinished(chunk: Chunk) -> list[CallInFlight]:
+    return [_in_flight(call, chunk) for call in chunk.calls[chunk.calls["duration_ns"] < 0]]
+
+
+def _in_flight(call: Row, chunk: Chunk) -> CallInFlight:
+    operands = chunk.operands[call["first_operand"] :][: call["operand_count"]]
+    named = operands[["role", "value", "object"]].tolist()
+    return CallInFlight(
+        function=function_name(int(call["function"])),
+        stack=int(call["stack"]),
+        tid=int(call["tid"]),
+        start_ns=int(call["start_ns"]),
+        values={role: value for role, value, _ in named if role < lib.ACTION_USE},
+        objects=tuple(
+            (OBJECT_TYPES[role & ~lib.ACTION_MASK], number) for role, _, number in named if number
+        ),
+    )

@@ -1,0 +1,82 @@
+"""The replay's inner loop (csrc/replay), seen from Python."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from clshim.trace.calls import Chunk
+from clshim.trace.layout import Row, Rows, dtype_of, ffi, lib, pointer_to
+from clshim.trace.notes import Device
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The structs of csrc/replay/replay.h. The arrays are valid until more calls are replayed."""
+
+    totals: Row
+    objects: Rows
+    links: Rows
+    deleted: Rows
+    series: Rows
+    origins: Rows
+    samples: Rows
+    points: Rows
+    laps: Rows
+    stacks: Rows
+    functions: Rows
+    incidents: Rows
+
+
+_STRUCTS = {
+    "objects": "object",
+    "links": "link",
+    "deleted": "object",
+    "series": "series",
+    "origins": "origin",
+    "samples": "sample",
+    "points": "point",
+    "laps": "lap",
+    "stacks": "stack_tally",
+    "functions": "function_tally",
+    "incidents": "incident",
+}
+
+
+class Replay:
+    def __init__(self, logs_every_object: bool = False) -> None:
+        self._state = ffi.gc(_checked(lib.replay_create(logs_every_object)), lib.replay_destroy)
+
+    def define_stacks(self, stacks: list[int], sites: list[int]) -> None:
+        _checked(lib.replay_define_stacks(self._state, stacks, sites, len(stacks)))
+
+    def define_devices(self, note_id: int, devices: tuple[Device, ...]) -> None:
+        limits = [device.max_allocation for device in devices]
+        _checked(lib.replay_define_devices(self._state, note_id, min(limits), max(limits)))
+
+    def feed(self, chunk: Chunk) -> None:
+        """Replay the calls, and fill in their operands' objects and reference counts."""
+        calls, operands = pointer_to(chunk.calls), pointer_to(chunk.operands)
+        _checked(lib.replay_feed(self._state, calls, len(chunk.calls), operands))
+
+    def tables(self) -> Tables:
+        totals = ffi.buffer(_checked(lib.replay_settle(self._state)))[:]
+        arrays = {name: self.table(name) for name in _STRUCTS}
+        return Tables(np.frombuffer(totals, dtype_of("totals"))[0], **arrays)
+
+    def table(self, name: str) -> Rows:
+        dtype, rows = dtype_of(_STRUCTS[name]), ffi.new("size_t *")
+        first = lib.replay_table(self._state, getattr(lib, f"TABLE_{name.upper()}"), rows)
+        if not rows[0]:
+            return np.empty(0, dtype)
+        state: Any = self._state
+        owned = ffi.gc(first, lambda _: state)  # so that the array keeps the replay alive
+        return np.frombuffer(ffi.buffer(owned, rows[0] * dtype.itemsize), dtype)
+
+
+def _checked(result: T) -> T:
+    if not result:
+        raise MemoryError
+    return result

@@ -1,0 +1,58 @@
+"""What is done to a trace once its program has ended."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from clshim.trace.calls import CallReader
+from clshim.trace.header import UnreadableError
+from clshim.trace.layout import lib
+from clshim.trace.parts import Part, read_parts
+from clshim.trace.sites import is_users
+from clshim.trace.storage import Folder, Storage
+
+
+def finish(folder: Path) -> list[str]:
+    """Trim the files and save the names. Gives a sentence for each reason that recording stopped."""
+    storage = Folder(folder)
+    stops = []
+    for part in read_parts(storage, just_ended=True):
+        readers = fill_names(storage, part)
+        for reader in readers:
+            _trim(reader)
+        with suppress(OSError):  # on a full disk, a report will still find them in the binaries
+            part.names.save()
+        stops += [
+            f"Recording stopped early: {r.header.stopped}." for r in readers if r.header.stopped
+        ]
+        if len(readers) < len(part.files):
+            stops.append("A process could not start recording.")
+    return list(dict.fromkeys(stops))
+
+
+def fill_names(storage: Storage, part: Part) -> list[CallReader]:
+    """Name every frame of the part's processes, and keep the user's source lines."""
+    readers = []
+    for name in part.files:
+        with suppress(UnreadableError):
+            readers.append(CallReader(storage, name))
+    frames = set()
+    for reader in readers:
+        for _ in reader.chunks():
+            pass
+        unnamed = reader.notes.unnamed
+        part.names.resolve(unnamed)
+        frames |= reader.notes.python_frames
+        for module, offsets in unnamed.items():
+            frames.update(*(part.names.frames(module, offset) for offset in offsets))
+    part.names.started_ns = max((reader.header.start_wall_ns for reader in readers), default=None)
+    part.names.keep_source(filter(is_users, frames))
+    return readers
+
+
+def _trim(reader: CallReader) -> None:
+    header, path = reader.header, reader.storage.path / reader.name
+    size = header.records_offset + header.reserved_records * lib.RECORD_BYTES
+    with suppress(OSError):
+        if not header.running and size < path.stat().st_size:
+            os.truncate(path, size)

@@ -1,0 +1,201 @@
+// Replays one call: first the objects that it names, then what it does to them.
+#include "state.h"
+
+static const struct {
+    uint16_t traits;
+    uint8_t result_type;
+} FUNCTIONS[FUNCTION_COUNT] = {
+#include "traits.inc"
+};
+
+static void show(const struct replay *replay, struct operand *operand, uint32_t row)
+{
+    operand->object = OBJECT(row)->number;
+    operand->references = OBJECT(row)->references;
+}
+
+static void use(struct replay *replay, struct step *step, uint32_t row)
+{
+    if (incident_check_handle(replay, step, row, INCIDENT_USE_AFTER_RELEASE, 0)) {
+        object_mark_used(replay, row);
+        queue_note_use(replay, step, row);
+    }
+}
+
+static void retain(struct replay *replay, struct step *step, uint32_t row)
+{
+    const bool is_allowed = incident_check_handle(replay, step, row, INCIDENT_USE_AFTER_RELEASE, 0);
+    if (step->succeeded && OBJECT(row)->state == STATE_ALIVE)
+        object_retain(replay, step, row);
+    else if (step->succeeded && is_allowed) // an event in its callback: we cannot follow it further
+        object_forget(replay, row);
+}
+
+static void release(struct replay *replay, struct step *step, uint32_t row)
+{
+    // A command that frees is recorded when it returns, and the address may be in new use by then.
+    if (step->traits & TRAIT_COMMAND && OBJECT(row)->created_ns > step->call->start_ns)
+        return;
+    if (incident_check_handle(replay, step, row, INCIDENT_OVER_RELEASE, 0) && step->succeeded)
+        object_release(replay, step, row);
+}
+
+// A deleted object's handle that a query gives out belongs to something that we did not see.
+static void borrow(struct replay *replay, const struct step *step, uint32_t row)
+{
+    OBJECT(row)->flags |= OBJECT_BORROWED;
+    if (OBJECT(row)->state == STATE_DELETED && !step->is_accused && OBJECT(row)->type != TYPE_EVENT)
+        object_forget(replay, row);
+}
+
+static void act_on_object(struct replay *replay, struct step *step, struct operand *operand)
+{
+    const unsigned type = operand->role & ~ACTION_MASK, action = operand->role & ACTION_MASK;
+    const uint32_t row = map_get(&replay->handles, operand->value, type);
+    if (!row) {
+        // Root devices and pointers into a block are unknown in any program.
+        if (type != TYPE_DEVICE && action != ACTION_BORROW &&
+            (!is_pointer_type(type) || action == ACTION_RELEASE))
+            incident_unknown_handle(replay, step, type);
+        return;
+    }
+    if (!step->rows[type] && action != ACTION_BORROW)
+        step->rows[type] = row;
+    if (action == ACTION_USE || action == ACTION_HOLD)
+        use(replay, step, row);
+    else if (action == ACTION_RETAIN)
+        retain(replay, step, row);
+    else if (action == ACTION_RELEASE)
+        release(replay, step, row);
+    else
+        borrow(replay, step, row);
+    show(replay, operand, row);
+}
+
+// Only the replay can tell whether an argument as wide as a handle is one. If so, it becomes a use.
+static void read_argument(struct replay *replay, struct step *step, struct operand *operand)
+{
+    uint32_t row = kernel_argument_object(replay, operand->value);
+    if (step->traits & TRAIT_KEEPS) {
+        const uint32_t kernel = map_get(&replay->handles, operand->value, TYPE_KERNEL);
+        row = OBJECT(kernel)->references ? kernel : row;
+        const uint32_t keeper = step->rows[TYPE_COMMAND_BUFFER];
+        if (!OBJECT(row)->references)
+            return;
+        if (step->succeeded && OBJECT(keeper)->state == STATE_ALIVE)
+            object_hold(replay, keeper, row);
+    }
+    if (row) {
+        use(replay, step, row);
+        step->argument = row;
+        operand->role = ACTION_USE | OBJECT(row)->type;
+        show(replay, operand, row);
+    }
+}
+
+// Gives whether the call creates anything.
+static bool read_operands(struct replay *replay, struct step *step)
+{
+    bool creates = false;
+    for (uint32_t i = 0; i < step->call->operand_count; i++) {
+        struct operand *operand = &step->operands[i];
+        const unsigned role = operand->role, action = role & ACTION_MASK;
+        if (role == ROLE_ARGUMENT) {
+            read_argument(replay, step, operand);
+        } else if (role < VALUE_ROLES) {
+            step->present |= 1U << role;
+            step->values[role] = operand->value;
+        } else if (action < ACTION_USE || action > ACTION_BORROW ||
+                   (role & ~ACTION_MASK) >= TYPE_COUNT) {
+            operand->role = ROLE_NONE;
+        } else if (action == ACTION_CREATE) {
+            creates = true;
+        } else {
+            act_on_object(replay, step, operand);
+        }
+    }
+    return creates;
+}
+
+static void create_objects(struct replay *replay, struct step *step)
+{
+    for (uint32_t i = 0; i < step->call->operand_count; i++) {
+        struct operand *operand = &step->operands[i];
+        if ((operand->role & ACTION_MASK) != ACTION_CREATE)
+            continue;
+        const uint32_t row = object_create(replay, step, operand);
+        show(replay, operand, row);
+        if (step->traits & TRAIT_ALLOCATES)
+            incident_check_size(replay, step, row);
+    }
+}
+
+static uint64_t bytes_concerned(const struct replay *replay, const struct step *step)
+{
+    const uint64_t pixels = value_of(step, ROLE_PIXELS);
+    for (uint32_t i = 0; pixels && i < step->call->operand_count; i++) {
+        const struct operand *operand = &step->operands[i];
+        const struct object *image = OBJECT(map_get(&replay->handles, operand->value, TYPE_MEM));
+        if (operand->role == (ACTION_USE | TYPE_MEM) && image->detail)
+            return pixels * image->detail;
+    }
+    return value_of(step, ROLE_SIZE);
+}
+
+static void set_argument(struct replay *replay, const struct step *step)
+{
+    uint32_t row = step->argument ? step->argument : step->rows[TYPE_SVM];
+    row = row ? row : step->rows[TYPE_USM];
+    kernel_set_argument(replay, step->rows[TYPE_KERNEL], value_of(step, ROLE_INDEX),
+                        OBJECT(row)->references ? row : 0);
+}
+
+static void apply_traits(struct replay *replay, const struct step *step, uint64_t bytes)
+{
+    if (step->traits & TRAIT_SETS_ARGUMENT)
+        set_argument(replay, step);
+    if (step->traits & TRAIT_LAUNCHES)
+        kernel_count_launch(replay, step);
+    if (step->traits & TRAIT_MAPS)
+        mapping_open(replay, step, bytes);
+    if (step->traits & TRAIT_UNMAPS)
+        mapping_close(replay, step);
+    if (step->traits & TRAIT_SPECIALIZES)
+        OBJECT(step->rows[TYPE_PROGRAM])->detail = 0;
+    if (step->traits & TRAIT_BUILDS)
+        replay->totals.builds++;
+    if (step->traits & (TRAIT_COMMAND | TRAIT_WAITS | TRAIT_OBSERVES | TRAIT_PROBE))
+        queue_follow_call(replay, step);
+}
+
+void replay_call(struct replay *replay, const struct call *call, struct operand *operands)
+{
+    const bool is_known = call->function < FUNCTION_COUNT, in_flight = call->flags & CALL_IN_FLIGHT;
+    struct step step; // `values` is too large to clear for each call
+    memset(&step, 0, offsetof(struct step, values));
+    step.call = call;
+    step.operands = operands;
+    step.traits = is_known ? FUNCTIONS[call->function].traits : 0;
+    step.allocated_type = is_known ? FUNCTIONS[call->function].result_type : TYPE_COUNT;
+    step.stack = call->stack < replay->tables[TABLE_STACKS].count ? call->stack : 0;
+    step.end_ns = call->start_ns + (call->duration_ns > 0 ? call->duration_ns : 0);
+    step.succeeded = !call->status && !in_flight;
+
+    if (!in_flight)
+        timeline_advance(replay, &step);
+    replay->totals.commands += step.succeeded && step.traits & TRAIT_COMMAND;
+    const bool creates = read_operands(replay, &step);
+    if (step.traits & TRAIT_LAUNCHES)
+        kernel_use_arguments(replay, &step);
+    if (in_flight)
+        return;
+
+    const uint64_t bytes = bytes_concerned(replay, &step);
+    laps_count_call(replay, &step, bytes);
+    if (step.traits && step.succeeded)
+        apply_traits(replay, &step, bytes);
+    incident_check_outcome(replay, &step);
+    if (creates)
+        create_objects(replay, &step);
+    replay->totals.calls++;
+}

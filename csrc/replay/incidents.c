@@ -1,0 +1,212 @@
+// Calls that a diagnosis will want to know of, merged where they are alike.
+#include "state.h"
+
+#include <stddef.h>
+
+enum { EXAMPLES = 3 };
+
+static struct incident *find_or_add(struct replay *replay, const struct incident *like)
+{
+    uint64_t key = 0;
+    for (size_t at = 0; at < offsetof(struct incident, count); at += sizeof key) {
+        uint64_t word;
+        memcpy(&word, (const char *)like + at, sizeof word);
+        key = mix(key, word + 1);
+    }
+    uint32_t row = map_get(&replay->incidents, key, like->kind);
+    if (!row) {
+        *PUSH(incident, TABLE_INCIDENTS) = *like;
+        row = (uint32_t)replay->tables[TABLE_INCIDENTS].count;
+        map_set(&replay->incidents, key, like->kind, row);
+    }
+    return &ROWS(incident, TABLE_INCIDENTS)[row - 1];
+}
+
+static struct incident incident_at(const struct step *step, enum incident_kind kind)
+{
+    return (struct incident){
+        .kind = kind,
+        .function = step->call->function,
+        .stack = step->stack,
+        .status = step->call->status,
+        .type = TYPE_COUNT,
+        .size = value_of(step, ROLE_SIZE),
+    };
+}
+
+static void concern(struct incident *incident, const struct object *object)
+{
+    incident->type = object->type;
+    incident->created_stack = object->created_stack;
+    incident->size = object->size;
+}
+
+static void record(struct replay *replay, const struct step *step, const struct incident *like,
+                   uint64_t example)
+{
+    const struct object *context = OBJECT(object_context(replay, step));
+    struct incident *incident = find_or_add(replay, like);
+    if (!incident->count++) {
+        incident->first_call = step->call->index;
+        incident->first_ns = step->call->start_ns;
+        incident->smallest_size = like->size;
+        incident->flags = value_of(step, ROLE_FLAGS);
+        incident->alignment = value_of(step, ROLE_ALIGNMENT);
+        incident->query = value_of(step, ROLE_QUERY);
+        incident->live_bytes = (uint64_t)replay->totals.bytes;
+        incident->largest_granted =
+            like->type < TYPE_COUNT ? replay->totals.largest_granted[like->type] : 0;
+        incident->context = context->number;
+        incident->devices = (uint32_t)context->detail;
+        incident->name =
+            (uint32_t)(step->rows[TYPE_KERNEL] ? OBJECT(step->rows[TYPE_KERNEL])->detail
+                                               : value_of(step, ROLE_NAME));
+    }
+    incident->context_changes += incident->context != context->number;
+    incident->context = context->number;
+    incident->last_ns = step->call->start_ns;
+    incident->total_ns += step->end_ns - step->call->start_ns;
+    if (like->size < incident->smallest_size)
+        incident->smallest_size = like->size;
+    if (like->size > incident->largest_size)
+        incident->largest_size = like->size;
+    for (unsigned i = 0; example && i < EXAMPLES && incident->examples[i] != example; i++) {
+        if (!incident->examples[i]) {
+            incident->examples[i] = example;
+            break;
+        }
+    }
+}
+
+// A freed block's address may lie inside a later one.
+static bool is_in_live_block(const struct replay *replay, uint64_t pointer)
+{
+    for (size_t row = 1; row < replay->tables[TABLE_OBJECTS].count; row++) {
+        const struct object *block = OBJECT(row);
+        if (is_pointer_type(block->type) && block->references &&
+            pointer - block->handle < block->size)
+            return true;
+    }
+    return false;
+}
+
+static bool may_be_used(const struct replay *replay, const struct step *step,
+                        const struct object *object, enum incident_kind kind)
+{
+    if (kind == INCIDENT_OVER_RELEASE)
+        return false;
+    if (object->flags & OBJECT_BORROWED && (object->holders || object->type == TYPE_EVENT))
+        return true;
+    if (kind == INCIDENT_RELEASED_ARGUMENT)
+        return false;
+    // A link's callback may get the new program, at an old address, before the link has returned.
+    if (object->type == TYPE_PROGRAM && step->call->flags & CALL_NESTED && step->succeeded)
+        return true;
+    return is_pointer_type(object->type) && is_in_live_block(replay, object->handle);
+}
+
+// Whether the program may do this with the object.
+bool incident_check_handle(struct replay *replay, struct step *step, uint32_t row,
+                           enum incident_kind kind, uint64_t index)
+{
+    const struct object *object = OBJECT(row);
+    // Another thread or a callback may release an object while a call that names it is returning.
+    const bool was_live =
+        kind != INCIDENT_OVER_RELEASE && object->released_ns > step->call->start_ns;
+    if (object->references || was_live || may_be_used(replay, step, object, kind))
+        return true;
+    if (!step->is_accused && !(step->call->flags & CALL_AFTER_GAP)) {
+        struct incident incident = incident_at(step, kind);
+        concern(&incident, object);
+        incident.released_stack = object->released_stack;
+        incident.is_certain = object->holders || kind == INCIDENT_RELEASED_ARGUMENT ||
+                              !step->succeeded || step->call->duration_ns < 0;
+        incident.index = index;
+        record(replay, step, &incident, object->number);
+    }
+    step->is_accused = true;
+    return false;
+}
+
+void incident_unknown_handle(struct replay *replay, struct step *step, unsigned type)
+{
+    if (!step->has_unknown_handle && !(step->call->flags & CALL_AFTER_GAP)) {
+        struct incident incident = incident_at(step, INCIDENT_UNKNOWN_HANDLE);
+        incident.type = type;
+        record(replay, step, &incident, 0);
+    }
+    step->has_unknown_handle = true;
+}
+
+static void record_failure(struct replay *replay, const struct step *step)
+{
+    struct incident incident = incident_at(step, INCIDENT_FAILED_CALL);
+    const struct object *needed = OBJECT(step->traits & TRAIT_COMMAND ? step->needed : 0);
+    if (needed->number)
+        concern(&incident, needed);
+    if (step->traits & TRAIT_ALLOCATES)
+        incident.type = step->allocated_type;
+    record(replay, step, &incident, needed->number);
+}
+
+static void record_failed_command(struct replay *replay, const struct step *step)
+{
+    struct object *event = OBJECT(step->rows[TYPE_EVENT]);
+    if (!event->command || event->detail) // the program set a user event so, or has asked before
+        return;
+    event->detail = value_of(step, ROLE_ENDED);
+    struct incident incident = incident_at(step, INCIDENT_FAILED_COMMAND);
+    incident.function = event->function;
+    incident.stack = event->created_stack;
+    incident.status = (int32_t)(1 - event->detail);
+    record(replay, step, &incident, 0);
+}
+
+static void record_build(struct replay *replay, const struct step *step)
+{
+    struct incident incident = incident_at(step, INCIDENT_BUILD);
+    const struct object *program = OBJECT(step->rows[TYPE_PROGRAM]);
+    incident.hash = mix(program->detail, OBJECT(object_context(replay, step))->detail);
+    for (uint32_t i = 0; i < step->call->operand_count; i++) {
+        const struct operand *operand = &step->operands[i];
+        if (operand->role == ROLE_HASH || operand->role == (ACTION_USE | TYPE_DEVICE))
+            incident.hash = mix(incident.hash, operand->value);
+        else if (operand->role == (ACTION_USE | TYPE_PROGRAM)) // the headers too
+            incident.hash =
+                mix(incident.hash,
+                    OBJECT(map_get(&replay->handles, operand->value, TYPE_PROGRAM))->detail);
+    }
+    concern(&incident, program);
+    record(replay, step, &incident, program->number);
+}
+
+void incident_check_outcome(struct replay *replay, const struct step *step)
+{
+    if (step->call->status && !step->is_accused)
+        record_failure(replay, step);
+    else if (step->succeeded && value_of(step, ROLE_ENDED) > 1)
+        record_failed_command(replay, step);
+    else if (step->succeeded && step->traits & TRAIT_BUILDS && !step->rows[TYPE_CONTEXT] &&
+             OBJECT(step->rows[TYPE_PROGRAM])->detail)
+        record_build(replay, step);
+}
+
+// An SVM block has to fit every device of its context; other memory, any one.
+void incident_check_size(struct replay *replay, const struct step *step, uint32_t row)
+{
+    const struct object *object = OBJECT(row);
+    if (object->flags & OBJECT_ALIAS)
+        return;
+    const uint32_t known = map_get(&replay->devices, OBJECT(step->rows[TYPE_CONTEXT])->detail, 0);
+    if (known) {
+        const struct limits *limits = (struct limits *)replay->limits.rows + known - 1;
+        const uint64_t limit = object->type == TYPE_SVM ? limits->smallest : limits->largest;
+        if (limit && object->size > limit) {
+            struct incident incident = incident_at(step, INCIDENT_OVER_LIMIT);
+            concern(&incident, object);
+            record(replay, step, &incident, object->number);
+        }
+    }
+    if (object->size > replay->totals.largest_granted[object->type])
+        replay->totals.largest_granted[object->type] = object->size;
+}

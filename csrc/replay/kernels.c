@@ -1,0 +1,67 @@
+// Kernels' arguments and launches. A kernel does not keep its arguments alive, so it only pins
+// their rows.
+#include "state.h"
+
+uint32_t kernel_argument_object(const struct replay *replay, uint64_t handle)
+{
+    const uint32_t mem = map_get(&replay->handles, handle, TYPE_MEM);
+    if (OBJECT(mem)->state == STATE_ALIVE || !handle)
+        return mem;
+    const uint32_t sampler = map_get(&replay->handles, handle, TYPE_SAMPLER);
+    if (OBJECT(sampler)->state == STATE_ALIVE)
+        return sampler;
+    if (OBJECT(map_get(&replay->handles, handle, TYPE_QUEUE))->state == STATE_ALIVE ||
+        OBJECT(map_get(&replay->handles, handle, TYPE_ACCELERATOR))->state == STATE_ALIVE)
+        return 0;
+    return mem ? mem : sampler;
+}
+
+void kernel_set_argument(struct replay *replay, uint32_t kernel, uint64_t index, uint32_t row)
+{
+    if (OBJECT(kernel)->state != STATE_ALIVE)
+        return;
+    uint32_t found = OBJECT(kernel)->links;
+    while (found && (LINK(found)->kind != LINK_ARGUMENT || LINK(found)->count != index))
+        found = LINK(found)->next;
+    if (!found && !row)
+        return;
+    struct link *link = found ? LINK(found) : link_add(replay, kernel, LINK_ARGUMENT, 0);
+    const uint32_t replaced = link->target;
+    link->count = index;
+    link->target = row;
+    OBJECT(row)->pins += row != 0;
+    if (replaced)
+        object_unpin(replay, replaced);
+}
+
+void kernel_copy_arguments(struct replay *replay, uint32_t from, uint32_t to)
+{
+    for (uint32_t next = OBJECT(from)->links; next; next = LINK(next)->next)
+        if (LINK(next)->kind == LINK_ARGUMENT)
+            kernel_set_argument(replay, to, LINK(next)->count, LINK(next)->target);
+}
+
+void kernel_use_arguments(struct replay *replay, struct step *step)
+{
+    for (uint32_t next = OBJECT(step->rows[TYPE_KERNEL])->links; next; next = LINK(next)->next) {
+        const struct link *link = LINK(next);
+        if (link->kind == LINK_ARGUMENT && link->target &&
+            incident_check_handle(replay, step, link->target, INCIDENT_RELEASED_ARGUMENT,
+                                  link->count)) {
+            object_mark_used(replay, link->target);
+            queue_note_use(replay, step, link->target);
+        }
+    }
+}
+
+void kernel_count_launch(struct replay *replay, const struct step *step)
+{
+    const uint64_t given = value_of(step, ROLE_WORK_ITEMS);
+    const int64_t items = given ? plausible(given) : 1;
+    const uint32_t name = (uint32_t)OBJECT(step->rows[TYPE_KERNEL])->detail;
+    const uint32_t origin =
+        origin_for(replay, KIND_LAUNCHES, step->stack, name, step->call->function);
+    origin_count_creation(replay, origin, (uint64_t)items);
+    origin_change(replay, origin, 1, items);
+    replay->totals.work_items += items;
+}

@@ -1,0 +1,69 @@
+// Tallies per function, stack and thread, and the laps of each loop.
+#include "state.h"
+
+enum { RESOLUTION = 256, LAPS_PER_HALVING = 1 << 16, LONG_LOOP = 1 << 11 };
+
+static struct effort *effort_of(struct replay *replay, uint16_t thread)
+{
+    while (replay->efforts.count <= thread)
+        vector_push(&replay->efforts, sizeof(struct effort));
+    return &((struct effort *)replay->efforts.rows)[thread];
+}
+
+// With very many loops, only the long ones keep the full resolution.
+static uint64_t stride_at(const struct replay *replay, uint64_t iteration)
+{
+    const size_t halvings = replay->tables[TABLE_LAPS].count / LAPS_PER_HALVING;
+    const uint64_t shared = RESOLUTION >> (halvings < 8 ? halvings : 8);
+    const uint64_t earned = iteration / LONG_LOOP < RESOLUTION ? iteration / LONG_LOOP : RESOLUTION;
+    return 1 + iteration / (shared > earned ? shared : earned);
+}
+
+static void count_lap(struct replay *replay, const struct step *step, const struct effort *effort)
+{
+    const struct call *call = step->call;
+    struct stack_tally *stack = STACK(step->stack);
+    if (!stack->iterations) {
+        stack->tid = call->tid;
+        stack->function = call->function;
+        stack->next_lap = 1;
+    } else if (stack->tid != call->tid || stack->function != call->function) {
+        return;
+    } else if (stack->iterations == stack->next_lap && step->stack) {
+        stack->next_lap += stride_at(replay, stack->iterations);
+        *PUSH(lap, TABLE_LAPS) = (struct lap){stack->iterations, call->index,
+                                              call->start_ns,    call->start_ns - stack->latest_ns,
+                                              *effort,           step->stack};
+    }
+    stack->iterations++;
+    stack->latest_ns = call->start_ns;
+}
+
+void laps_count_call(struct replay *replay, const struct step *step, uint64_t bytes)
+{
+    const int64_t duration = step->end_ns - step->call->start_ns;
+    const uint64_t moved = step->succeeded && step->traits & TRAIT_MOVES ? bytes : 0;
+    if (step->call->function < FUNCTION_COUNT) {
+        struct function_tally *function =
+            &ROWS(function_tally, TABLE_FUNCTIONS)[step->call->function];
+        function->calls++;
+        function->failures += !step->succeeded;
+        function->moved_bytes += moved;
+        function->total_ns += duration;
+        function->longest_ns = duration > function->longest_ns ? duration : function->longest_ns;
+    }
+    STACK(step->stack)->calls++;
+    STACK(step->stack)->failures += !step->succeeded;
+    STACK(step->stack)->total_ns += duration;
+
+    struct effort *effort = effort_of(replay, step->call->thread);
+    count_lap(replay, step, effort);
+    effort->calls++;
+    if (step->traits & TRAIT_WAITS || value_of(step, ROLE_BLOCKING))
+        effort->waiting_ns += duration;
+    else
+        effort->calling_ns += duration;
+    effort->work_items += plausible(value_of(step, ROLE_WORK_ITEMS));
+    effort->moved_bytes += step->traits & (TRAIT_MOVES | TRAIT_MAPS) ? plausible(bytes) : 0;
+    effort->allocated_bytes += step->traits & TRAIT_ALLOCATES ? plausible(bytes) : 0;
+}

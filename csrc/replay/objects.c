@@ -1,0 +1,329 @@
+// Objects' lifetimes, by the program's own references, and who holds whom.
+#include "state.h"
+
+enum { MOST_REMEMBERED = 1 << 18, LONGEST_HISTORY = 64, ALWAYS_LOGGED = 24, MOST_LOGGED = 1 << 15 };
+
+uint32_t object_take_row(struct replay *replay)
+{
+    return take_row(&replay->tables[TABLE_OBJECTS], &replay->free_objects, sizeof(struct object));
+}
+
+void object_free_row(struct replay *replay, uint32_t row)
+{
+    OBJECT(row)->state = STATE_UNUSED;
+    OBJECT(row)->references = 0;
+    push_row(&replay->free_objects, row);
+}
+
+struct link *link_add(struct replay *replay, uint32_t owner, enum link_kind kind, uint32_t target)
+{
+    const uint32_t row =
+        take_row(&replay->tables[TABLE_LINKS], &replay->free_links, sizeof(struct link));
+    *LINK(row) = (struct link){0, OBJECT(owner)->links, owner, target, kind};
+    OBJECT(owner)->links = row;
+    return LINK(row);
+}
+
+static void free_if_unneeded(struct replay *replay, uint32_t row)
+{
+    const struct object *object = OBJECT(row);
+    if (object->state == STATE_DELETED && object->flags & OBJECT_UNLISTED && !object->pins) {
+        replay->remembered--;
+        object_free_row(replay, row);
+    }
+}
+
+void object_unpin(struct replay *replay, uint32_t row)
+{
+    OBJECT(row)->pins--;
+    free_if_unneeded(replay, row);
+}
+
+void object_forget(struct replay *replay, uint32_t row)
+{
+    struct object *object = OBJECT(row);
+    if (!(object->flags & OBJECT_UNLISTED))
+        map_remove(&replay->handles, object->handle, object->type);
+    object->flags |= OBJECT_UNLISTED;
+    free_if_unneeded(replay, row);
+}
+
+// Handles are mostly reused at once. Where they are not, the memory for old ones is bounded.
+static void forget_deleted(struct replay *replay)
+{
+    const size_t rows = replay->tables[TABLE_OBJECTS].count;
+    if (replay->remembered > MOST_REMEMBERED && replay->remembered > rows / 4 * 3)
+        for (uint32_t row = 1; row < rows; row++)
+            if (OBJECT(row)->state == STATE_DELETED)
+                object_forget(replay, row);
+}
+
+static int64_t own_bytes(const struct object *object)
+{
+    return object->flags & OBJECT_ALIAS ? 0 : plausible(object->size);
+}
+
+void object_hold(struct replay *replay, uint32_t holder, uint32_t held)
+{
+    if (OBJECT(held)->state != STATE_ALIVE || held == holder)
+        return;
+    OBJECT(held)->holders++;
+    if (OBJECT(holder)->parent)
+        link_add(replay, holder, LINK_HOLDS, held);
+    else
+        OBJECT(holder)->parent = held;
+}
+
+static void delete_unheld(struct replay *replay, uint32_t row);
+
+static void drop_links(struct replay *replay, uint32_t row)
+{
+    for (uint32_t next = OBJECT(row)->links; next;) {
+        const struct link link = *LINK(next);
+        LINK(next)->kind = LINK_UNUSED;
+        push_row(&replay->free_links, next);
+        next = link.next;
+        if (link.kind == LINK_ARGUMENT && link.target) {
+            object_unpin(replay, link.target);
+        } else if (link.kind == LINK_HOLDS) {
+            OBJECT(link.target)->holders--;
+            delete_unheld(replay, link.target);
+        }
+    }
+    OBJECT(row)->links = 0;
+}
+
+static void delete_unheld(struct replay *replay, uint32_t row)
+{
+    while (row && !OBJECT(row)->references && !OBJECT(row)->holders) {
+        struct object *object = OBJECT(row);
+        const uint32_t parent = object->parent;
+        object->state = STATE_DELETED;
+        replay->remembered++;
+        if (own_bytes(object))
+            origin_change(replay, object->payer, 0, -own_bytes(object));
+        if (object->type == TYPE_MEM && object->command)
+            queue_add_backlog(replay, row);
+        if (object->flags & OBJECT_LOGGED)
+            *PUSH(object, TABLE_DELETED) = *object;
+        object->parent = 0;
+        drop_links(replay, row);
+        free_if_unneeded(replay, row);
+        row = parent;
+        OBJECT(row)->holders -= row != 0;
+    }
+}
+
+static void add_to_history(struct replay *replay, uint32_t row, enum link_kind kind, uint32_t stack)
+{
+    unsigned length = 0;
+    struct link *others = NULL;
+    for (uint32_t next = OBJECT(row)->links; next; next = LINK(next)->next) {
+        struct link *link = LINK(next);
+        if (link->kind == kind && link->target == stack) {
+            link->count++;
+            return;
+        }
+        others = link->kind == kind && !link->target ? link : others;
+        length += link->kind == kind;
+    }
+    if (length >= LONGEST_HISTORY && others)
+        others->count++;
+    else
+        link_add(replay, row, kind, length < LONGEST_HISTORY ? stack : 0)->count = 1;
+}
+
+// Storage that outlives its last release counts under what keeps it: the latest alias made of it.
+static void pass_bytes_to_alias(struct replay *replay, struct object *object)
+{
+    if (object->heir && own_bytes(object)) {
+        origin_change(replay, object->payer, 0, -own_bytes(object));
+        object->payer = object->heir;
+        origin_change(replay, object->heir, 0, own_bytes(object));
+    }
+}
+
+static void drop_last_reference(struct replay *replay, const struct step *step, uint32_t row)
+{
+    struct object *object = OBJECT(row);
+    object->references = 0;
+    object->released_ns = step->call->start_ns;
+    object->released_stack = step->stack;
+    origin_change(replay, object->origin, -1, 0);
+    if (object->type == TYPE_QUEUE) // from here on, nobody can wait for it
+        queue_note_finished(replay, row, (uint64_t)replay->totals.commands);
+    if (object->holders)
+        pass_bytes_to_alias(replay, object);
+    delete_unheld(replay, row);
+}
+
+void object_release(struct replay *replay, const struct step *step, uint32_t row)
+{
+    replay->totals.released[OBJECT(row)->type]++;
+    if (OBJECT(row)->references == 1) {
+        drop_last_reference(replay, step, row);
+    } else {
+        OBJECT(row)->references--;
+        add_to_history(replay, row, LINK_RELEASED, step->stack);
+    }
+}
+
+void object_retain(struct replay *replay, const struct step *step, uint32_t row)
+{
+    struct object *object = OBJECT(row);
+    replay->totals.retained[object->type]++;
+    if (!object->references++) {
+        add_to_history(replay, row, LINK_RELEASED, object->released_stack);
+        object->released_ns = -1;
+        origin_change(replay, object->origin, 1, 0);
+    }
+    add_to_history(replay, row, LINK_RETAINED, step->stack);
+}
+
+void object_mark_used(struct replay *replay, uint32_t row)
+{
+    struct object *object = OBJECT(row);
+    struct series *series = SERIES(ORIGIN(object->origin)->series);
+    series->used += !(object->flags & OBJECT_USED);
+    object->flags |= OBJECT_USED;
+    if (!(object->flags & OBJECT_REVISITED) && (uint32_t)series->created - object->ordinal >= 2) {
+        object->flags |= OBJECT_REVISITED;
+        series->revisited++;
+    }
+}
+
+uint32_t object_context(const struct replay *replay, const struct step *step)
+{
+    for (unsigned type = 0; type < TYPE_COUNT; type++)
+        for (uint32_t row = step->rows[type]; row; row = OBJECT(row)->parent)
+            if (OBJECT(row)->type == TYPE_CONTEXT)
+                return row;
+    return 0;
+}
+
+// The name that follows it in a list of new kernels, or else the call's.
+static uint64_t kernel_name(const struct replay *replay, const struct step *step,
+                            const struct operand *operand)
+{
+    if (step->traits & TRAIT_CLONES)
+        return OBJECT(step->rows[TYPE_KERNEL])->detail;
+    if (operand + 1 < step->operands + step->call->operand_count && operand[1].role == ROLE_NAME)
+        return operand[1].value;
+    return value_of(step, ROLE_NAME);
+}
+
+static void describe(struct replay *replay, const struct step *step, const struct operand *operand,
+                     struct object *object)
+{
+    if (object->type == TYPE_MEM || is_pointer_type(object->type)) {
+        object->size = value_of(step, ROLE_SIZE);
+        object->offset = value_of(step, ROLE_OFFSET);
+        object->detail = value_of(step, ROLE_PIXEL_BYTES);
+    } else if (object->type == TYPE_EVENT && step->traits & TRAIT_COMMAND) {
+        object->queue = step->rows[TYPE_QUEUE];
+        object->command = (uint64_t)replay->totals.commands;
+    } else if (object->type == TYPE_QUEUE) {
+        object->detail = (uint64_t)replay->totals.commands;
+    } else if (object->type == TYPE_CONTEXT) {
+        object->detail = value_of(step, ROLE_DEVICES);
+    } else if (object->type == TYPE_PROGRAM) {
+        object->detail = value_of(step, ROLE_HASH);
+    } else if (object->type == TYPE_KERNEL) {
+        object->detail = kernel_name(replay, step, operand);
+    }
+}
+
+// The SVM or USM block that a buffer is made over.
+static uint32_t block_under(const struct replay *replay, uint64_t host_pointer)
+{
+    for (unsigned type = TYPE_SVM; host_pointer && type <= TYPE_USM; type++) {
+        const uint32_t row = map_get(&replay->handles, host_pointer, type);
+        if (OBJECT(row)->references)
+            return row;
+    }
+    return 0;
+}
+
+static void attach(struct replay *replay, const struct step *step, uint32_t row)
+{
+    struct object *object = OBJECT(row);
+    // An alias's parent is its storage, so that comes first.
+    const uint32_t block = block_under(replay, value_of(step, ROLE_HOST_POINTER));
+    if (object->type == TYPE_MEM && (block || step->rows[TYPE_MEM])) {
+        const uint32_t storage = block ? block : step->rows[TYPE_MEM];
+        object_hold(replay, row, storage);
+        OBJECT(storage)->heir = object->origin;
+    }
+    for (uint32_t i = 0; i < step->call->operand_count; i++) {
+        const struct operand *operand = &step->operands[i];
+        if (operand->role == (ACTION_HOLD | TYPE_MEM) || block)
+            object->flags |= OBJECT_ALIAS;
+        if ((operand->role & ACTION_MASK) == ACTION_HOLD && operand->object &&
+            operand->role != (ACTION_HOLD | TYPE_MEM))
+            object_hold(replay, row,
+                        map_get(&replay->handles, operand->value, operand->role & ~ACTION_MASK));
+    }
+    if (step->traits & TRAIT_CLONES && step->rows[TYPE_KERNEL]) {
+        object_hold(replay, row, OBJECT(step->rows[TYPE_KERNEL])->parent);
+        kernel_copy_arguments(replay, step->rows[TYPE_KERNEL], row);
+    }
+}
+
+// Enough of each series to draw its lifetimes, spread over the run.
+static bool is_worth_logging(const struct replay *replay, struct series *series)
+{
+    const size_t logged = replay->tables[TABLE_DELETED].count;
+    const int64_t now = replay->totals.now_ns;
+    if (logged >= MOST_LOGGED)
+        return false;
+    if (series->created > ALWAYS_LOGGED && now - series->logged_ns < (now - series->first_ns) / 24)
+        return false;
+    series->logged_ns = now;
+    return true;
+}
+
+uint32_t object_create(struct replay *replay, const struct step *step,
+                       const struct operand *operand)
+{
+    const uint8_t type = operand->role & ~ACTION_MASK;
+    const uint32_t earlier = map_get(&replay->handles, operand->value, type);
+    if (type == TYPE_QUEUE && OBJECT(earlier)->references) { // the device's default queue, again
+        object_retain(replay, step, earlier);
+        return earlier;
+    }
+    if (OBJECT(earlier)->references) // the driver has freed it, through a release that we missed
+        drop_last_reference(replay, step, earlier);
+
+    const uint32_t origin = origin_for(replay, type, step->stack, 0, step->call->function);
+    const uint32_t row = object_take_row(replay);
+    struct object *object = OBJECT(row);
+    *object = (struct object){
+        .handle = operand->value,
+        .number = ++replay->totals.created[type],
+        .created_call = step->call->index,
+        .created_ns = step->end_ns,
+        .released_ns = -1,
+        .created_stack = step->stack,
+        .references = 1,
+        .origin = origin,
+        .payer = origin,
+        .function = step->call->function,
+        .type = type,
+        .state = STATE_ALIVE,
+    };
+    describe(replay, step, operand, object);
+    attach(replay, step, row);
+    map_set(&replay->handles, operand->value, type, row);
+    if (earlier) {
+        OBJECT(earlier)->flags |= OBJECT_UNLISTED;
+        free_if_unneeded(replay, earlier);
+    }
+
+    struct series *series = origin_count_creation(replay, origin, (uint64_t)own_bytes(object));
+    object->ordinal = (uint32_t)series->created;
+    if (replay->logs_every_object || is_worth_logging(replay, series))
+        object->flags |= OBJECT_LOGGED;
+    origin_change(replay, origin, 1, own_bytes(object));
+    forget_deleted(replay);
+    return row;
+}

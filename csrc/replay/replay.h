@@ -1,0 +1,219 @@
+// Replays one process's calls into objects, timelines and incidents. cffi reads this file too, and
+// Python sees these structs as NumPy arrays. Times are nanoseconds since the trace began.
+#ifndef CLSHIM_REPLAY_H
+#define CLSHIM_REPLAY_H
+
+#include "decode.h"
+
+// Further kinds of object and of series, after enum object_type.
+enum { KIND_MAPPING = 13, KIND_BACKLOG = 14, KIND_LAUNCHES = 15 };
+
+enum object_state {
+    STATE_UNUSED = 0,
+    STATE_ALIVE = 1,   // the program or another object holds it
+    STATE_DELETED = 2, // remembered, in case its handle is used again
+};
+
+enum object_flag {
+    OBJECT_BORROWED = 1, // a query or a callback gave the program its handle
+    OBJECT_USED = 2,
+    OBJECT_REVISITED = 4,
+    OBJECT_ALIAS = 8,     // it has no storage of its own
+    OBJECT_LOGGED = 16,   // it goes to TABLE_DELETED in the end
+    OBJECT_UNLISTED = 32, // its handle no longer leads to it
+};
+
+// Objects refer to each other by row, and row 0 is no object.
+struct object {
+    uint64_t handle;
+    uint64_t number; // among those of its type, from 1; a mapping has that of what it maps
+    uint64_t size;
+    uint64_t offset; // of a sub-buffer or a mapping
+    // A context's devices, a kernel's name, a program's hash, an image's bytes per pixel, the last
+    // command of a queue that is known to have finished, or the number of the memory object that
+    // holds a mapping's storage (0 for SVM, whose `offset` is its address).
+    uint64_t detail;
+    uint64_t command; // an event's own; the latest to use a memory object
+    uint64_t created_call;
+    int64_t created_ns, released_ns; // -1 while the program holds it
+    uint32_t created_stack, released_stack;
+    uint32_t used_stack; // of `command`; for a mapping, the one that created what it maps
+    uint32_t references, holders, pins;
+    uint32_t parent; // which it keeps alive; LINK_HOLDS gives any others
+    uint32_t queue;  // of `command`
+    uint32_t links;
+    uint32_t origin;
+    uint32_t payer;   // the origin that its bytes count under
+    uint32_t heir;    // the origin of its latest alias
+    uint32_t ordinal; // in its series
+    uint16_t function;
+    uint8_t type, state, flags;
+};
+
+enum link_kind {
+    LINK_UNUSED = 0,
+    LINK_RETAINED = 1, // `count` times, from the stack `target`
+    LINK_RELEASED = 2,
+    LINK_HOLDS = 3,    // the object `target`
+    LINK_ARGUMENT = 4, // the object `target`, at index `count`
+};
+
+struct link {
+    uint64_t count;
+    uint32_t next, owner, target, kind;
+};
+
+// One site's objects of one kind over time. The first TYPE_COUNT rows are the totals per type.
+// KIND_BACKLOG follows released memory that the site's commands may still hold. KIND_LAUNCHES only
+// rises: it counts a kernel's launches, with their work-items as `bytes`.
+struct series {
+    int64_t count, bytes;
+    int64_t peak_count, peak_bytes, peak_ns; // when the count was highest
+    uint64_t peak_call, peak_epoch;
+    uint64_t created, first_call, last_call; // of the creations
+    int64_t first_ns, last_ns;
+    uint64_t largest;   // the size of one object, or the work-items of one launch
+    uint64_t used;      // objects that a later call used
+    uint64_t revisited; // objects that were used after two younger ones had been created
+    int64_t least_count, most_count, most_bytes; // within the open sample
+    int64_t logged_ns;
+    int32_t site;  // -1 for a total
+    uint32_t name; // of the launched kernel
+    uint8_t kind;
+    bool has_changed;
+};
+
+// The part of a series that came from one stack.
+struct origin {
+    int64_t count, bytes;
+    int64_t count_at_series_peak, bytes_at_series_peak;
+    int64_t count_at_peak, bytes_at_peak; // when the process's bytes were highest
+    uint64_t series_epoch, epoch;
+    uint64_t created, created_bytes;
+    uint32_t series, stack;
+    uint32_t created_stack; // of the memory in a backlog
+    uint16_t function;
+};
+
+// A stretch of the run: about 1/512 of the calls or of the time so far, whichever ends first.
+struct sample {
+    int64_t start_ns, end_ns;                      // of its first and last call
+    int64_t calls, commands, work_items, builds;   // since the process began
+    int64_t bytes, most_bytes, most_backlog_bytes; // at its end; the most within it
+};
+
+// A series within a sample. Where there is none, the series stayed as it was.
+struct point {
+    int64_t count, least_count, most_count, bytes, most_bytes;
+    uint32_t series, sample;
+};
+
+// What one thread has done so far.
+struct effort {
+    int64_t calls;
+    int64_t waiting_ns; // inside calls that wait for the device
+    int64_t calling_ns; // inside all others
+    int64_t work_items, moved_bytes, allocated_bytes;
+};
+
+// The nth time that a stack made its call, on the first thread that did. Later laps are thinned.
+struct lap {
+    uint64_t iteration, call;
+    int64_t start_ns, interval_ns; // since the iteration before
+    struct effort before;
+    uint32_t stack;
+};
+
+// By the stack's id.
+struct stack_tally {
+    uint64_t calls, failures;
+    int64_t total_ns;
+    uint64_t iterations, next_lap;
+    int64_t latest_ns;
+    uint32_t tid;
+    int32_t site;
+    uint16_t function;
+};
+
+// By the function's number.
+struct function_tally {
+    uint64_t calls, failures, moved_bytes;
+    int64_t total_ns, longest_ns;
+};
+
+enum incident_kind {
+    INCIDENT_OVER_RELEASE = 1,
+    INCIDENT_USE_AFTER_RELEASE = 2,
+    INCIDENT_RELEASED_ARGUMENT = 3, // a launch whose kernel still has a released object set
+    INCIDENT_UNKNOWN_HANDLE = 4,    // the process did not create it, as far as we saw
+    INCIDENT_FAILED_CALL = 5,       // unless one of the first three explains it
+    INCIDENT_FAILED_COMMAND = 6,    // an event's status said so; `stack` enqueued it
+    INCIDENT_OVER_LIMIT = 7,
+    INCIDENT_BUILD = 8, // any successful build of known source
+};
+
+// Calls that are alike in all fields up to `is_certain`. The later fields are the first call's.
+struct incident {
+    uint64_t hash; // of a build's source, options and devices
+    uint32_t kind, function, stack;
+    int32_t status;
+    uint32_t type; // of the object concerned, or TYPE_COUNT
+    uint32_t created_stack, released_stack;
+    uint32_t is_certain; // no creator that we do not know can have given out this handle anew
+
+    uint64_t count;
+    uint64_t examples[3]; // objects' numbers
+    uint64_t first_call;
+    int64_t first_ns, last_ns, total_ns;
+    uint64_t size; // asked for; or of the largest memory object that a failed command needed
+    uint64_t smallest_size, largest_size; // over all the calls
+    uint64_t flags, alignment, query, index;
+    uint64_t live_bytes, largest_granted; // the latter of this type, until then
+    uint64_t context, context_changes;
+    uint32_t devices, name;
+};
+
+struct totals {
+    uint64_t created[13], retained[13], released[13], largest_granted[13];
+    int64_t calls, commands, work_items, builds;
+    int64_t objects, bytes, backlog_bytes;
+    int64_t objects_at_peak, peak_bytes, peak_ns;
+    int64_t now_ns;
+};
+
+enum table {
+    TABLE_OBJECTS = 0,
+    TABLE_LINKS = 1,
+    TABLE_DELETED = 2, // objects: a sample of each series, or all
+    TABLE_SERIES = 3,
+    TABLE_ORIGINS = 4,
+    TABLE_SAMPLES = 5,
+    TABLE_POINTS = 6,
+    TABLE_LAPS = 7,
+    TABLE_STACKS = 8,
+    TABLE_FUNCTIONS = 9,
+    TABLE_INCIDENTS = 10,
+    TABLE_COUNT = 11,
+};
+
+struct replay;
+
+// With `logs_every_object`, TABLE_DELETED holds all that the latest replay_feed() deleted.
+struct replay *replay_create(bool logs_every_object);
+void replay_destroy(struct replay *replay);
+
+// These return false, or NULL, when memory has run out. The replay is then of no further use.
+bool replay_define_stacks(struct replay *replay, const uint32_t *stacks, const int32_t *sites,
+                          size_t count);
+bool replay_define_devices(struct replay *replay, uint32_t devices, uint64_t smallest_limit,
+                           uint64_t largest_limit);
+bool replay_feed(struct replay *replay, const struct call *calls, size_t count,
+                 struct operand *operands);
+
+// Brings the tables up to date for reading. More calls may follow.
+const struct totals *replay_settle(struct replay *replay);
+
+// Valid until the replay next changes.
+void *replay_table(const struct replay *replay, enum table table, size_t *rows);
+
+#endif

@@ -1,0 +1,129 @@
+// The replay's own state, and what its parts offer each other.
+#ifndef CLSHIM_STATE_H
+#define CLSHIM_STATE_H
+
+#include "containers.h"
+#include "replay.h"
+#include "table.h"
+
+enum { VALUE_ROLES = 32 };
+_Static_assert((int)KIND_MAPPING == TYPE_COUNT,
+               "kinds follow types, and totals has a row for each");
+
+// Released memory that a queue's commands may still use.
+struct pending {
+    uint64_t command;
+    int64_t count, bytes;
+    uint32_t origin, next;
+};
+
+struct limits {
+    uint64_t smallest, largest;
+};
+
+struct replay {
+    struct vector tables[TABLE_COUNT];
+    struct vector free_objects, free_links, changed_series;
+    struct vector efforts, limits, pending, free_pending;
+    struct map handles, mappings, series, origins, incidents, devices, last_pending, first_pending;
+    struct totals totals;
+    struct sample sample; // the open one
+    int64_t sample_end_call, sample_end_ns;
+    uint64_t peak_epoch;
+    size_t remembered; // deleted objects
+    bool logs_every_object;
+};
+
+// The call that is being replayed.
+struct step {
+    const struct call *call;
+    struct operand *operands;
+    unsigned traits;
+    uint32_t stack; // 0 where it has none that we know
+    int64_t end_ns;
+    uint32_t rows[TYPE_COUNT]; // the first object of each type that it names
+    uint32_t needed;           // the largest memory object that it uses
+    uint32_t argument;         // the object that it sets as one
+    uint8_t allocated_type;
+    bool succeeded, is_accused, has_unknown_handle;
+    uint32_t present; // a bit for each of `values`
+    uint64_t values[VALUE_ROLES];
+};
+
+#define ROWS(type, table) ((struct type *)replay->tables[table].rows)
+#define PUSH(type, table) ((struct type *)vector_push(&replay->tables[table], sizeof(struct type)))
+#define OBJECT(row) (&ROWS(object, TABLE_OBJECTS)[row])
+#define LINK(row) (&ROWS(link, TABLE_LINKS)[row])
+#define SERIES(row) (&ROWS(series, TABLE_SERIES)[row])
+#define ORIGIN(row) (&ROWS(origin, TABLE_ORIGINS)[row])
+#define STACK(id) (&ROWS(stack_tally, TABLE_STACKS)[id])
+
+static inline uint64_t value_of(const struct step *step, enum value_role role)
+{
+    return step->present >> role & 1 ? step->values[role] : 0;
+}
+
+// No driver grants more than this, and sums of such sizes stay far from overflowing.
+static inline int64_t plausible(uint64_t size)
+{
+    return size >> 44 ? 0 : (int64_t)size;
+}
+
+static inline bool is_pointer_type(unsigned type)
+{
+    return type == TYPE_SVM || type == TYPE_USM;
+}
+
+// calls.c
+void replay_call(struct replay *replay, const struct call *call, struct operand *operands);
+
+// objects.c: lifetimes, and who holds whom.
+uint32_t object_take_row(struct replay *replay);
+void object_free_row(struct replay *replay, uint32_t row);
+uint32_t object_create(struct replay *replay, const struct step *step,
+                       const struct operand *operand);
+void object_retain(struct replay *replay, const struct step *step, uint32_t row);
+void object_release(struct replay *replay, const struct step *step, uint32_t row);
+void object_mark_used(struct replay *replay, uint32_t row);
+void object_hold(struct replay *replay, uint32_t holder, uint32_t held);
+void object_forget(struct replay *replay, uint32_t row);
+void object_unpin(struct replay *replay, uint32_t row);
+uint32_t object_context(const struct replay *replay, const struct step *step);
+struct link *link_add(struct replay *replay, uint32_t owner, enum link_kind kind, uint32_t target);
+
+// kernels.c: arguments and launches.
+uint32_t kernel_argument_object(const struct replay *replay, uint64_t handle);
+void kernel_set_argument(struct replay *replay, uint32_t kernel, uint64_t index, uint32_t row);
+void kernel_copy_arguments(struct replay *replay, uint32_t from, uint32_t to);
+void kernel_use_arguments(struct replay *replay, struct step *step);
+void kernel_count_launch(struct replay *replay, const struct step *step);
+
+// queues.c: which commands are known to have finished, and the backlog behind the others.
+void queue_note_use(struct replay *replay, struct step *step, uint32_t row);
+void queue_note_finished(struct replay *replay, uint32_t queue, uint64_t command);
+void queue_follow_call(struct replay *replay, const struct step *step);
+void queue_add_backlog(struct replay *replay, uint32_t row);
+
+// mappings.c
+void mapping_open(struct replay *replay, const struct step *step, uint64_t bytes);
+void mapping_close(struct replay *replay, const struct step *step);
+
+// timelines.c: series, their origins, and samples.
+uint32_t origin_for(struct replay *replay, unsigned kind, uint32_t stack, uint32_t detail,
+                    uint16_t function);
+struct series *origin_count_creation(struct replay *replay, uint32_t origin, uint64_t size);
+void origin_change(struct replay *replay, uint32_t origin, int64_t count, int64_t bytes);
+void timeline_advance(struct replay *replay, const struct step *step);
+void timeline_settle(struct replay *replay);
+
+// laps.c: tallies per stack, function and thread.
+void laps_count_call(struct replay *replay, const struct step *step, uint64_t bytes);
+
+// incidents.c
+bool incident_check_handle(struct replay *replay, struct step *step, uint32_t row,
+                           enum incident_kind kind, uint64_t index);
+void incident_unknown_handle(struct replay *replay, struct step *step, unsigned type);
+void incident_check_outcome(struct replay *replay, const struct step *step);
+void incident_check_size(struct replay *replay, const struct step *step, uint32_t row);
+
+#endif

@@ -1,0 +1,186 @@
+// Series, the origins that make them up, and their samples over time. Samples lengthen with the
+// run, so their number grows with its logarithm.
+#include "state.h"
+
+enum { RESOLUTION = 512, POINTS_PER_HALVING = 1 << 18, SHORTEST_SAMPLE_NS = 500000 };
+
+static uint32_t series_for(struct replay *replay, unsigned kind, int32_t site, uint32_t name)
+{
+    const uint64_t key = (uint64_t)name << 32 | (uint32_t)site;
+    uint32_t row = map_get(&replay->series, key, kind);
+    if (!row) {
+        row = (uint32_t)replay->tables[TABLE_SERIES].count;
+        *PUSH(series, TABLE_SERIES) = (struct series){.site = site, .name = name, .kind = kind};
+        map_set(&replay->series, key, kind, row);
+    }
+    return row;
+}
+
+// `detail` is a launched kernel's name, or the stack that created the memory in a backlog.
+uint32_t origin_for(struct replay *replay, unsigned kind, uint32_t stack, uint32_t detail,
+                    uint16_t function)
+{
+    const uint64_t key = (uint64_t)detail << 32 | stack;
+    uint32_t row = map_get(&replay->origins, key, (uint32_t)function << 8 | kind);
+    if (!row) {
+        row = (uint32_t)replay->tables[TABLE_ORIGINS].count;
+        const uint32_t series =
+            series_for(replay, kind, STACK(stack)->site, kind == KIND_LAUNCHES ? detail : 0);
+        *PUSH(origin, TABLE_ORIGINS) = (struct origin){
+            .series = series,
+            .stack = stack,
+            .created_stack = kind == KIND_BACKLOG ? detail : 0,
+            .function = function,
+        };
+        map_set(&replay->origins, key, (uint32_t)function << 8 | kind, row);
+    }
+    return row;
+}
+
+struct series *origin_count_creation(struct replay *replay, uint32_t origin, uint64_t size)
+{
+    struct series *series = SERIES(ORIGIN(origin)->series);
+    ORIGIN(origin)->created++;
+    ORIGIN(origin)->created_bytes += size;
+    series->last_call = (uint64_t)replay->totals.calls;
+    series->last_ns = replay->totals.now_ns;
+    if (!series->created++) {
+        series->first_call = series->last_call;
+        series->first_ns = series->last_ns;
+    }
+    series->largest = size > series->largest ? size : series->largest;
+    return series;
+}
+
+// A peak only counts up an epoch. An origin saves its share of that peak when it next changes.
+static inline void save_shares(const struct replay *replay, struct origin *origin)
+{
+    if (origin->epoch != replay->peak_epoch) {
+        origin->epoch = replay->peak_epoch;
+        origin->count_at_peak = origin->count;
+        origin->bytes_at_peak = origin->bytes;
+    }
+    if (origin->series_epoch != SERIES(origin->series)->peak_epoch) {
+        origin->series_epoch = SERIES(origin->series)->peak_epoch;
+        origin->count_at_series_peak = origin->count;
+        origin->bytes_at_series_peak = origin->bytes;
+    }
+}
+
+static inline int64_t larger(int64_t left, int64_t right)
+{
+    return left > right ? left : right;
+}
+
+static inline void change_series(struct replay *replay, uint32_t row, int64_t count, int64_t bytes)
+{
+    struct series *series = SERIES(row);
+    if (!series->has_changed) {
+        series->has_changed = true;
+        series->least_count = series->most_count = series->count;
+        series->most_bytes = series->bytes;
+        push_row(&replay->changed_series, row);
+    }
+    series->count += count;
+    series->bytes += bytes;
+    series->least_count = -larger(-series->least_count, -series->count);
+    series->most_count = larger(series->most_count, series->count);
+    series->most_bytes = larger(series->most_bytes, series->bytes);
+    if (series->count > series->peak_count ||
+        (series->count == series->peak_count && series->bytes > series->peak_bytes)) {
+        series->peak_count = series->count;
+        series->peak_bytes = series->bytes;
+        series->peak_ns = replay->totals.now_ns;
+        series->peak_call = (uint64_t)replay->totals.calls;
+        series->peak_epoch++;
+    }
+}
+
+void origin_change(struct replay *replay, uint32_t row, int64_t count, int64_t bytes)
+{
+    struct origin *origin = ORIGIN(row);
+    struct totals *totals = &replay->totals;
+    save_shares(replay, origin);
+    origin->count += count;
+    origin->bytes += bytes;
+    change_series(replay, origin->series, count, bytes);
+
+    const unsigned kind = SERIES(origin->series)->kind;
+    if (kind == KIND_BACKLOG) {
+        totals->backlog_bytes += bytes;
+        replay->sample.most_backlog_bytes =
+            larger(replay->sample.most_backlog_bytes, totals->backlog_bytes);
+    } else if (kind < TYPE_COUNT) {
+        change_series(replay, kind, count, bytes);
+        totals->bytes += bytes;
+        totals->objects += count;
+        replay->sample.most_bytes = larger(replay->sample.most_bytes, totals->bytes);
+        if (totals->bytes > totals->peak_bytes ||
+            (totals->bytes == totals->peak_bytes && totals->objects > totals->objects_at_peak)) {
+            totals->peak_bytes = totals->bytes;
+            totals->objects_at_peak = totals->objects;
+            totals->peak_ns = totals->now_ns;
+            replay->peak_epoch++;
+        }
+    }
+}
+
+static void close_sample(struct replay *replay)
+{
+    const struct totals *totals = &replay->totals;
+    const uint32_t number = (uint32_t)replay->tables[TABLE_SAMPLES].count;
+    for (size_t i = 0; i < replay->changed_series.count; i++) {
+        const uint32_t row = ((uint32_t *)replay->changed_series.rows)[i];
+        struct series *series = SERIES(row);
+        series->has_changed = false;
+        *PUSH(point, TABLE_POINTS) =
+            (struct point){series->count, series->least_count, series->most_count,
+                           series->bytes, series->most_bytes,  row,
+                           number};
+    }
+    replay->changed_series.count = 0;
+
+    struct sample *sample = PUSH(sample, TABLE_SAMPLES);
+    *sample = replay->sample;
+    sample->end_ns = totals->now_ns;
+    sample->calls = totals->calls;
+    sample->commands = totals->commands;
+    sample->work_items = totals->work_items;
+    sample->builds = totals->builds;
+    sample->bytes = totals->bytes;
+    replay->sample_end_call = 0;
+}
+
+static void open_sample(struct replay *replay, int64_t start_ns)
+{
+    const struct totals *totals = &replay->totals;
+    const size_t halvings = replay->tables[TABLE_POINTS].count / POINTS_PER_HALVING;
+    const int64_t resolution = RESOLUTION >> (halvings < 7 ? halvings : 7);
+    replay->sample = (struct sample){
+        .start_ns = larger(start_ns, totals->now_ns),
+        .most_bytes = totals->bytes,
+        .most_backlog_bytes = totals->backlog_bytes,
+    };
+    replay->sample_end_call = totals->calls + larger(1, totals->calls / resolution);
+    replay->sample_end_ns =
+        replay->sample.start_ns + larger(SHORTEST_SAMPLE_NS, replay->sample.start_ns / resolution);
+}
+
+// A long call gets a sample of its own.
+void timeline_advance(struct replay *replay, const struct step *step)
+{
+    if (replay->totals.calls >= replay->sample_end_call || step->end_ns >= replay->sample_end_ns) {
+        if (replay->sample_end_call)
+            close_sample(replay);
+        open_sample(replay, step->call->start_ns);
+    }
+    replay->totals.now_ns = larger(replay->totals.now_ns, step->end_ns);
+}
+
+void timeline_settle(struct replay *replay)
+{
+    if (replay->sample_end_call)
+        close_sample(replay);
+    for (size_t row = 1; row < replay->tables[TABLE_ORIGINS].count; row++)
+        save_shares(replay, ORIGIN(row));
+}
