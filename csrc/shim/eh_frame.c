@@ -3,7 +3,8 @@
 #include <stdbool.h>
 #include <string.h>
 
-enum { RBP = 6, RSP = 7, RETURN_ADDRESS = 16, BY_EXPRESSION = -1 };
+enum { RBP = 6, RSP = 7, RETURN_ADDRESS = 16, BY_EXPRESSION = -1, SAVED_NEAR_RBP = -2 };
+enum { OP_DEREFERENCE = 0x06, OP_RBP_PLUS = 0x76 };
 enum { WORD = 8, MAX_REMEMBERED = 4 };
 
 enum operation {
@@ -30,7 +31,7 @@ enum operation {
 };
 
 // Where a register is saved: a negative offset from the frame's base, or one of these.
-enum { UNCHANGED = 0, UNDEFINED = 1, ELSEWHERE = 2 };
+enum { UNCHANGED = 0, UNDEFINED = 1, AT_RBP = 2, ELSEWHERE = 3 };
 
 // The base, DWARF's CFA, is the caller's stack pointer.
 struct row {
@@ -151,6 +152,29 @@ static void save_register(struct reader *reader, int64_t number, bool is_signed)
     set_register(reader, number, offset < 0 ? offset : ELSEWHERE);
 }
 
+// Of all expressions we know just the two with which GCC describes a realigned frame.
+static void save_by_expression(struct reader *reader, int64_t number)
+{
+    static const uint8_t at_rbp[] = {2, OP_RBP_PLUS, 0}; // its length comes first
+    const uint8_t *block = reader->next;
+    skip_block(reader);
+    bool is_at_rbp = *block == *at_rbp && !memcmp(block, at_rbp, sizeof at_rbp);
+    set_register(reader, number, is_at_rbp ? AT_RBP : ELSEWHERE);
+}
+
+static void define_by_expression(struct reader *reader)
+{
+    int64_t bytes = read_unsigned(reader);
+    const uint8_t *end = reader->next + bytes;
+    reader->row.base_register = BY_EXPRESSION;
+    if (bytes && *reader->next++ == OP_RBP_PLUS) {
+        reader->row.base_offset = read_leb128(reader, true);
+        if (reader->next + 1 == end && *reader->next == OP_DEREFERENCE)
+            reader->row.base_register = SAVED_NEAR_RBP;
+    }
+    reader->next = end;
+}
+
 static void remember_row(struct reader *reader)
 {
     if (reader->remembered_count == MAX_REMEMBERED)
@@ -201,8 +225,7 @@ static void run_instruction(struct reader *reader)
         read_unsigned(reader);
         break;
     case CFA_EXPRESSION:
-        set_register(reader, read_unsigned(reader), ELSEWHERE);
-        skip_block(reader);
+        save_by_expression(reader, read_unsigned(reader));
         break;
     case CFA_REMEMBER_STATE:
         remember_row(reader);
@@ -221,8 +244,7 @@ static void run_instruction(struct reader *reader)
         row->base_offset = read_unsigned(reader);
         break;
     case CFA_DEFINE_EXPRESSION:
-        row->base_register = BY_EXPRESSION;
-        skip_block(reader);
+        define_by_expression(reader);
         break;
     case CFA_ARGUMENTS_SIZE:
         read_unsigned(reader);
@@ -242,14 +264,19 @@ static struct frame_rule rule_of(const struct row *row)
 {
     if (row->return_address == UNDEFINED)
         return (struct frame_rule){.kind = RULE_OUTERMOST};
+    if (row->return_address != -WORD)
+        return (struct frame_rule){.kind = RULE_UNUSUAL};
+    if (row->base_register == SAVED_NEAR_RBP && row->rbp == AT_RBP && row->base_offset < 0)
+        return (struct frame_rule){.kind = RULE_REALIGNED, .offset = -row->base_offset};
+
     bool has_plain_base = (row->base_register == RSP || row->base_register == RBP) &&
                           row->base_offset >= WORD && row->base_offset <= MAX_FRAME_BYTES;
     bool has_plain_rbp = row->rbp == UNCHANGED || (row->rbp < -WORD && row->rbp > INT16_MIN);
-    if (!has_plain_base || !has_plain_rbp || row->return_address != -WORD)
+    if (!has_plain_base || !has_plain_rbp)
         return (struct frame_rule){.kind = RULE_UNUSUAL};
     return (struct frame_rule){
         .kind = row->base_register == RSP ? RULE_FROM_RSP : RULE_FROM_RBP,
-        .address_offset = row->base_offset - WORD,
+        .offset = row->base_offset - WORD,
         .rbp_below = row->rbp == UNCHANGED ? 0 : -row->rbp - WORD,
     };
 }

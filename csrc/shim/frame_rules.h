@@ -9,14 +9,15 @@ enum { MAX_FRAME_BYTES = 1 << 23 };
 
 enum rule_kind {
     RULE_OUTERMOST, // or nothing says where the caller is
-    RULE_FROM_RSP,
-    RULE_FROM_RBP,
-    RULE_UNUSUAL, // only the general unwinder can follow it
+    RULE_FROM_RSP,  // the next return address is `offset` bytes above rsp
+    RULE_FROM_RBP,  // or above rbp, as with alloca or frame pointers
+    RULE_REALIGNED, // GCC's way: the caller's rsp is saved `offset` below rbp, and its rbp at rbp
+    RULE_UNUSUAL,   // only the general unwinder can follow it
 };
 
 struct frame_rule {
-    uint32_t address_offset; // of the next return address, from the register that `kind` names
-    uint16_t rbp_below;      // how far below that the caller's rbp is saved; 0 if it is unchanged
+    uint32_t offset;
+    uint16_t rbp_below; // how far below the return address the caller's rbp is; 0 if unchanged
     uint16_t kind;
 };
 

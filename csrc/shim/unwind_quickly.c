@@ -7,24 +7,48 @@
 
 #if defined(__x86_64__) && defined(__LP64__) && !defined(CLSHIM_PORTABLE)
 
-// The hook's frame starts with its caller's rbp, and then the return address.
-enum { WORD = sizeof(uintptr_t), FIRST_RBP_PLACE = 0, FIRST_ADDRESS_PLACE = WORD };
+enum { WORD = sizeof(uintptr_t) };
 
-static uintptr_t word_at(const char *frame, uint32_t place)
+// The hook's frame starts with its caller's rbp, and then the return address.
+static const struct places first_places = {.rbp = 0, .address = WORD};
+
+static uintptr_t word_at(const char *frame, uintptr_t place)
 {
     return *(const uintptr_t *)(frame + place);
 }
 
-// Where the next return address is, for a frame that is measured from rbp, as with alloca.
-static uintptr_t place_by_rbp(const char *frame, uint32_t rbp_place, struct frame_rule rule)
+static struct places move_to(uint32_t address, struct places from, struct frame_rule rule)
 {
-    return word_at(frame, rbp_place) + rule.address_offset - (uintptr_t)frame;
+    return (struct places){address, rule.rbp_below ? address - rule.rbp_below : from.rbp};
+}
+
+static bool is_further_up(uintptr_t place, struct places from)
+{
+    return place > from.address && place <= INT32_MAX;
+}
+
+// The caller's places, for a frame whose size varies. Zeros where they are on another stack.
+static inline struct places follow_rbp(const char *frame, struct places from,
+                                       struct frame_rule rule)
+{
+    uintptr_t rbp = word_at(frame, from.rbp) - (uintptr_t)frame;
+    if (!is_further_up(rbp, from))
+        return (struct places){0};
+    if (rule.kind == RULE_FROM_RBP)
+        return move_to(rbp + rule.offset, from, rule);
+    uintptr_t address = word_at(frame, rbp - rule.offset) - WORD - (uintptr_t)frame;
+    return is_further_up(address, from) ? (struct places){address, rbp} : (struct places){0};
 }
 
 static bool has_resized(const struct step *step, const char *frame)
 {
-    return step->rule.kind == RULE_FROM_RBP &&
-           place_by_rbp(frame, step->rbp_place, step->rule) != step[1].address_place;
+    if (step->rule.kind == RULE_FROM_RBP)
+        return word_at(frame, step->places.rbp) + step->rule.offset !=
+               (uintptr_t)frame + step[1].places.address;
+    if (step->rule.kind != RULE_REALIGNED)
+        return false;
+    struct places now = follow_rbp(frame, step->places, step->rule);
+    return now.address != step[1].places.address || now.rbp != step[1].places.rbp;
 }
 
 // The first step that no longer holds. All before it do, and so its places are still right.
@@ -33,13 +57,13 @@ static uint32_t first_change(const struct trail *trail, const char *frame)
     const struct step *step = trail->steps;
     const struct step *end = step + trail->count;
     if (trail->uses_rbp) {
-        while (step < end && word_at(frame, step->address_place) == step->address &&
+        while (step < end && word_at(frame, step->places.address) == step->address &&
                !has_resized(step, frame))
             step++;
     } else {
 #pragma GCC unroll 4
         for (; step != end; step++)
-            if (word_at(frame, step->address_place) != step->address)
+            if (word_at(frame, step->places.address) != step->address)
                 break;
     }
     return step - trail->steps;
@@ -72,30 +96,26 @@ static uint32_t walk_from(uint32_t depth, struct trail *trail, struct frames *fr
                           const char *frame)
 {
     struct step *step = &trail->steps[depth];
-    uint32_t place = step->address_place;
-    uint32_t rbp_place = step->rbp_place;
+    struct places places = step->places;
     for (; depth < MAX_FRAMES; depth++) {
         // Stacks mostly differ in a few frames, so the rule at this depth is often right already.
-        uintptr_t address = word_at(frame, place);
+        uintptr_t address = word_at(frame, places.address);
         if (__builtin_expect(address != step->address, 0))
             change_address(trail, depth, address);
         frames->words[depth] = address;
 
         struct frame_rule rule = step->rule;
-        uintptr_t next = (uintptr_t)place + WORD + rule.address_offset;
-        if (__builtin_expect(rule.kind != RULE_FROM_RSP, 0)) {
-            if (rule.kind != RULE_FROM_RBP)
-                return rule.kind == RULE_OUTERMOST ? depth + 1 : 0;
+        if (__builtin_expect(rule.kind == RULE_FROM_RSP, 1)) {
+            places = move_to(places.address + WORD + rule.offset, places, rule);
+        } else if (rule.kind == RULE_FROM_RBP || rule.kind == RULE_REALIGNED) {
             trail->uses_rbp = true;
-            next = place_by_rbp(frame, rbp_place, rule);
-            if (next <= place || next > INT32_MAX)
-                return 0; // the caller is on another stack
+            places = follow_rbp(frame, places, rule);
+            if (!places.address)
+                return 0;
+        } else {
+            return rule.kind == RULE_OUTERMOST ? depth + 1 : 0;
         }
-        place = next;
-        rbp_place = rule.rbp_below ? place - rule.rbp_below : rbp_place;
-        step++;
-        step->address_place = place;
-        step->rbp_place = rbp_place;
+        (++step)->places = places;
     }
     frames->truncated = true;
     return depth;
@@ -104,10 +124,9 @@ static uint32_t walk_from(uint32_t depth, struct trail *trail, struct frames *fr
 static void start_afresh(struct trail *trail, uint32_t epoch)
 {
     // A rule from an earlier epoch may be another library's.
-    for (uint32_t depth = 0; depth < MAX_FRAMES && trail->steps[depth].address_place; depth++)
+    for (uint32_t depth = 0; depth < MAX_FRAMES && trail->steps[depth].places.address; depth++)
         trail->steps[depth] = (struct step){0};
-    trail->steps[0].address_place = FIRST_ADDRESS_PLACE;
-    trail->steps[0].rbp_place = FIRST_RBP_PLACE;
+    trail->steps[0].places = first_places;
     trail->epoch = epoch;
     trail->count = trail->summed = 0;
     trail->sum = 0;

@@ -8,12 +8,16 @@
 // Follows any frame that has unwind information, on any processor, in some microseconds.
 void unwind_general(struct frames *frames, uintptr_t caller);
 
-// What the quick way found at one frame. Places are bytes above the hook's frame.
+// Where a frame's return address and its rbp were saved, in bytes above the hook's frame.
+struct places {
+    uint32_t address, rbp;
+};
+
+// What the quick way found at one frame.
 struct step {
     uintptr_t address;
     struct frame_rule rule;
-    uint32_t address_place; // where the call pushed `address`
-    uint32_t rbp_place;     // where this frame's rbp was saved
+    struct places places;
 };
 
 // The quick way's last walk. All zeros is a valid start.

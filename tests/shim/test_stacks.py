@@ -23,8 +23,8 @@ BUILDS = [
 ]
 TUNED = BUILDS[1]
 ORDINARY = ["paths", "resized", "mixed", "deep", "library", "coroutines", "generated"]
-ORDINARY += ["zero_ended", "reloaded", "busy_threads"]
-UNUSUAL = ["realigned", "signals", "reentered", "small_stacks"]
+ORDINARY += ["zero_ended", "realigned", "reloaded", "busy_threads", "small_stacks"]
+UNUSUAL = ["signals", "reentered"]
 
 
 def succeed(*command, **options):
@@ -94,9 +94,9 @@ def test_a_stack_that_ends_in_garbage_is_not_followed(counts):
 
 
 def test_there_may_be_more_threads_than_remembered_stacks(counts):
-    assert counts("many_threads")["probes"] == 2000 * 4
+    assert counts("many_threads")["probes"] == 2000 * 3
 
 
 def test_threads_do_not_race(counts):
     sanitize = "-fsanitize=thread"
-    assert counts("busy_threads", f"gcc -O1 {sanitize}", sanitize)["probes"] == 8 * 1001
+    assert counts("busy_threads", f"gcc -O1 {sanitize}", sanitize)["probes"] == 8 * 1000

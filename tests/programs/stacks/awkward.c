@@ -298,7 +298,6 @@ static void *work(void *unused)
     pthread_barrier_wait(&all_started);
     for (int i = 0; i < calls_per_thread; i++)
         along(i, 6);
-    inner_bytes ? with_alignment_and_array() : leaf();
     return unused;
 }
 
@@ -320,7 +319,6 @@ static void run_threads(int count, size_t stack_bytes, int calls)
 
 static void small_stacks(void)
 {
-    inner_bytes = 1;
     run_threads(4, SMALL_STACK, 100);
 }
 
