@@ -86,7 +86,11 @@ def _close(folder: TraceFolder, run: Run, observer: Observer) -> Recording:
     obstacles = [*run.obstacles, *observer.family.obstacles]
     if still_running:
         obstacles.append("The program left processes running, which may call OpenCL later.")
-    run = run._replace(obstacles=list(dict.fromkeys(obstacles)), unseen=observer.family.unseen)
+    run = run._replace(
+        obstacles=list(dict.fromkeys(obstacles)),
+        unseen=observer.family.unseen,
+        signals=observer.deaths.signals,
+    )
     calls_files = observer.sampler.calls_files
     try:
         return Recording(

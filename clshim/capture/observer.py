@@ -4,29 +4,32 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from clshim.capture.deaths import Deaths
 from clshim.capture.family import Family
 from clshim.capture.pace import SHORTEST_SECONDS, Pace
 from clshim.capture.sampler import Sampler
 
-MOST_OF_A_CORE = 0.05
+MOST_OF_A_CORE = 0.03
+CREDIT_SECONDS = 0.25  # the span that the share is taken over, so that a short burst is allowed
 LONGEST_SURVEY_SECONDS = 0.05  # a process that starts late must still be noticed soon
 
 
 class Observer:
     def __init__(self, folder: Path) -> None:
         self.family = Family(folder)
-        self.sampler = Sampler(folder)
+        self.deaths = Deaths()
+        self.sampler = Sampler(folder, self.deaths)
         self._surveys = Pace(share_of_age=1 / 20, longest=LONGEST_SURVEY_SECONDS)
+        self._cpu_seconds = time.process_time()
+        self._paid_until = 0.0
 
     def look(self) -> float:
         """Do what is due, and return the seconds until the next look."""
-        started = time.process_time()
         if self._surveys.is_due():
             self._survey()
         self.sampler.sample()
-        cost = time.process_time() - started
-        next_time = min([self._surveys.next_time, *self.sampler.next_times()])
-        return max(next_time - time.monotonic(), cost / MOST_OF_A_CORE)
+        wanted = min([self._surveys.next_time, *self.sampler.next_times()])
+        return max(0.0, max(wanted, self._next_affordable_time()) - time.monotonic())
 
     def linger(self, seconds: float) -> list[int]:
         """Give the last descendants a moment to end, and return those that did not."""
@@ -35,7 +38,7 @@ class Observer:
             self._survey()
             running = self.family.running()
             if not running or time.monotonic() > deadline:
-                self.sampler.discover()
+                self._survey()  # for what happened since the last
                 return running
             self.sampler.sample()
             time.sleep(2 * SHORTEST_SECONDS)
@@ -43,7 +46,14 @@ class Observer:
     def close(self) -> None:
         self.sampler.close()
 
+    def _next_affordable_time(self) -> float:
+        before, self._cpu_seconds = self._cpu_seconds, time.process_time()
+        self._paid_until = max(self._paid_until, time.monotonic() - CREDIT_SECONDS)
+        self._paid_until += (self._cpu_seconds - before) / MOST_OF_A_CORE
+        return self._paid_until
+
     def _survey(self) -> None:
         self.sampler.discover()
+        self.deaths.collect()
         with suppress(OSError):
             self.family.survey(recording=self.sampler.pids)

@@ -8,6 +8,7 @@ from io import FileIO
 from pathlib import Path
 
 from clshim.capture import procfs
+from clshim.capture.deaths import Deaths
 from clshim.capture.pace import Pace
 from clshim.trace.memory import MEMORY_SUFFIX, ROW, pack_row
 
@@ -18,10 +19,11 @@ PATIENCE_SECONDS = 1.0  # for a process to map the file that it has just made
 class Probe:
     """Writes the samples of one process, from its first OpenCL call until it ends or execs."""
 
-    def __init__(self, pid: int, calls: Path) -> None:
+    def __init__(self, pid: int, calls: Path, deaths: Deaths) -> None:
         self.pid = pid
         self.pace = Pace(share_of_age=1 / 500)
         self._calls = calls
+        self._deaths = deaths
         self._files: ExitStack | None = None
 
     def sample(self) -> None:
@@ -49,6 +51,7 @@ class Probe:
                 if self.pace.age > PATIENCE_SECONDS:
                     raise ProcessLookupError(self.pid)
                 return False
+            self._deaths.follow(self._calls.name, self.pid)
             self._status = files.enter_context(FileIO(f"/proc/{self.pid}/status"))
             self._output = files.enter_context(FileIO(self._calls.with_suffix(MEMORY_SUFFIX), "x"))
             self._files = files.pop_all()
@@ -56,8 +59,9 @@ class Probe:
 
 
 class Sampler:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, deaths: Deaths) -> None:
         self.folder = folder
+        self._deaths = deaths
         self.calls_files: set[str] = set()
         self._probes: list[Probe] = []
 
@@ -73,7 +77,7 @@ class Sampler:
             for file in self.folder.iterdir():
                 if file.name not in self.calls_files and (match := CALLS_FILE.fullmatch(file.name)):
                     self.calls_files.add(file.name)
-                    self._probes.append(Probe(int(match[1]), file))
+                    self._probes.append(Probe(int(match[1]), file, self._deaths))
 
     def sample(self) -> None:
         for probe in [probe for probe in self._probes if probe.pace.is_due()]:

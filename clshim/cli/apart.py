@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -44,7 +43,7 @@ def _attempt(task: str, work: Callable[[], int]) -> bytes:
     except (ClshimError, OSError, MemoryError, ImportError) as error:  # the last two: ulimit -v
         say(f"could not {task}: {describe(error).strip().splitlines()[-1]}")
     except Exception:
-        traceback.print_exc()  # a fault in clshim, which its bug report will need
+        sys.excepthook(*sys.exc_info())  # a fault in clshim, which its bug report will need
     else:
         return bytes([status])
     return b""

@@ -2,10 +2,10 @@
 
 import json
 import zlib
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from types import GenericAlias
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args, get_origin
 
 from clshim.errors import ClshimError
 from clshim.trace.storage import Storage
@@ -36,6 +36,7 @@ class Run(NamedTuple):
     end_wall_ns: int | None = None
     exit_code: int | None = None
     signal: int | None = None
+    signals: Mapping[str, int] = {}  # that killed processes, by the names of their .calls files
     oom_killer_struck: bool = False  # during the run, at some process of the control group
     deleted: bool = False  # some of the trace's files were deleted during the run
 
@@ -85,9 +86,12 @@ def _validated(document: dict[str, Any]) -> Run:
     return run
 
 
-def _has_type(value: object, kind: Any) -> bool:
-    if isinstance(kind, GenericAlias):
-        return isinstance(value, list) and all(isinstance(item, kind.__args__) for item in value)
+def _has_type(value: Any, kind: Any) -> bool:
+    container = get_origin(kind)
+    if container in (list, Mapping):
+        items = value.values() if isinstance(value, dict) else value
+        item_kind = get_args(kind)[-1]
+        return isinstance(value, container) and all(_has_type(item, item_kind) for item in items)
     return isinstance(value, kind) and (not isinstance(value, int) or 0 <= value < 1 << 63)
 
 

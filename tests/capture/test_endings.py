@@ -1,10 +1,13 @@
 """However a run ends, its finished calls are in the trace and nothing is invented."""
 
 import os
+import re
 import signal
 
 import pytest
-from support import alarms, kinds, line_of, report_of
+from support import alarms, kinds, line_of, report_of, wait_until
+
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 
 @pytest.mark.parametrize(
@@ -33,6 +36,17 @@ def test_a_death_that_a_wrapper_hides_is_no_leak_and_no_pass(trace, build):
     traced = trace(*command, flags=["--error-exitcode", "9"])
     assert traced.result.returncode == 9
     assert "leak" not in kinds(traced.report)
+
+
+@pytest.mark.skipif(KERNEL < (6, 15), reason="older kernels tell only a parent how a process died")
+def test_a_death_behind_a_wrapper_is_known(session):
+    traced = session("--no-report", inside=["sh", "-c", '"$0"; true'])
+    wait_until((traced.path / f"{traced.pid}-0.memory").exists)
+    os.kill(traced.pid, signal.SIGSEGV)
+    assert traced.finish()[0] == 0
+    report = report_of(traced.path)
+    assert report["processes"][0]["signal"] == signal.SIGSEGV
+    assert kinds(report) == ["crash"]
 
 
 def test_the_program_outlives_a_killed_clshim(session):

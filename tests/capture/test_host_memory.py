@@ -6,6 +6,7 @@ import pytest
 from support import wait_until
 
 from clshim.capture import machine
+from clshim.capture.deaths import Deaths
 from clshim.capture.sampler import Probe
 from clshim.trace.memory import ROW, read_memory
 from clshim.trace.storage import Folder
@@ -44,14 +45,14 @@ def test_sampling_ends_at_an_exec(session):
 
 def test_a_pid_from_another_namespace_is_not_believed(tmp_path, session):
     stranger = session("--no-report").pid
-    Probe(stranger, tmp_path / f"{stranger}-5.calls").sample()
+    Probe(stranger, tmp_path / f"{stranger}-5.calls", Deaths()).sample()
     assert not list(tmp_path.glob("*.memory"))
 
 
 def test_a_day_of_samples_is_small(monkeypatch):
     now = 0.0
     monkeypatch.setattr(time, "monotonic", lambda: now)
-    pace = Probe(1, None).pace
+    pace = Probe(1, None, None).pace
     times = []
     while now < 86400:
         assert pace.is_due() and not pace.is_due()

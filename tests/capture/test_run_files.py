@@ -38,7 +38,17 @@ def test_a_changed_run_is_refused_or_means_the_same(folder, change):
         assert "damaged" in str(error) or "version" in str(error)
 
 
-@pytest.mark.parametrize("wrong", [{"command": "x"}, {"unseen": [1]}, {"pid": -1}, {"cwd": None}])
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"command": "x"},
+        {"unseen": [1]},
+        {"pid": -1},
+        {"cwd": None},
+        {"signals": {"a": "b"}},
+        {"signals": [1]},
+    ],
+)
 def test_wrong_types_are_refused_despite_a_right_checksum(folder, wrong):
     write_run(folder, RUN._replace(**wrong))
     with pytest.raises(ClshimError, match="damaged"):

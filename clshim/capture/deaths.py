@@ -1,0 +1,37 @@
+"""Learns which signal killed a process that is not our child, as Linux tells since 6.15."""
+
+import fcntl
+import os
+import struct
+from contextlib import suppress
+
+PIDFD_GET_INFO = 0xC040FF0B
+PIDFD_INFO_EXIT = 1 << 3
+PIDFD_INFO = struct.Struct("=Q52xi")  # what is asked for and then given; the wait status
+
+
+class Deaths:
+    def __init__(self) -> None:
+        self.signals: dict[str, int] = {}
+        self._pidfds: dict[str, int] = {}
+
+    def follow(self, name: str, pid: int) -> None:
+        with suppress(OSError, AttributeError):  # a Python built for old kernels has no pidfd_open
+            self._pidfds[name] = os.pidfd_open(pid)
+
+    def collect(self) -> None:
+        for name, pidfd in list(self._pidfds.items()):
+            with suppress(OSError):
+                status = _wait_status(pidfd)
+                if status is None:
+                    continue
+                if os.WIFSIGNALED(status):
+                    self.signals[name] = os.WTERMSIG(status)
+            os.close(self._pidfds.pop(name))
+
+
+def _wait_status(pidfd: int) -> int | None:
+    """None until the process's parent has waited for it."""
+    answer = fcntl.ioctl(pidfd, PIDFD_GET_INFO, PIDFD_INFO.pack(PIDFD_INFO_EXIT, 0))
+    given, status = PIDFD_INFO.unpack(answer)
+    return status if given & PIDFD_INFO_EXIT else None
