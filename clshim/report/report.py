@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from clshim.diagnose.diagnose import diagnose
 from clshim.diagnose.finding import Finding
+from clshim.diagnose.suppressions import Suppression, suppress
 from clshim.model.model import Model
+from clshim.model.process import Process
 
 
 @dataclass
@@ -12,3 +15,26 @@ class Report:
     findings: list[Finding]  # worst first
     suppressed: list[Finding] = field(default_factory=list)
     unused_suppressions: list[str] = field(default_factory=list)
+
+    @property
+    def command(self) -> list[str]:
+        """What was traced, or nothing where that is unknown."""
+        commands = [part.run.command for part in self.model.parts if part.run]
+        commands += [process.header.command for process in self.model.processes[:1]]
+        return commands[0] if commands else []
+
+    def processes_of(self, finding: Finding) -> list[Process]:
+        numbers = sorted({subject.process for subject in finding.subjects})
+        return [self.model.processes[number - 1] for number in numbers]
+
+    def source_line(self, finding: Finding) -> str | None:
+        """The text of the line at the finding's site."""
+        parts = [process.part for process in self.processes_of(finding)] or self.model.parts
+        lines = (part.names.source_line(finding.site) for part in parts if finding.site)
+        return next(filter(None, lines), None)
+
+
+def make_report(model: Model, suppressions: list[Suppression]) -> Report:
+    """Diagnose a replayed model."""
+    outcome = suppress(diagnose(model), suppressions)
+    return Report(model, outcome.kept, outcome.suppressed, [str(each) for each in outcome.unused])

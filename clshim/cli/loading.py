@@ -1,0 +1,69 @@
+"""Finds the trace that a command is about, and reads it."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # NumPy is imported late: --help and bad arguments need none
+    from clshim.diagnose.suppressions import Suppression
+    from clshim.model.model import Progress
+    from clshim.report.report import Report
+
+PATIENCE_SECONDS = 1.0
+
+
+def add_trace_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "trace",
+        metavar="TRACE",
+        type=Path,
+        nargs="?",
+        help="a trace's folder or pack (default: the newest in this folder)",
+    )
+
+
+def trace_path(arguments: argparse.Namespace) -> Path:
+    from clshim.trace.parts import newest_trace
+
+    return arguments.trace or newest_trace(Path())
+
+
+def load_report(path: Path, suppressions: list[Suppression] | None = None) -> Report:
+    from clshim.model.model import Model
+    from clshim.report.report import make_report
+
+    with progress_bar() as progress:
+        return make_report(Model(path).replay(progress), suppressions or [])
+
+
+@contextmanager
+def progress_bar(label: str = "Reading the trace") -> Iterator[Progress]:
+    """Shows on a terminal's standard error once the work has taken a second, then vanishes."""
+    due = time.monotonic() + PATIENCE_SECONDS
+    show: Progress | None = None
+
+    def advance(done: int, total: int) -> None:
+        nonlocal show
+        if not show and time.monotonic() >= due and sys.stderr.isatty():
+            show = _start_bar(label, cleanup)
+        if show:
+            show(done, total)
+
+    with ExitStack() as cleanup:
+        yield advance
+
+
+def _start_bar(label: str, cleanup: ExitStack) -> Callable[[int, int], None]:
+    import rich.console
+    import rich.progress
+
+    console = rich.console.Console(stderr=True)
+    bar = rich.progress.Progress(console=console, transient=True, redirect_stdout=False)
+    task = cleanup.enter_context(bar).add_task(label)
+    return lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,71 @@
+"""Where a command's result goes: `-o FILE`, or standard output."""
+
+import codecs
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, TextIO, cast
+
+from clshim.errors import ClshimError
+from clshim.trace.storage import open_storage
+
+
+@contextmanager
+def open_output(path: Path | None) -> Iterator[BinaryIO]:
+    """A file appears whole or not at all. Open it before long work, to fail early."""
+    if path is None or str(path) == "-":
+        yield sys.stdout.buffer
+    elif _is_stream(path):
+        with path.open("ab") as file:
+            yield file
+    else:
+        with _replacing(path) as file:
+            yield file
+
+
+@contextmanager
+def open_text_output(path: Path | None) -> Iterator[TextIO]:
+    """As `open_output`, in UTF-8."""
+    with open_output(path) as file:
+        yield cast(TextIO, codecs.getwriter("utf-8")(file, "backslashreplace"))
+
+
+def _is_stream(path: Path) -> bool:
+    is_descriptor = path.is_relative_to("/dev/fd") or str(path) in ("/dev/stdout", "/dev/stderr")
+    return is_descriptor or (path.exists() and not path.is_file())
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    target = Path(os.path.realpath(path))
+    if _holds_trace(target):
+        raise ClshimError(f"{path} holds a trace, and is never overwritten: choose another name")
+    draft = target.with_name(f".clshim-{os.urandom(6).hex()}")
+    try:
+        with draft.open("xb") as file:
+            yield file
+        with suppress(FileNotFoundError):
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        if error.filename in (None, str(draft)):
+            raise ClshimError(f"cannot write {path}: {error.strerror}") from error
+        raise
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _holds_trace(file: Path) -> bool:
+    from clshim.trace.pack import TRACE_FILE
+
+    if not file.is_file():
+        return False
+    try:
+        open_storage(file.parent if TRACE_FILE.fullmatch(file.name) else file)
+    except ClshimError:
+        return False
+    return True

@@ -1,0 +1,109 @@
+"""The report as JSON. docs/reports.md lists the fields, and each must stay for ever."""
+
+import json
+from dataclasses import asdict
+from functools import lru_cache
+from typing import Any
+
+from clshim.diagnose.finding import Finding, Stack
+from clshim.model import totals
+from clshim.model.process import Process
+from clshim.report.json_text import dumps
+from clshim.report.report import Report
+from clshim.report.summary import verdict
+from clshim.trace.frames import Frame
+from clshim.trace.notes import Device
+
+SCHEMA = 1
+MOST_HOLDERS = 20
+
+Fields = dict[str, Any]
+
+
+def render(report: Report) -> str:
+    model, peak = report.model, totals.peak(report.model)
+    devices = (_device(device) for process in model.processes for device in process.devices)
+    document = {
+        "schema": SCHEMA,
+        "verdict": verdict(report),
+        "processes": [_process(process) for process in model.processes],
+        "devices": list({str(device): device for device in devices}.values()),
+        "objects": {name: _references(each) for name, each in totals.type_totals(model).items()},
+        "peak_bytes": peak.bytes if peak else 0,
+        "peak": _peak(peak) if peak else None,
+        "findings": [finding_fields(report, finding) for finding in report.findings],
+        "suppressed": [finding_fields(report, finding) for finding in report.suppressed],
+        "unused_suppressions": report.unused_suppressions,
+    }
+    return dumps(document) + "\n"
+
+
+def finding_fields(report: Report, finding: Finding) -> Fields:
+    return {
+        "kind": finding.kind,
+        "severity": str(finding.severity),
+        "object": finding.object,
+        "count": finding.count,
+        "bytes": finding.bytes,
+        "call": finding.call,
+        "message": finding.message,
+        "evidence": finding.evidence,
+        "inference": finding.inference,
+        "advice": finding.advice,
+        "examples": finding.examples,
+        "processes": [process.number for process in report.processes_of(finding)],
+        "site": _frame(finding.site),
+        "source": report.source_line(finding),
+        # JSON has no infinity.
+        "details": json.loads(json.dumps(finding.details), parse_constant=lambda _: None),
+        "stacks": [_stack(stack) for stack in finding.stacks],
+    }
+
+
+def _process(process: Process) -> Fields:
+    return {
+        "number": process.number,
+        "pid": process.header.pid,
+        "command": process.header.command,
+        "host": process.header.host,
+        "rank": process.rank,
+        "calls": totals.calls_of(process),
+        "ending": process.ending.value,
+        "exit_code": process.exit_code,
+        "signal": process.signal,
+        "complete": process.is_complete,
+        "peak_bytes": int(process.tables.totals["peak_bytes"]),
+    }
+
+
+def _device(device: Device) -> Fields:
+    return {
+        "name": device.name,
+        "type": device.type,
+        "version": device.version,
+        "max_allocation_bytes": device.max_allocation,
+        "global_memory_bytes": device.global_memory,
+    }
+
+
+def _references(each: totals.TypeTotals) -> Fields:
+    return {"created": each.created, "retained": each.retained, "released": each.released}
+
+
+def _peak(peak: totals.Peak) -> Fields:
+    holders = peak.holders[:MOST_HOLDERS]
+    return {
+        "process": peak.process.number,
+        "time_ns": peak.time_ns,
+        "holders": [asdict(holder) | {"site": _frame(holder.site)} for holder in holders],
+    }
+
+
+def _stack(stack: Stack) -> Fields:
+    frames = [_frame(frame) for frame in stack.frames]
+    return {"role": stack.role, "count": stack.count, "bytes": stack.bytes, "frames": frames}
+
+
+@lru_cache(maxsize=1 << 16)
+def _frame(frame: Frame | None) -> Fields | None:
+    return asdict(frame) if frame else None

@@ -1,0 +1,69 @@
+"""A report in a sentence, and a finding in a few words."""
+
+from collections import Counter
+
+from clshim import units
+from clshim.diagnose.finding import UNSEEN_KINDS, Finding, Severity
+from clshim.model.process import Ending
+from clshim.model.totals import total_calls
+from clshim.opencl.types import noun
+from clshim.report.report import Report
+from clshim.trace.frames import describe
+
+
+def verdict(report: Report) -> str:
+    """Such as `1 error and 2 warnings in 1,012 OpenCL calls.`"""
+    calls = total_calls(report.model)
+    alarms = [finding for finding in report.findings if finding.severity > Severity.NOTE]
+    if not calls:
+        return "No OpenCL call was seen, so nothing was checked."
+    scope = units.counted(calls, "OpenCL call")
+    if len(report.model.processes) > 1:
+        scope += f" by {units.counted(len(report.model.processes), 'process')}"
+    endings = {process.ending for process in report.model.processes}
+    if Ending.RUNNING in endings:
+        scope += " so far"
+    if alarms and all(finding.kind in UNSEEN_KINDS for finding in alarms):
+        return f"The run was not seen whole, so it cannot be called clean ({scope})."
+    if alarms:
+        return f"{tally(alarms)} in {scope}."
+    if report.suppressed:
+        return f"No problems in {scope}, apart from {len(report.suppressed):,} suppressed."
+    if endings - {Ending.EXITED, Ending.REPLACED}:
+        return f"No problems in {scope}, but leaks show only when a program exits."
+    return f"No leaks or other problems in {scope}."
+
+
+def tally(findings: list[Finding]) -> str:
+    """Such as `1 error and 2 warnings`."""
+    counts = sorted(Counter(finding.severity for finding in findings).items(), reverse=True)
+    return listed([units.counted(count, str(severity)) for severity, count in counts])
+
+
+def listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def title(finding: Finding) -> str:
+    """Such as `leak: 499 events from main at app.c:17`. It may hold any character."""
+    place = describe(finding.site) if finding.site else ""
+    subject = " from ".join(filter(None, [amount(finding) or finding.call, place]))
+    return f"{finding.kind}: {subject}" if subject else finding.kind
+
+
+def amount(finding: Finding) -> str:
+    """Such as `12 memory objects (96 MiB)`, or nothing for a finding that has no measure."""
+    count = units.counted(finding.count, _unit(finding)) if finding.count else ""
+    size = units.size(finding.bytes) if finding.bytes else ""
+    if finding.kind == "host-growth":  # its count is no count of things
+        return size or units.size(finding.count or 0)
+    if finding.kind in ("crash", *UNSEEN_KINDS):
+        return ""
+    return f"{count} ({size})" if count and size else count or size
+
+
+def _unit(finding: Finding) -> str:
+    if finding.kind in ("leak", "growth", "backlog"):
+        return noun(finding.object or "object")
+    others = {"open-mapping": "mapping", "slowdown": "iteration", "rebuild": "build"}
+    return others.get(finding.kind, "call")
