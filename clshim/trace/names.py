@@ -11,7 +11,7 @@ from clshim.trace.sources import read_lines
 from clshim.trace.storage import Folder, Storage
 from clshim.trace.symbols import Place, open_binary
 
-FILE_NAME = "names.json"
+NAMES_FILE = "names.json"
 KEPT_AROUND = 3
 _MAX_BYTES = 128 << 20
 
@@ -29,7 +29,7 @@ class Names:
         self.damage: str | None = None
         self.started_ns = started_ns
         self._storage = storage
-        self._name = folder + FILE_NAME
+        self._name = folder + NAMES_FILE
         self._just_ended = just_ended
         self._frames: dict[tuple[str, str], dict[int, tuple[Frame, ...]]] = {}
         self._sources: dict[str, dict[int, str]] = {}
@@ -83,7 +83,7 @@ class Names:
     def save(self) -> None:
         assert isinstance(self._storage, Folder)
         path = self._storage.path / self._name
-        draft = path.with_name(f".{FILE_NAME}.{os.getpid()}")
+        draft = path.with_name(f".{NAMES_FILE}.{os.getpid()}")
         try:
             draft.write_bytes(self.to_bytes())
             draft.replace(path)

@@ -15,11 +15,12 @@ from typing import Any, BinaryIO, NamedTuple
 import zstandard
 
 from clshim.errors import ClshimError
+from clshim.trace.files import open_regular
 from clshim.trace.planes import RECORD_BYTES, from_planes, to_planes
 
 VERSION = 1
 BLOCK_BYTES = 32000 * RECORD_BYTES  # a power of two would transpose four times as slowly
-TRACE_FILE = re.compile(r"(rank-[\w.-]+/)?(run\.json|names\.json|\d+-\d+\.(calls|memory))")
+TRACE_FILE = re.compile(r"(rank-[^/]*/)?(run\.json|names\.json|[^/]*\.(calls|memory))")
 
 _SKIPPABLE_FRAME = struct.Struct("<II")  # a magic number and a length; zstd passes over these
 _SKIPPABLE_MAGIC = 0x184D2A5C
@@ -42,12 +43,10 @@ class _Entry(NamedTuple):
     holds_records: bool
 
 
-def write_pack(
-    output: BinaryIO, files: Mapping[str, Iterable[Block]], scratch: Path | None
-) -> None:
+def write_pack(output: BinaryIO, files: Mapping[str, Iterable[Block]]) -> None:
     """The index comes first, so that a pack that was cut short still says what it held."""
     compressor = zstandard.ZstdCompressor(write_checksum=True)
-    with tempfile.TemporaryFile(dir=scratch) as body:
+    with tempfile.TemporaryFile() as body:
         index = {
             name: [
                 (len(block.data), body.write(_compress(compressor, block)), block.holds_records)
@@ -71,6 +70,14 @@ def _compress(compressor: zstandard.ZstdCompressor, block: Block) -> bytes:
     if (padding := len(block.data) // _MAX_RATIO - len(frame)) > 0:
         frame += _SKIPPABLE_FRAME.pack(_SKIPPABLE_MAGIC, padding) + bytes(padding)
     return bytes(frame)
+
+
+def is_pack(path: Path) -> bool:
+    try:
+        with open_regular(path) as file:
+            return file.read(len(_MAGIC)) == _MAGIC
+    except OSError:
+        return False
 
 
 class Pack:

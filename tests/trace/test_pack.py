@@ -31,7 +31,7 @@ CONTENTS = {name: b"".join(block.data for block in blocks) for name, blocks in F
 def packed(tmp_path_factory):
     path = tmp_path_factory.mktemp("pack") / "sound"
     with path.open("wb") as output:
-        write_pack(output, FILES, None)
+        write_pack(output, FILES)
     return path
 
 
