@@ -1,9 +1,49 @@
 """Runs every diagnosis."""
 
-from clshim.diagnose.finding import Finding
+from clshim.diagnose import (
+    crash,
+    failed_allocation,
+    failed_call,
+    incomplete,
+    leak,
+    no_calls,
+    open_mapping,
+    over_limit,
+    over_release,
+    rebuild,
+    use_after_fork,
+    use_after_release,
+)
+from clshim.diagnose.finding import UNSEEN_KINDS, Finding
 from clshim.model.model import Model
+
+# Each sees the findings of those before it, so that one cause gives one finding.
+DIAGNOSES = (
+    over_release.find,
+    use_after_release.find,
+    use_after_fork.find,
+    failed_allocation.find,
+    leak.find,
+    open_mapping.find,
+    over_limit.find,
+    failed_call.find,
+    rebuild.find,
+    crash.find,
+    incomplete.find,
+    no_calls.find,
+)
+_FATAL_FIRST = ("crash", "over-release", "use-after-release", "use-after-fork", "failed-allocation")
 
 
 def diagnose(model: Model) -> list[Finding]:
     """The findings of a replayed model, worst first."""
-    return []
+    findings: list[Finding] = []
+    for find in DIAGNOSES:
+        findings += find(model, findings)
+    return sorted(findings, key=_rank)
+
+
+def _rank(finding: Finding) -> tuple[int, ...]:
+    leading = (*_FATAL_FIRST, *UNSEEN_KINDS)
+    kind = leading.index(finding.kind) if finding.kind in leading else len(leading)
+    return -finding.severity, kind, -(finding.bytes or 0), -(finding.count or 0)

@@ -32,7 +32,7 @@ class Ending(enum.Enum):
 
 
 @dataclass(frozen=True)
-class CallInFlight:
+class Call:
     function: str
     stack: int
     tid: int
@@ -52,8 +52,11 @@ class Process:
         self.number = 1  # in the order of starting
         self.prefix = ""  # of its objects' names, such as "p2:"
         self.problems: list[str] = []  # why its record is not whole
-        self.in_flight: list[CallInFlight] = []
-        self._unfinished_releases: list[CallInFlight] = []
+        self.is_excerpt = False  # only a block of its calls is replayed, and judged as a whole run
+        self.in_flight: list[Call] = []
+        self.last_call: Call | None = None
+        self.slots: Chunk | None = None  # the calls in flight, as the reader gave them
+        self._unfinished_releases: list[Call] = []
         self._has_read_ending = False
         self.restart()
 
@@ -71,8 +74,10 @@ class Process:
             self._replay(chunk)
             if not self.header.running and len(self._unfinished_releases) < _MOST_UNFINISHED:
                 self._unfinished_releases += _unfinished(chunk)
+            if len(chunk.calls):
+                self.last_call = _call(chunk.calls[-1], chunk)
             yield chunk
-        slots = self.reader.slots()
+        slots = self.slots = self.reader.slots()
         if not self.header.running:  # or else the slots may be ahead of what was read
             self._replay(slots)
             self._has_read_ending = True
@@ -80,7 +85,7 @@ class Process:
         self.in_flight = sorted(in_flight, key=lambda call: call.start_ns)
         self.problems = self.reader.problems()
         self._forget_views()
-        if self._host_memory[1] and not self.header.running:
+        if not self.header.running and self._host_memory[1]:
             self.problems.append("its samples of host memory are damaged")
 
     def _replay(self, chunk: Chunk) -> None:
@@ -132,7 +137,11 @@ class Process:
 
     @property
     def signal(self) -> int | None:
-        return self.part.run.signal if self.part.run and self._was_reaped else None
+        run = self.part.run
+        if run is None or self.header.ending == lib.ENDING_EXEC:
+            return None
+        name = self.reader.name.removeprefix(self.part.folder)
+        return run.signal if self._was_reaped else run.signals.get(name)
 
     @property
     def exit_code(self) -> int | None:
@@ -153,7 +162,8 @@ class Process:
     @property
     def has_exited(self) -> bool:
         """Whether we saw all of it, to an orderly end. Only then is what it still holds a leak."""
-        return self.is_complete and self.ending in (Ending.EXITED, Ending.REPLACED)
+        has_ended = self.is_excerpt or self.ending in (Ending.EXITED, Ending.REPLACED)
+        return self.is_complete and has_ended
 
     @property
     def end_ns(self) -> int:
@@ -195,14 +205,14 @@ class Process:
         return f"{self.prefix}{object_type}#{number}"
 
 
-def _unfinished(chunk: Chunk) -> list[CallInFlight]:
-    return [_in_flight(call, chunk) for call in chunk.calls[chunk.calls["duration_ns"] < 0]]
+def _unfinished(chunk: Chunk) -> list[Call]:
+    return [_call(call, chunk) for call in chunk.calls[chunk.calls["duration_ns"] < 0]]
 
 
-def _in_flight(call: Row, chunk: Chunk) -> CallInFlight:
+def _call(call: Row, chunk: Chunk) -> Call:
     operands = chunk.operands[call["first_operand"] :][: call["operand_count"]]
     named = operands[["role", "value", "object"]].tolist()
-    return CallInFlight(
+    return Call(
         function=function_name(int(call["function"])),
         stack=int(call["stack"]),
         tid=int(call["tid"]),

@@ -62,3 +62,7 @@ FUNCTIONS = _read_table()
 
 def function_name(number: int) -> str:
     return FUNCTIONS[number].name if number in FUNCTIONS else f"function{number}"
+
+
+def release_function(object_type: str) -> str:
+    return next(f.name for f in FUNCTIONS.values() if f"-{object_type}" in f.parameters)

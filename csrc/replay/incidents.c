@@ -29,6 +29,7 @@ static struct incident incident_at(const struct step *step, enum incident_kind k
         .function = step->call->function,
         .stack = step->stack,
         .status = step->call->status,
+        .names_nothing = !step->call->operand_count,
         .type = TYPE_COUNT,
         .size = value_of(step, ROLE_SIZE),
     };

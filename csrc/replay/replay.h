@@ -159,7 +159,8 @@ struct incident {
     int32_t status;
     uint32_t type; // of the object concerned, or TYPE_COUNT
     uint32_t created_stack, released_stack;
-    uint32_t is_certain; // no creator that we do not know can have given out this handle anew
+    uint16_t names_nothing; // it had no operands, as when NULL is released
+    uint16_t is_certain;    // no creator that we do not know can have given out this handle anew
 
     uint64_t count;
     uint64_t examples[3]; // objects' numbers

@@ -1,0 +1,90 @@
+"""incomplete: some of the run was not seen, so it cannot be called clean."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from clshim.diagnose.finding import Finding, Severity, Subject
+from clshim.diagnose.stacks import StackTally
+from clshim.diagnose.wording import listed, place, process_name
+from clshim.model.model import Model
+from clshim.model.process import Ending, Process
+
+_TRACE_AGAIN = "Trace the program again, to a disk with room, and copy the whole folder."
+_MOST_EVIDENCE = 8
+
+
+class _Gap(NamedTuple):
+    what: str
+    advice: str
+    process: Process | None = None
+
+
+def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
+    gaps = [*_of_runs(model), *(gap for process in model.processes for gap in _of_process(process))]
+    if not gaps:
+        return []
+    reasons = list(dict.fromkeys(gap.what for gap in gaps))
+    processes = list(dict.fromkeys(gap.process for gap in gaps if gap.process))
+    evidence = [f"Also, {reason}." for reason in reasons[1:]]
+    tally = StackTally()
+    for process in processes:
+        for call in process.in_flight:
+            tally.add("in flight", process, call.stack)
+            site = place(process.sites[process.site_id(call.stack)])
+            evidence.append(f"{process_name(process)} was inside {call.function} in {site}.")
+    evidence = list(dict.fromkeys(evidence))[:_MOST_EVIDENCE]
+    if unjudged := [process_name(process) for process in processes if not process.has_exited]:
+        evidence.append(f"Leaks were not judged for {listed(unjudged)}.")
+    return [
+        Finding(
+            "incomplete",
+            Severity.WARNING,
+            f"The trace is incomplete: {reasons[0]}.",
+            gaps[0].advice,
+            evidence=evidence,
+            inference=_ending_by_status(processes),
+            stacks=tally.stacks(),
+            details={"reasons": reasons},
+            subjects=[Subject(process.number) for process in processes],
+        )
+    ]
+
+
+def _of_runs(model: Model) -> Iterator[_Gap]:
+    yield from (_Gap(reason, _TRACE_AGAIN) for reason in model.unreadable)
+    for part in model.parts:
+        yield from (_Gap(problem, _TRACE_AGAIN) for problem in part.problems)
+        if part.run and part.run.unseen and model.processes:
+            yield _Gap(
+                f"{listed(part.run.unseen)} loaded OpenCL out of clshim's sight",
+                "Let LD_PRELOAD and CLSHIM_TRACE reach that process, or trace it by itself.",
+            )
+
+
+def _of_process(process: Process) -> Iterator[_Gap]:
+    stopped = process.header.stopped or ""
+    for problem in process.problems:
+        advice = _TRACE_AGAIN
+        if "--max-size" in stopped or "ulimit" in stopped:
+            advice = "Raise the limit, or trace a shorter run."
+        yield _Gap(problem, advice, process)
+    if process.ending == Ending.RUNNING and not process.is_excerpt:
+        yield _Gap(
+            f"{process_name(process)} is still running",
+            "Report again when it has ended, or follow it with `clshim watch`.",
+            process,
+        )
+    elif process.ending == Ending.UNKNOWN:
+        yield _Gap(
+            f"{process_name(process)} ended without exiting, and how is unknown",
+            "To learn its signal, trace it directly, or `exec` it from its wrapper script.",
+            process,
+        )
+
+
+def _ending_by_status(processes: list[Process]) -> str | None:
+    for process in processes:
+        status = (process.part.run and process.part.run.exit_code) or 0
+        if process.ending == Ending.UNKNOWN and 128 < status <= 192:
+            return f"The wrapper's status {status} suggests that it died of signal {status - 128}."
+    return None

@@ -1,0 +1,80 @@
+"""What failed-allocation and over-limit share: a size, against its context's devices."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from clshim import units
+from clshim.diagnose.incidents import Incident
+from clshim.diagnose.wording import exact_size
+from clshim.trace.notes import Device
+
+_LEAST_NEGATIVE_INT = (1 << 64) - (1 << 31)
+
+
+@dataclass(frozen=True)
+class Request:
+    incident: Incident
+
+    @property
+    def size(self) -> int:
+        return self.incident["size"]
+
+    @property
+    def devices(self) -> tuple[Device, ...]:
+        return self.incident.process.notes.devices.get(self.incident["devices"], ())
+
+    @property
+    def device(self) -> Device | None:
+        """Whose limit decides. An SVM block has to fit every device; other memory, any one."""
+        choose = min if self.incident.object_type == "svm" else max
+        stated = [device for device in self.devices if device.max_allocation]
+        return choose(stated, key=lambda device: device.max_allocation, default=None)
+
+    @property
+    def unsigned_32_bit_size(self) -> int | None:
+        """What the size was before it passed through a signed int, if it looks as if it did."""
+        return self.size % (1 << 32) if self.size >= _LEAST_NEGATIVE_INT else None
+
+    @property
+    def pieces(self) -> int | None:
+        """Into how many it must be split, where it is over the limit."""
+        size = self.unsigned_32_bit_size or self.size
+        if self.device and self.device.max_allocation < size < 1 << 63:
+            return -(-size // self.device.max_allocation)
+        return None
+
+    def name_of(self, device: Device) -> str:
+        position = f" (device {self.devices.index(device) + 1} of {len(self.devices)})"
+        return device.name + (position if len(self.devices) > 1 else "")
+
+    def limits(self) -> list[str]:
+        """A sentence for each device, the deciding one first."""
+        return [
+            f"{self.name_of(device)} has CL_DEVICE_MAX_MEM_ALLOC_SIZE "
+            f"{exact_size(device.max_allocation)}, and {units.size(device.global_memory)} of "
+            "global memory."
+            for device in sorted(self.devices, key=lambda device: device != self.device)[:4]
+        ]
+
+    def splitting(self) -> str:
+        assert self.device
+        return (
+            f"Split it into at least {self.pieces:,} pieces of at most "
+            f"{units.size(self.device.max_allocation)}"
+        )
+
+    def details(self) -> dict[str, Any]:
+        device = self.device
+        details = {
+            "requested_bytes": self.size,
+            "limit_bytes": device and device.max_allocation,
+            "device": device and device.name,
+            "global_memory_bytes": device and device.global_memory,
+            "live_bytes": self.incident["live_bytes"],
+            "largest_granted_bytes": self.incident["largest_granted"],
+            "pieces": self.pieces,
+            "devices": [{"name": d.name, "limit_bytes": d.max_allocation} for d in self.devices],
+        }
+        if self.unsigned_32_bit_size:
+            details["unsigned_32_bit_bytes"] = self.unsigned_32_bit_size
+        return details

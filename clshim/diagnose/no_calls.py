@@ -1,0 +1,39 @@
+"""no-calls: no OpenCL call was seen."""
+
+from collections.abc import Sequence
+
+from clshim.diagnose.finding import Finding, Severity
+from clshim.model.model import Model
+
+_USUAL_REASONS = (
+    "It did not use OpenCL in this run; or the process that did is static, 32-bit or setuid, was "
+    "started with a cleared environment, or has its own loader linked in."
+)
+
+
+def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
+    runs = [part.run for part in model.parts if part.run]
+    if (
+        any(process.reader.calls_read or process.in_flight for process in model.processes)
+        or any(process.problems for process in model.processes)
+        or any(run.deleted for run in runs)
+        or model.unreadable
+    ):
+        return []  # where records were lost, `incomplete` says so
+    reasons = [obstacle for run in runs for obstacle in run.obstacles]
+    reasons += [
+        f"{name} loaded OpenCL out of clshim's sight." for run in runs for name in run.unseen
+    ]
+    reasons = list(dict.fromkeys(reasons))
+    return [
+        Finding(
+            "no-calls",
+            Severity.WARNING,
+            "No OpenCL call was seen, so nothing was checked.",
+            "Trace the dynamically linked 64-bit program that calls OpenCL, with LD_PRELOAD left as "
+            "clshim sets it. `clshim doctor` checks that tracing works on this machine.",
+            evidence=reasons,
+            inference=None if reasons else _USUAL_REASONS,
+            details={"reasons": reasons or [_USUAL_REASONS]},
+        )
+    ]
