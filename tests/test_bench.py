@@ -1,0 +1,27 @@
+"""The benchmark runs. No figure is judged here."""
+
+import os
+import sys
+from pathlib import Path
+
+from support import ROOT, run
+
+
+def bench(*arguments):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    quickly = ["--rounds=1", "--pairs=2", "--scale=0.001"]
+    return run(ROOT / "scripts" / "bench", *arguments, *quickly, env={"PATH": path})
+
+
+def test_each_kind_of_table_is_printed():
+    result = bench("churn", "launch", "memory", "size", "analysis", "--peer", "idle=env A=1")
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("\n### ") == 5
+    assert "\n| idle " in result.stdout
+
+
+def test_a_failing_peer_spoils_only_its_section():
+    result = bench("churn", "startup", "--peer", "broken=false")
+    assert result.returncode == 1
+    assert result.stderr.endswith("not measured: churn\n")
+    assert "### Start-up" in result.stdout
