@@ -31,9 +31,15 @@ static void count_lap(struct replay *replay, const struct step *step, const stru
         return;
     } else if (stack->iterations == stack->next_lap && step->stack) {
         stack->next_lap += stride_at(replay, stack->iterations);
-        *PUSH(lap, TABLE_LAPS) = (struct lap){stack->iterations, call->index,
-                                              call->start_ns,    call->start_ns - stack->latest_ns,
-                                              *effort,           step->stack};
+        *PUSH(lap, TABLE_LAPS) = (struct lap){
+            .iteration = stack->iterations,
+            .call = call->index,
+            .start_ns = call->start_ns,
+            .interval_ns = call->start_ns - stack->latest_ns,
+            .duration_ns = step->end_ns - call->start_ns,
+            .before = *effort,
+            .stack = step->stack,
+        };
     }
     stack->iterations++;
     stack->latest_ns = call->start_ns;
@@ -56,10 +62,14 @@ void laps_count_call(struct replay *replay, const struct step *step, uint64_t by
     STACK(step->stack)->failures += !step->succeeded;
     STACK(step->stack)->total_ns += duration;
 
+    const bool waits = step->traits & TRAIT_WAITS || value_of(step, ROLE_BLOCKING);
+    replay->totals.waits += waits || value_of(step, ROLE_ENDED);
+    replay->totals.launches += step->succeeded && step->traits & TRAIT_LAUNCHES;
+
     struct effort *effort = effort_of(replay, step->call->thread);
     count_lap(replay, step, effort);
     effort->calls++;
-    if (step->traits & TRAIT_WAITS || value_of(step, ROLE_BLOCKING))
+    if (waits)
         effort->waiting_ns += duration;
     else
         effort->calling_ns += duration;

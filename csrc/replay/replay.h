@@ -70,6 +70,8 @@ struct series {
     int64_t count, bytes;
     int64_t peak_count, peak_bytes, peak_ns; // when the count was highest
     uint64_t peak_call, peak_epoch;
+    int64_t commands_at_peak, launches_at_peak, waits_at_peak; // the process's
+    uint64_t revisited_at_peak;
     uint64_t created, first_call, last_call; // of the creations
     int64_t first_ns, last_ns;
     uint64_t largest;   // the size of one object, or the work-items of one launch
@@ -99,6 +101,7 @@ struct origin {
 struct sample {
     int64_t start_ns, end_ns;                      // of its first and last call
     int64_t calls, commands, work_items, builds;   // since the process began
+    int64_t launches, waits;                       // likewise
     int64_t bytes, most_bytes, most_backlog_bytes; // at its end; the most within it
 };
 
@@ -120,6 +123,7 @@ struct effort {
 struct lap {
     uint64_t iteration, call;
     int64_t start_ns, interval_ns; // since the iteration before
+    int64_t duration_ns;           // of the call itself
     struct effort before;
     uint32_t stack;
 };
@@ -177,6 +181,7 @@ struct incident {
 struct totals {
     uint64_t created[13], retained[13], released[13], largest_granted[13];
     int64_t calls, commands, work_items, builds;
+    int64_t launches, waits; // the latter: calls that told the program that commands had finished
     int64_t objects, bytes, backlog_bytes;
     int64_t objects_at_peak, peak_bytes, peak_ns;
     int64_t now_ns;

@@ -92,6 +92,10 @@ static inline void change_series(struct replay *replay, uint32_t row, int64_t co
         series->peak_bytes = series->bytes;
         series->peak_ns = replay->totals.now_ns;
         series->peak_call = (uint64_t)replay->totals.calls;
+        series->commands_at_peak = replay->totals.commands;
+        series->launches_at_peak = replay->totals.launches;
+        series->waits_at_peak = replay->totals.waits;
+        series->revisited_at_peak = series->revisited;
         series->peak_epoch++;
     }
 }
@@ -147,6 +151,8 @@ static void close_sample(struct replay *replay)
     sample->commands = totals->commands;
     sample->work_items = totals->work_items;
     sample->builds = totals->builds;
+    sample->launches = totals->launches;
+    sample->waits = totals->waits;
     sample->bytes = totals->bytes;
     replay->sample_end_call = 0;
 }
