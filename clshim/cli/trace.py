@@ -1,0 +1,98 @@
+"""Run a program, record its OpenCL calls, and say what went wrong.
+
+The program keeps its standard streams, and clshim exits with its status (128+N after signal N).
+The report goes to standard error.
+
+examples:
+  clshim trace ./app --input data.bin
+  clshim trace -o run --error-exitcode 1 python app.py
+  mpirun -n 4 clshim trace -o run ./app
+"""
+
+import argparse
+import os
+import re
+from pathlib import Path
+
+from clshim.capture.executable import StartError
+from clshim.capture.launcher import Recording, record
+from clshim.cli.apart import run_apart
+from clshim.cli.messages import describe, say
+from clshim.cli.verdict import add_verdict_arguments, check_verdict_arguments, conclude
+from clshim.errors import ClshimError
+
+DEFAULT_MAX_SIZE = "10G"
+UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [OPTION...] [--] PROGRAM [ARG...]"
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="TRACE",
+        type=Path,
+        help="the folder to create (default: PROGRAM-TIME.clshim)",
+    )
+    parser.add_argument("--no-report", action="store_true", help="only record")
+    parser.add_argument(
+        "--max-size",
+        metavar="SIZE",
+        type=parse_size,
+        default=DEFAULT_MAX_SIZE,
+        help="stop recording at this many bytes, or K, M or G (default: %(default)s)",
+    )
+    add_verdict_arguments(parser)
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,30}(?:\.[0-9]+)?) *(?:([KMG])I?)?B?", text.strip().upper())
+    size = int(float(match[1]) * UNITS[match[2] or ""]) if match else 0
+    if not 0 < size < 1 << 62:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 65536, 500M or 2G")
+    return size
+
+
+def run(arguments: argparse.Namespace) -> int:
+    command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    if not command:
+        raise ClshimError("name a program to trace, as in `clshim trace ./app`")
+    check_verdict_arguments(arguments)
+    try:
+        recording = record(command, arguments.output, arguments.max_size)
+    except StartError as error:
+        say(str(error))
+        return error.status
+    return _wrap_up(recording, arguments)
+
+
+def _wrap_up(recording: Recording, arguments: argparse.Namespace) -> int:
+    """Whatever goes wrong now, the program's status stands, but no gate is passed unchecked."""
+    ending = recording.run
+    status = 128 + ending.signal if ending.signal else ending.exit_code or 0
+    unchecked = status or arguments.error_exitcode or 0
+    if recording.still_running:
+        pids = ", ".join(map(str, recording.still_running[:10]))
+        say(f"the program left processes running (pid {pids}), and they are still being traced")
+    if recording.failure:
+        say(describe(recording.failure))
+        return unchecked
+    if arguments.no_report and not (recording.has_calls or ending.deleted or unchecked != status):
+        return status
+    verdict = run_apart("finish the report", lambda: _report(recording, arguments, status))
+    return unchecked if verdict is None else verdict
+
+
+def _report(recording: Recording, arguments: argparse.Namespace, status: int) -> int:
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's idle threads would not fit under ulimit -v
+    folder = recording.folder
+    stops = ["Some of the trace was deleted while the program ran."] * recording.run.deleted
+    if recording.has_calls:
+        from clshim.trace.finish import finish
+
+        stops += finish(folder.path)
+    if stops and arguments.no_report:
+        say(" ".join(stops))
+    own_part = folder.trace / folder.path.relative_to(folder.trace.absolute())
+    return conclude(own_part, arguments, status, summary=not arguments.no_report)
