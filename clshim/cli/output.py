@@ -12,11 +12,13 @@ from typing import BinaryIO, TextIO, cast
 from clshim.errors import ClshimError
 from clshim.trace.storage import open_storage
 
+STANDARD_OUTPUT = ("-", "/dev/stdout")
+
 
 @contextmanager
 def open_output(path: Path | None) -> Iterator[BinaryIO]:
     """A file appears whole or not at all. Open it before long work, to fail early."""
-    if path is None or str(path) == "-":
+    if path is None or str(path) in STANDARD_OUTPUT:
         yield sys.stdout.buffer
     elif _is_stream(path):
         with path.open("ab") as file:
@@ -33,8 +35,18 @@ def open_text_output(path: Path | None) -> Iterator[TextIO]:
         yield cast(TextIO, codecs.getwriter("utf-8")(file, "backslashreplace"))
 
 
+@contextmanager
+def unless_reader_leaves() -> Iterator[None]:
+    """Carry on when the pipe's reader has seen enough: a gate still has its status to give."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _is_stream(path: Path) -> bool:
-    is_descriptor = path.is_relative_to("/dev/fd") or str(path) in ("/dev/stdout", "/dev/stderr")
+    is_descriptor = path.is_relative_to("/dev/fd") or str(path) == "/dev/stderr"
     return is_descriptor or (path.exists() and not path.is_file())
 
 

@@ -4,19 +4,33 @@ examples:
   clshim report
   clshim report run.clshim -o report.html
   clshim report --format json --error-exitcode 1
+  clshim report --format suppressions >> known.supp
 """
 
+from __future__ import annotations
+
 import argparse
-import importlib
+import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from clshim.cli import verdict
 from clshim.cli.loading import add_trace_argument, load_report, trace_path
-from clshim.cli.output import open_text_output
-from clshim.cli.verdict import add_verdict_arguments, check_verdict_arguments, gate_status
+from clshim.cli.messages import say
+from clshim.cli.output import open_text_output, unless_reader_leaves
+from clshim.errors import ClshimError
 
-# Each module of clshim.report named here has `render(report) -> str`.
-FORMATS = {"text": "text", "json": "json_report", "html": "html"}
-ENDINGS = {".json": "json", ".html": "html", ".htm": "html"}
+if TYPE_CHECKING:
+    from clshim.report.report import Report
+
+FORMATS = {  # with the file endings that imply each
+    "text": (".txt", ".log", ""),
+    "json": (".json",),
+    "html": (".html", ".htm"),
+    "sarif": (".sarif", ".sarif.json"),
+    "junit": (".xml",),
+    "suppressions": (".supp",),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,17 +39,73 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--format",
         choices=FORMATS,
         type=str.lower,
-        help="(default: by FILE's ending, or else text)",
+        help="'suppressions' gives lines that hide today's findings "
+        "(default: by FILE's ending, or text)",
     )
     parser.add_argument("-o", "--output", metavar="FILE", type=Path, help="write to this file")
-    add_verdict_arguments(parser)
+    parser.add_argument(
+        "--all", action="store_true", help="as text, show notes and every finding, stack and frame"
+    )
+    parser.add_argument(
+        "--source-root",
+        metavar="DIR",
+        type=Path,
+        help="what SARIF's paths are relative to (default: the checkout that holds the sources)",
+    )
+    verdict.add_verdict_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    check_verdict_arguments(arguments)
-    ending = arguments.output.suffix.lower() if arguments.output else ""
-    module = FORMATS[arguments.format or ENDINGS.get(ending, "text")]
-    with open_text_output(arguments.output) as output:
+    verdict.check_verdict_arguments(arguments)
+    file = arguments.output
+    chosen = arguments.format or (_format_of(file) if file else "text")
+    if file and file.exists() and any(map(file.samefile, arguments.suppressions)):
+        raise ClshimError(f"-o would replace the suppressions in {file}: add to them with >>")
+    with open_text_output(file) as output:
         report = load_report(trace_path(arguments), arguments.patterns)
-        output.write(importlib.import_module(f"clshim.report.{module}").render(report))
-    return gate_status(report.findings, arguments)
+        with unless_reader_leaves():
+            output.write(_render(report, chosen, arguments))
+    status = verdict.gate_status(report.findings, arguments)
+    if status and file:
+        from clshim.report import summary
+
+        say(f"{summary.verdict(report)} See {file}")
+    return status
+
+
+def _format_of(file: Path) -> str:
+    known = {ending: name for name, endings in FORMATS.items() for ending in endings}
+    for suffixes in (file.suffixes[-2:], file.suffixes[-1:]):
+        if (ending := "".join(suffixes).lower()) in known:
+            return known[ending]
+    endings = ", ".join(filter(None, known))
+    raise ClshimError(f"no format is known for '{file.suffix}': give --format, or use {endings}")
+
+
+def _render(report: Report, chosen: str, arguments: argparse.Namespace) -> str:
+    """Only the chosen format's libraries are imported."""
+    match chosen:
+        case "json":
+            from clshim.report import json_report
+
+            return json_report.render(report)
+        case "html":
+            from clshim.report import html
+
+            return html.render(report)
+        case "sarif":
+            from clshim.report import sarif
+
+            return sarif.render(report, arguments.source_root)
+        case "junit":
+            from clshim.report import junit
+
+            return junit.render(report, verdict.least_severity(arguments))
+        case "suppressions":
+            from clshim.report import proposals
+
+            return proposals.render(report)
+    from clshim.report import lines, text
+
+    stream = None if arguments.output else sys.stdout
+    return lines.formatted_for(stream, text.report_lines(report, whole=arguments.all))

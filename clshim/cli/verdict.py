@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import argparse
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # `clshim trace` imports this module before it starts its program
-    from clshim.diagnose.finding import Finding
+    from clshim.diagnose.finding import Finding, Severity
 
 
 def add_verdict_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,11 +52,17 @@ def check_verdict_arguments(arguments: argparse.Namespace) -> None:
         arguments.patterns += read_suppressions(path)
 
 
-def gate_status(findings: list[Finding], arguments: argparse.Namespace) -> int:
-    from clshim.diagnose.finding import UNSEEN_KINDS, Severity
+def least_severity(arguments: argparse.Namespace) -> Severity:
+    from clshim.diagnose.finding import Severity
 
-    least = Severity[arguments.fail_on.upper()]
-    fails = any(each.severity >= least or each.kind in UNSEEN_KINDS for each in findings)
+    return Severity[arguments.fail_on.upper()]
+
+
+def gate_status(findings: list[Finding], arguments: argparse.Namespace) -> int:
+    from clshim.diagnose.gate import fails_gate
+
+    least = least_severity(arguments)
+    fails = any(fails_gate(finding, least) for finding in findings)
     return (arguments.error_exitcode or 0) if fails else 0
 
 
@@ -64,9 +71,21 @@ def conclude(path: Path, arguments: argparse.Namespace, status: int, summary: bo
     if not summary and (status or not arguments.error_exitcode):
         return status
     from clshim.cli.loading import load_report
-    from clshim.report import text
+    from clshim.report.lines import formatted_for
+    from clshim.report.text import brief_lines, report_lines
 
     report = load_report(path, arguments.patterns)
-    if summary:
-        sys.stderr.write(text.render(report))
-    return status or gate_status(report.findings, arguments)
+    gate = gate_status(report.findings, arguments)
+    if summary or gate:
+        runs = [part.run for part in report.model.parts if part.run]
+        rank = runs[0].rank if runs and path.name.startswith("rank-") else None
+        if rank is not None:  # the ranks share one terminal
+            lines = brief_lines(report, f"clshim: rank {rank}: ", path.parent)
+        elif summary:
+            lines = report_lines(report, prefix="clshim: ")
+        else:
+            lines = brief_lines(report, "clshim: ", path)
+        with suppress(OSError):  # the terminal may have gone
+            sys.stderr.write(formatted_for(sys.stderr, lines))
+            sys.stderr.flush()
+    return status or gate

@@ -1,16 +1,18 @@
-"""Suppressions in LeakSanitizer's form, `KIND:PATTERN`: reading, applying and writing them."""
+"""Suppressions in LeakSanitizer's form, `KIND:PATTERN`, and the files that hold them."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from clshim.diagnose.finding import KINDS, UNSEEN_KINDS, Finding
+from clshim import units
+from clshim.diagnose.finding import KINDS, UNSEEN_KINDS
 from clshim.errors import ClshimError
 
 MAX_BYTES = 1 << 20
 SUPPRESSIBLE_KINDS = tuple(kind for kind in KINDS if kind not in UNSEEN_KINDS)
-NO_PLACE = "<unknown>"  # the one name of a finding that has no stack
+
+_COMMENT = re.compile(r"(^|\s)#.*")
 
 
 @dataclass(frozen=True)
@@ -22,16 +24,21 @@ class Suppression:
         return f"{self.kind}:{self.pattern}"
 
     @cached_property
-    def _pieces(self) -> list[str]:
+    def bare_pattern(self) -> str:
+        return self.pattern.removeprefix("^").removesuffix("$")
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        """The literal texts between wildcards. An end without an anchor has a wildcard."""
         start = "" if self.pattern.startswith("^") else "*"
         end = "" if self.pattern.endswith("$") else "*"
-        return re.split(r"\*+", start + self.pattern.removeprefix("^").removesuffix("$") + end)
+        return re.split(r"\*+", start + self.bare_pattern + end)
 
     def matches(self, name: str) -> bool:
         """Takes each piece at its first chance, so no pattern can make it backtrack."""
-        if len(self._pieces) == 1:
-            return name == self._pieces[0]
-        first, *middle, last = self._pieces
+        if len(self.pieces) == 1:
+            return name == self.pieces[0]
+        first, *middle, last = self.pieces
         position = len(first)
         for piece in middle:
             if (position := name.find(piece, position)) < 0:
@@ -40,38 +47,32 @@ class Suppression:
         return name.startswith(first) and name.endswith(last, position)
 
 
-@dataclass
-class Outcome:
-    kept: list[Finding] = field(default_factory=list)
-    suppressed: list[Finding] = field(default_factory=list)
-    unused: list[Suppression] = field(default_factory=list)
+def exactly(kind: str, name: str) -> Suppression:
+    """A suppression of that name, with a wildcard for what a line of a file cannot hold."""
+    letters = (letter if letter.isprintable() and letter != "#" else "*" for letter in name)
+    return Suppression(kind, f"^{''.join(letters)}$")
 
 
 def read_suppressions(path: Path) -> list[Suppression]:
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
-        raise ClshimError(f"{path} is too large for suppressions: the limit is 1 MiB")
+        raise ClshimError(f"{path} is over the limit of {units.size(MAX_BYTES)} for suppressions")
+    if b"\0" in content:
+        raise ClshimError(f"{path} is not UTF-8 text: save it as UTF-8")
     lines = re.split(r"\r\n?|\n", content.decode("utf-8-sig", "surrogateescape"))
-    suppressions = []
-    for number, line in enumerate(lines, 1):
-        if text := re.sub(r"(^|\s)#.*", "", line, count=1).strip():
-            suppressions.append(_parse(text, f"{path}, line {number}"))
-    return list(dict.fromkeys(suppressions))
+    texts = (_COMMENT.sub("", line).strip() for line in lines)
+    return [_parse(text, f"{path}, line {number}") for number, text in enumerate(texts, 1) if text]
 
 
 def _parse(text: str, where: str) -> Suppression:
     kind, _, pattern = (part.strip() for part in text.partition(":"))
-    kind = kind.lower()
+    kind = kind.lower().replace("_", "-")
     if not pattern:
         raise ClshimError(f"{where}: expected KIND:PATTERN, such as leak:load_texture")
     if kind in UNSEEN_KINDS:
-        raise ClshimError(f"{where}: {kind} cannot be suppressed: it means a run that was not seen")
+        raise ClshimError(f"{where}: {kind} cannot be suppressed, since the run was not checked")
     if kind not in KINDS:
         kinds = ", ".join(SUPPRESSIBLE_KINDS)
-        raise ClshimError(f"{where}: '{kind[:40]}' is no kind of finding (choose from {kinds})")
+        raise ClshimError(f"{where}: '{kind[:40]}' is not a kind of finding (choose from {kinds})")
     return Suppression(kind, pattern)
-
-
-def suppress(findings: list[Finding], suppressions: list[Suppression]) -> Outcome:
-    return Outcome(findings)

@@ -1,10 +1,12 @@
 """What every output is made from."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from clshim.diagnose.diagnose import diagnose
-from clshim.diagnose.finding import Finding
-from clshim.diagnose.suppressions import Suppression, suppress
+from clshim.diagnose.finding import Finding, Severity
+from clshim.diagnose.gate import suppress
+from clshim.diagnose.suppressions import Suppression
 from clshim.model.model import Model
 from clshim.model.process import Process
 
@@ -15,6 +17,11 @@ class Report:
     findings: list[Finding]  # worst first
     suppressed: list[Finding] = field(default_factory=list)
     unused_suppressions: list[str] = field(default_factory=list)
+
+    @cached_property
+    def alarms(self) -> list[Finding]:
+        """Its errors and warnings."""
+        return [finding for finding in self.findings if finding.severity > Severity.NOTE]
 
     @property
     def command(self) -> list[str]:

@@ -1,9 +1,10 @@
 """A report in a sentence, and a finding in a few words."""
 
+import itertools
 from collections import Counter
 
 from clshim import units
-from clshim.diagnose.finding import UNSEEN_KINDS, Finding, Severity
+from clshim.diagnose.finding import UNSEEN_KINDS, Finding
 from clshim.model.process import Ending
 from clshim.model.totals import total_calls
 from clshim.opencl.types import noun
@@ -14,7 +15,7 @@ from clshim.trace.frames import describe
 def verdict(report: Report) -> str:
     """Such as `1 error and 2 warnings in 1,012 OpenCL calls.`"""
     calls = total_calls(report.model)
-    alarms = [finding for finding in report.findings if finding.severity > Severity.NOTE]
+    alarms = report.alarms
     if not calls:
         return "No OpenCL call was seen, so nothing was checked."
     scope = units.counted(calls, "OpenCL call")
@@ -42,6 +43,15 @@ def tally(findings: list[Finding]) -> str:
 
 def listed(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def ranges(name: str, numbers: list[int]) -> str:
+    """Such as `rank 2` or `ranks 0-3, 8`."""
+    ordered = sorted(set(numbers))
+    steps = itertools.groupby(enumerate(ordered), key=lambda pair: pair[1] - pair[0])
+    runs = [[number for _, number in run] for _, run in steps]
+    spans = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    return f"{name}{'s' * (len(ordered) > 1)} {', '.join(spans)}"
 
 
 def title(finding: Finding) -> str:

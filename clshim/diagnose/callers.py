@@ -1,0 +1,29 @@
+"""A finding's stacks by role, and the frames of each that are worth naming."""
+
+from clshim.diagnose.finding import Finding, Stack
+from clshim.trace.frames import Frame
+from clshim.trace.sites import is_users
+
+
+def by_role(finding: Finding) -> list[list[Stack]]:
+    """The first role is the one among whose stacks the finding's count and bytes are shared."""
+    roles: dict[str, list[Stack]] = {}
+    for stack in finding.stacks:
+        roles.setdefault(stack.role, []).append(stack)
+    return list(roles.values())
+
+
+def users_frames(stack: Stack) -> list[Frame]:
+    """Its site, then the callers that are the user's own."""
+    first = site_index(stack)
+    return [*stack.frames[first : first + 1], *filter(is_users, stack.frames[first + 1 :])]
+
+
+def site_index(stack: Stack) -> int:
+    """One frame stands for all the calls on a line, so the site need not equal any."""
+    places = [_place(frame) for frame in stack.frames]
+    return places.index(_place(stack.site)) if stack.site and _place(stack.site) in places else 0
+
+
+def _place(frame: Frame) -> object:
+    return (frame.file, frame.line) if frame.line else (frame.module, frame.offset)

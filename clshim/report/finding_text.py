@@ -1,0 +1,136 @@
+"""One finding in a few lines of text."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from clshim import units
+from clshim.diagnose.callers import by_role, site_index, users_frames
+from clshim.diagnose.finding import Finding, Severity, Stack
+from clshim.model.process import Process
+from clshim.report.lines import Line
+from clshim.report.report import Report
+from clshim.report.summary import listed, ranges, title
+from clshim.trace.frames import Frame, describe, short_name
+
+COLOURS = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
+MOST_STACKS = 3  # of a role
+MOST_FRAMES = 4
+MOST_SOURCE_LETTERS = 160
+
+_LABEL_WIDTH = 10
+
+
+def headline(finding: Finding) -> Line:
+    return Line(title(finding), "", f"{finding.severity}: ", COLOURS[finding.severity])
+
+
+def finding_lines(
+    report: Report, finding: Finding, whole: bool = False, advise: bool = True
+) -> Iterator[Line]:
+    """`whole` gives every stack and frame."""
+    label = f"{finding.severity}: {finding.kind}: "
+    yield Line(finding.message, "bold", label, COLOURS[finding.severity], indent=2)
+    yield from site_lines(report, finding)
+    for stacks in by_role(finding):
+        yield from _whole_stacks(stacks) if whole else _brief(finding, stacks)
+    if len(report.model.processes) > 1 and (processes := report.processes_of(finding)):
+        yield _row("in", _whereabouts(processes))
+    if finding.examples:
+        yield _row("such as" if (finding.count or 0) > 1 else "object", ", ".join(finding.examples))
+    for index, sentence in enumerate(finding.evidence):
+        yield _row("" if index else "measured", sentence)
+    if finding.inference:
+        yield _row("inferred", finding.inference, "italic")
+    if finding.advice and advise:
+        yield _row("to do", finding.advice, "green")
+
+
+def site_lines(report: Report, finding: Finding) -> Iterator[Line]:
+    if not (site := finding.site):
+        return
+    yield _row("at", _located(site), "cyan")
+    if source := (report.source_line(finding) or "").expandtabs(1).strip():
+        ellipsis = "..." * (len(source) > MOST_SOURCE_LETTERS)
+        yield _row("", [f"{site.line} | {source[:MOST_SOURCE_LETTERS]}{ellipsis}"])
+
+
+def _row(label: str, text: str | list[str], style: str = "") -> Line:
+    return Line(text, style, f"  {label:{_LABEL_WIDTH - 1}} ")
+
+
+def _located(frame: Frame) -> list[str]:
+    """With a path that an editor can open from here."""
+    if not frame.file:
+        return [describe(frame)]
+    path = frame.file.removeprefix(f"{Path.cwd()}/") + (f":{frame.line}" if frame.line else "")
+    return [path, f"in {_function(frame)}"] if frame.function else [path]
+
+
+def _function(frame: Frame) -> str:
+    return short_name(frame.function or "") if frame.module else frame.function or ""
+
+
+def _brief(finding: Finding, stacks: list[Stack]) -> Iterator[Line]:
+    """A role's commonest stacks, a line each. The finding's own site is not said again."""
+    role = stacks[0].role
+    is_at_site = role == finding.stacks[0].role and all(s.site == finding.site for s in stacks)
+    counts: Counter[tuple[str, ...]] = Counter()
+    for stack in stacks:
+        counts[_chain(stack, from_caller=is_at_site)] += stack.count
+    if list(counts) == [()]:
+        return
+    label = "called by" if is_at_site else role
+    shows_counts = len(counts) > 1 or (not is_at_site and counts.total() > 1)
+    shown = counts.most_common(MOST_STACKS)
+    for chain, count in shown:
+        times = [f"{count:,}x"] if shows_counts else []
+        yield _row(label, [*times, *(chain or ["(caller unknown)"])])
+        label = ""
+    if hidden := len(counts) - len(shown):
+        rest = counts.total() - sum(count for _, count in shown)
+        yield _row("", f"{rest:,}x from {units.counted(hidden, 'more stack')}", "dim")
+
+
+def _chain(stack: Stack, from_caller: bool) -> tuple[str, ...]:
+    """Such as `load at a.c:3`, `< main at a.c:10`."""
+    frames = users_frames(stack)[from_caller:]
+    names = [describe(frame) for frame in frames[:MOST_FRAMES]] + ["..."] * (
+        len(frames) > MOST_FRAMES
+    )
+    if not from_caller and (depth := site_index(stack)):
+        binding = stack.frames[depth - 1]
+        if binding.function and binding.file:
+            names[0] += f" (through {_function(binding)})"
+    return (*names[:1], *(f"< {name}" for name in names[1:]))
+
+
+def _whole_stacks(stacks: list[Stack]) -> Iterator[Line]:
+    for stack in stacks:
+        size = f", {units.size(stack.bytes)}" if stack.bytes else ""
+        yield _row(stack.role, f"{stack.count:,}x{size}")
+        own = set(users_frames(stack))
+        for frame in stack.frames:
+            yield _row("", _located(frame), "" if frame in own else "dim")
+
+
+def _whereabouts(processes: list[Process]) -> str:
+    """Such as `ranks 0-3 on node1; rank 4 on node2` or `p2 (worker, pid 4242)`."""
+    hosts: dict[str, list[Process]] = {}
+    for process in processes:
+        hosts.setdefault(process.header.host, []).append(process)
+    if any(process.rank is None for process in processes):
+        return _processes(processes)
+    return "; ".join(
+        f"{ranges('rank', [process.rank or 0 for process in here])} on {host}"
+        for host, here in hosts.items()
+    )
+
+
+def _processes(processes: list[Process]) -> str:
+    names = [
+        f"p{each.number} ({Path(each.header.command[0]).name}, pid {each.header.pid})"
+        for each in processes[:MOST_STACKS]
+    ]
+    hidden = len(processes) - len(names)
+    return listed(names + [units.counted(hidden, "more process")] * bool(hidden))
