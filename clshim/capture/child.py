@@ -2,11 +2,16 @@
 
 import errno
 import os
+import re
 import signal
 from contextlib import suppress
 from pathlib import Path
 
+from clshim.capture import procfs
 from clshim.capture.executable import NOT_FOUND, NOT_RUNNABLE, StartError, is_text
+
+# These hand an ignored signal down to their children. Most others ignore it for themselves alone.
+HANDS_SIGNALS_DOWN = re.compile(rb"(?:^|/)-?(?:sh|bash|dash|systemd|init)$")
 
 
 class Child:
@@ -17,6 +22,7 @@ class Child:
 
     def __init__(self, path: str, command: list[str], environment: dict[bytes, bytes]) -> None:
         self.path = path
+        ignored = _inherited_ignores()
         go, self._go = os.pipe()
         self._failure, failure = os.pipe()
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -26,7 +32,7 @@ class Child:
                 try:
                     os.close(self._go)
                     if os.read(go, 1):
-                        _undo_python_signals()
+                        _undo_python_signals(ignored)
                         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
                         os.write(failure, bytes([_execute(path, command, environment)]))
                 finally:
@@ -63,10 +69,18 @@ def let_go_of_descriptors() -> None:
                     os.close(descriptor)
 
 
-def _undo_python_signals() -> None:
-    # Python ignores these two at its start, and keeps no note of what they were.
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+def _inherited_ignores() -> set[int]:
+    """Python ignores SIGPIPE and SIGXFSZ at its start, so only our parent knows what they were."""
+    with suppress(OSError):
+        parent = procfs.read(os.getppid(), "cmdline").partition(b"\0")[0]
+        if HANDS_SIGNALS_DOWN.search(parent):
+            return procfs.ignored_signals(os.getppid())
+    return set()
+
+
+def _undo_python_signals(ignored: set[int]) -> None:
+    for number in {signal.SIGPIPE, signal.SIGXFSZ} - ignored:
+        signal.signal(number, signal.SIG_DFL)
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 

@@ -32,11 +32,11 @@ def leads_foreground_job() -> bool:
 
 
 def pending_signals(pid: int) -> set[int]:
-    found = re.search(rb"\nShdPnd:\s*(\w+)", read(pid, "status"))
-    if not found:
-        raise OSError("this kernel does not show pending signals")
-    mask = int(found[1], 16)
-    return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
+    return _signals(pid, b"ShdPnd")
+
+
+def ignored_signals(pid: int) -> set[int]:
+    return _signals(pid, b"SigIgn")
 
 
 def host_memory(status: bytes) -> int:
@@ -45,6 +45,14 @@ def host_memory(status: bytes) -> int:
     if not sizes:
         raise ProcessLookupError("the process has given up its memory")
     return sum(map(int, sizes)) * 1024
+
+
+def _signals(pid: int, field: bytes) -> set[int]:
+    found = re.search(rb"\n%b:\s*(\w+)" % field, read(pid, "status"))
+    if not found:
+        raise OSError("this kernel does not show signals")
+    mask = int(found[1], 16)
+    return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
 
 
 def _stat(pid: int) -> list[bytes]:

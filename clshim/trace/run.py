@@ -49,11 +49,10 @@ def write_run(folder: Path, run: Run) -> None:
     try:
         draft.write_bytes(content + b" " * SPARE_BYTES)  # room for the ending, should the disk fill
         draft.replace(folder / RUN_FILE)
-    except OSError as error:
+    except OSError:
         with suppress(OSError):
             draft.unlink()
-        if not (folder / RUN_FILE).exists():
-            raise error
+        (folder / RUN_FILE).touch()
         with (folder / RUN_FILE).open("r+b") as file:
             file.write(content.ljust((folder / RUN_FILE).stat().st_size))
 

@@ -68,3 +68,11 @@ def test_a_control_groups_limit_lowers_the_machines_memory(tmp_path, monkeypatch
     for limit in ("memory.max", "memory/memory.limit_in_bytes"):
         (tmp_path / limit).write_text(f"{physical // 2}\n")
     assert machine.memory_bytes() == physical // 2
+
+
+def test_oom_kills_are_counted_in_the_control_group(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
+    (tmp_path / "memory").mkdir()
+    (tmp_path / "memory.events").write_text("oom 9\noom_kill 71\noom_group_kill 0\n")
+    (tmp_path / "memory/memory.oom_control").write_text("oom_kill_disable 0\noom_kill 71\n")
+    assert machine.oom_kills() == 71

@@ -126,6 +126,13 @@ def test_signal_dispositions_and_mask_are_inherited(both_ways, prepare):
     assert traced == untraced
 
 
+def test_a_shells_ignored_sigpipe_is_inherited(tmp_path):
+    show = "grep SigIgn /proc/self/status"
+    script = f'trap "" PIPE; {show}; "$0" trace --no-report {show}; exit'
+    untraced, traced = run("sh", "-c", script, CLSHIM, cwd=tmp_path).stdout.splitlines()
+    assert traced == untraced
+
+
 @pytest.mark.parametrize("closed", [(), (0,), (0, 2)])
 def test_descriptors_are_inherited_and_none_is_added(both_ways, closed):
     with open(os.devnull) as extra:  # noqa: PTH123

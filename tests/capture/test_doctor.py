@@ -1,0 +1,36 @@
+"""`clshim doctor` on a healthy machine and on sick ones."""
+
+import pyopencl as cl
+import pytest
+from support import clshim
+
+from clshim.capture import checkup
+from clshim.errors import ClshimError
+
+
+def test_it_lists_the_devices_and_proves_interception(tmp_path):
+    result = clshim("doctor", env={"POCL_MEMORY_LIMIT": "1"}, cwd=tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+    device = cl.get_platforms()[0].get_devices()[0]
+    for fact in ("libOpenCL", device.name.strip(), "global memory 1 GiB", "works"):
+        assert fact in result.stdout
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_machine_without_a_driver_is_told_what_to_install(tmp_path):
+    result = clshim("doctor", env={"OCL_ICD_VENDORS": tmp_path})
+    assert result.returncode == 2
+    assert "pocl-opencl-icd" in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_a_driver_that_crashes_gets_one_line(faulty_driver):
+    result = clshim("doctor", env=faulty_driver | {"ABORT_AT_BUFFER": 1})
+    assert result.returncode == 2
+    assert "signal 6" in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_the_proof_fails_where_the_shim_is_kept_out(monkeypatch):
+    inventory = checkup.take_inventory()
+    monkeypatch.setattr(checkup, "PYTHON", ["env", "-u", "LD_PRELOAD", *checkup.PYTHON])
+    with pytest.raises(ClshimError, match="tracing does not work"):
+        checkup.prove_interception(inventory)
