@@ -91,13 +91,17 @@ class Process:
     def _replay(self, chunk: Chunk) -> None:
         self._forget_views()
         self.stacks.name_new_addresses()
-        stacks = self.notes.stack_ids[self._stacks_defined :]
+        stacks = self._new_stacks(chunk)
         self.replay.define_stacks(stacks, [self.sites.id_of(self.stacks.site(s)) for s in stacks])
-        self._stacks_defined += len(stacks)
         for note_id, devices in list(self.notes.devices.items())[self._devices_defined :]:
             self.replay.define_devices(note_id, devices)
         self._devices_defined = len(self.notes.devices)
         self.replay.feed(chunk)
+
+    def _new_stacks(self, chunk: Chunk) -> list[int]:
+        stacks = self.notes.stack_ids[self._stacks_defined :]
+        self._stacks_defined += len(stacks)
+        return stacks
 
     def _forget_views(self) -> None:
         for name in ("tables", "_host_memory"):
