@@ -1,7 +1,7 @@
 """A finding's stacks by role, and the frames of each that are worth naming."""
 
 from clshim.diagnose.finding import Finding, Stack
-from clshim.trace.frames import Frame
+from clshim.trace.frames import Frame, short_name
 from clshim.trace.sites import is_users
 
 
@@ -23,6 +23,11 @@ def site_index(stack: Stack) -> int:
     """One frame stands for all the calls on a line, so the site need not equal any."""
     places = [_place(frame) for frame in stack.frames]
     return places.index(_place(stack.site)) if stack.site and _place(stack.site) in places else 0
+
+
+def function_of(frame: Frame) -> str | None:
+    """Without C++ parameters. A Python name, such as `<module>`, is left as it is."""
+    return short_name(frame.function) if frame.function and frame.module else frame.function
 
 
 def _place(frame: Frame) -> object:

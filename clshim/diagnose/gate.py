@@ -6,10 +6,10 @@ from functools import cache
 from pathlib import PurePosixPath
 
 from clshim import units
-from clshim.diagnose.callers import by_role, users_frames
+from clshim.diagnose.callers import by_role, function_of, users_frames
 from clshim.diagnose.finding import UNSEEN_KINDS, Finding, Severity, Stack
 from clshim.diagnose.suppressions import Suppression, exactly
-from clshim.trace.frames import Frame, short_name
+from clshim.trace.frames import Frame
 
 LINK = " > "  # in a chain, such as `main > load > clCreateBuffer`
 NO_PLACE = "<unknown>"
@@ -85,7 +85,8 @@ class _Matcher:
         """Those that match every stack of a role that covers the whole finding."""
         found: set[Suppression] = set()
         for stacks in by_role(finding)[1:]:
-            if sum(stack.count for stack in stacks) >= (finding.count or 0):
+            spare = sum(stack.count for stack in stacks) - (finding.count or 0)
+            if spare == 0 or (spare > 0 and len(_main_stacks(finding)) == 1):
                 matches = (self._matching_frames(finding.kind, stack.frames) for stack in stacks)
                 found |= set.intersection(*matches)
         return found
@@ -126,16 +127,15 @@ def _chains(finding: Finding, stack: Stack) -> list[str]:
 
 
 def _name(frame: Frame) -> str:
-    if frame.function:
-        return short_name(frame.function) if frame.module else frame.function
-    return PurePosixPath(frame.file or frame.module or NO_PLACE).name
+    return function_of(frame) or PurePosixPath(frame.file or frame.module or NO_PLACE).name
 
 
 def _share(finding: Finding, chosen: set[int], label: str) -> Finding:
     """Part of a finding. What is known only of the whole is left out, or said to be of it."""
     stacks = [stack for index, stack in enumerate(_main_stacks(finding)) if index in chosen]
     count = sum(stack.count for stack in stacks)
-    size = sum(stack.bytes for stack in stacks) if finding.bytes else finding.bytes
+    bytes_add_up = sum(stack.bytes for stack in _main_stacks(finding)) == finding.bytes
+    size = sum(stack.bytes for stack in stacks) if bytes_add_up else None
     amount = f"{count:,} of {finding.count:,}" + (f" ({units.size(size)})" if size else "")
     is_single_leak = finding.kind == "leak" and count == 1
     return replace(

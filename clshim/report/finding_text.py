@@ -5,20 +5,22 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from clshim import units
-from clshim.diagnose.callers import by_role, site_index, users_frames
+from clshim.diagnose.callers import by_role, function_of, site_index, users_frames
 from clshim.diagnose.finding import Finding, Severity, Stack
+from clshim.diagnose.wording import listed, process_name
 from clshim.model.process import Process
 from clshim.report.lines import Line
 from clshim.report.report import Report
-from clshim.report.summary import listed, ranges, title
-from clshim.trace.frames import Frame, describe, short_name
+from clshim.report.summary import ranges, title
+from clshim.trace.frames import Frame, describe
 
 COLOURS = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
 MOST_STACKS = 3  # of a role
 MOST_FRAMES = 4
+MOST_HOSTS = 16
 MOST_SOURCE_LETTERS = 160
 
-_LABEL_WIDTH = 10
+_LABEL_WIDTH = 11
 
 
 def headline(finding: Finding) -> Line:
@@ -26,10 +28,10 @@ def headline(finding: Finding) -> Line:
 
 
 def finding_lines(
-    report: Report, finding: Finding, whole: bool = False, advise: bool = True
+    report: Report, finding: Finding, whole: bool = False, advise: bool = True, prefix: str = ""
 ) -> Iterator[Line]:
     """`whole` gives every stack and frame."""
-    label = f"{finding.severity}: {finding.kind}: "
+    label = f"{prefix}{finding.severity}: {finding.kind}: "
     yield Line(finding.message, "bold", label, COLOURS[finding.severity], indent=2)
     yield from site_lines(report, finding)
     for stacks in by_role(finding):
@@ -64,11 +66,7 @@ def _located(frame: Frame) -> list[str]:
     if not frame.file:
         return [describe(frame)]
     path = frame.file.removeprefix(f"{Path.cwd()}/") + (f":{frame.line}" if frame.line else "")
-    return [path, f"in {_function(frame)}"] if frame.function else [path]
-
-
-def _function(frame: Frame) -> str:
-    return short_name(frame.function or "") if frame.module else frame.function or ""
+    return [path, f"in {function_of(frame)}"] if frame.function else [path]
 
 
 def _brief(finding: Finding, stacks: list[Stack]) -> Iterator[Line]:
@@ -81,7 +79,7 @@ def _brief(finding: Finding, stacks: list[Stack]) -> Iterator[Line]:
     if list(counts) == [()]:
         return
     label = "called by" if is_at_site else role
-    shows_counts = len(counts) > 1 or (not is_at_site and counts.total() > 1)
+    shows_counts = len(counts) > 1 or (not is_at_site and role != "created" and counts.total() > 1)
     shown = counts.most_common(MOST_STACKS)
     for chain, count in shown:
         times = [f"{count:,}x"] if shows_counts else []
@@ -101,7 +99,7 @@ def _chain(stack: Stack, from_caller: bool) -> tuple[str, ...]:
     if not from_caller and (depth := site_index(stack)):
         binding = stack.frames[depth - 1]
         if binding.function and binding.file:
-            names[0] += f" (through {_function(binding)})"
+            names[0] += f" (through {function_of(binding)})"
     return (*names[:1], *(f"< {name}" for name in names[1:]))
 
 
@@ -115,22 +113,12 @@ def _whole_stacks(stacks: list[Stack]) -> Iterator[Line]:
 
 
 def _whereabouts(processes: list[Process]) -> str:
-    """Such as `ranks 0-3 on node1; rank 4 on node2` or `p2 (worker, pid 4242)`."""
-    hosts: dict[str, list[Process]] = {}
+    """Such as `ranks 0-3 on node1 and rank 4 on node2`, or `p2: worker (pid 4242)`."""
+    hosts: dict[str, list[int]] = {}
     for process in processes:
-        hosts.setdefault(process.header.host, []).append(process)
-    if any(process.rank is None for process in processes):
-        return _processes(processes)
-    return "; ".join(
-        f"{ranges('rank', [process.rank or 0 for process in here])} on {host}"
-        for host, here in hosts.items()
+        if process.rank is None:
+            return listed(f"p{each.number}: {process_name(each)}" for each in processes)
+        hosts.setdefault(process.header.host, []).append(process.rank)
+    return listed(
+        (f"{ranges('rank', ranks)} on {host}" for host, ranks in hosts.items()), MOST_HOSTS
     )
-
-
-def _processes(processes: list[Process]) -> str:
-    names = [
-        f"p{each.number} ({Path(each.header.command[0]).name}, pid {each.header.pid})"
-        for each in processes[:MOST_STACKS]
-    ]
-    hidden = len(processes) - len(names)
-    return listed(names + [units.counted(hidden, "more process")] * bool(hidden))

@@ -73,6 +73,7 @@ def _process(process: Process) -> Fields:
         "signal": process.signal,
         "complete": process.is_complete,
         "peak_bytes": int(process.tables.totals["peak_bytes"]),
+        "unknown_python": process.notes.unknown_python,
     }
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 
 from clshim import units
 from clshim.diagnose.finding import UNSEEN_KINDS, Finding
+from clshim.diagnose.wording import listed
 from clshim.model.process import Ending
 from clshim.model.totals import total_calls
 from clshim.opencl.types import noun
@@ -39,10 +40,6 @@ def tally(findings: list[Finding]) -> str:
     """Such as `1 error and 2 warnings`."""
     counts = sorted(Counter(finding.severity for finding in findings).items(), reverse=True)
     return listed([units.counted(count, str(severity)) for severity, count in counts])
-
-
-def listed(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def ranges(name: str, numbers: list[int]) -> str:

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from clshim import units
 from clshim.diagnose.finding import UNSEEN_KINDS, Finding, Severity
+from clshim.diagnose.wording import listed, place
 from clshim.model import totals
 from clshim.opencl.types import noun
 from clshim.report.finding_text import COLOURS, finding_lines, headline
 from clshim.report.lines import Line, plain, table
 from clshim.report.report import Report
-from clshim.report.summary import listed, ranges, tally, title, verdict
-from clshim.trace.frames import describe
+from clshim.report.summary import ranges, tally, title, verdict
 
 MOST_IN_FULL = 8  # and the worst of each kind
 MOST_HEADLINES = 15
@@ -57,11 +57,12 @@ def _verdict(report: Report, prefix: str) -> Line:
 
 
 def _endings(report: Report) -> Iterator[str]:
-    """How the program ended, where that was not with status 0."""
+    """How the program ended, unless with status 0 or in a crash that has its own finding."""
+    crashes = {each.details.get("signal") for each in report.alarms if each.kind == "crash"}
     ranks: dict[str, list[int | None]] = {}
     for run in (part.run for part in report.model.parts if part.run):
-        if run.signal:
-            ranks.setdefault(f"died of {_signal_name(run.signal)}", []).append(run.rank)
+        if run.signal and run.signal not in crashes:
+            ranks.setdefault(f"ended on {_signal_name(run.signal)}", []).append(run.rank)
         elif run.exit_code:
             ranks.setdefault(f"exited with status {run.exit_code}", []).append(run.rank)
     for ending, who in ranks.items():
@@ -126,6 +127,10 @@ def _suppression_remarks(report: Report, whole: bool) -> Iterator[Line]:
     if suppressed := report.suppressed:
         yield Line(f"Suppressed: {units.counted(len(suppressed), 'finding')}{_leaked(suppressed)}.")
         yield from map(headline, suppressed if whole else [])
+    yield from unused_suppressions(report, whole)
+
+
+def unused_suppressions(report: Report, whole: bool) -> Iterator[Line]:
     if unused := report.unused_suppressions:
         shown = unused if whole else unused[:MOST_NAMES]
         more = [f"and {len(unused) - len(shown):,} more"] * (len(shown) < len(unused))
@@ -145,7 +150,7 @@ def _symbol_hints(findings: list[Finding]) -> Iterator[Line]:
     sites = [finding.site for finding in findings if finding.site and not finding.site.line]
     modules = list(dict.fromkeys(Path(site.module).name for site in sites if site.module))
     if modules:
-        names = listed(modules[:MOST_NAMES])
+        names = listed(modules)
         is_stripped = not all(site.function for site in sites)
         lack = "symbols or debug information" if is_stripped else "debug information"
         yield _hint(
@@ -180,14 +185,13 @@ def _totals(report: Report, whole: bool) -> Iterator[Line]:
 
 def _peak(report: Report, peak: totals.Peak, most: int) -> Iterator[Line]:
     where = f" in p{peak.process.number}" if len(report.model.processes) > 1 else ""
-    when = units.duration(peak.time_ns)
-    yield Line(f"Peak: {units.size(peak.bytes)}{where}, {when} into the run", "bold")
+    yield Line(f"Peak of {units.size(peak.bytes)}{where}, held by", "bold")
     holders = [holder for holder in peak.holders if holder.bytes]
     rows = [
         [
             units.size(holder.bytes),
             units.counted(holder.count, noun(holder.object)) if holder.count else "kept alive",
-            describe(holder.site) if holder.site else "an unknown place",
+            place(holder.site),
         ]
         for holder in holders[:most]
     ]
@@ -202,7 +206,7 @@ def _next_steps(report: Report, whole: bool) -> Iterator[Line]:
         steps = [["clshim doctor", "# check that tracing works here"]]
     else:
         steps = [[_command(report.model.path, "plot"), "# the run as a picture"]]
-        if examples := [name for finding in report.alarms for name in finding.examples]:
+        if examples := [name for each in report.alarms if each.object for name in each.examples]:
             steps.append(
                 [_command(report.model.path, "history", examples[0]), "# that object's life"]
             )
