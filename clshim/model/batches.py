@@ -11,7 +11,9 @@ from clshim.model.process import Process
 from clshim.opencl.functions import FUNCTIONS, Trait
 from clshim.trace.calls import Chunk
 from clshim.trace.layout import Rows, lib
+from clshim.trace.notes import Mark
 
+TYPE_MASK = 0xFF - lib.ACTION_MASK  # of an operand's role
 KERNEL_USED = lib.ACTION_USE | lib.TYPE_KERNEL
 KERNEL_CREATED = lib.ACTION_CREATE | lib.TYPE_KERNEL
 
@@ -22,8 +24,9 @@ class Batch:
     `roles`, `objects` and `owners` have a value for each operand; the rest, for each call.
     """
 
-    def __init__(self, process: Process, chunk: Chunk) -> None:
+    def __init__(self, process: Process, chunk: Chunk, marks: list[Mark]) -> None:
         self.process = process
+        self.marks = marks  # that were set among these calls
         self.calls = chunk.calls
         self.operands = chunk.operands
         self.owners = chunk.owners()
@@ -81,17 +84,12 @@ def sites_of(process: Process, stacks: Rows) -> Rows:
 def batches(model: Model, progress: Progress | None = None) -> Iterator[Batch]:
     """Replay a model that has read nothing yet. Each process ends with its calls in flight."""
     for process, chunks in groupby(model.read(progress), key=lambda pair: pair[0]):
-        details = _Details()
+        details, marks, marks_given = _Details(), process.notes.marks, 0
         for _, chunk in chunks:
-            yield details.added_to(Batch(process, chunk))
-        yield details.added_to(Batch(process, _in_flight(process)))
-
-
-def _in_flight(process: Process) -> Chunk:
-    slots = process.reader.slots()
-    if not process.header.running:  # or else the slots may be ahead of what was read
-        process.replay.feed(slots)
-    return slots
+            yield details.added_to(Batch(process, chunk, marks[marks_given:]))
+            marks_given = len(marks)
+        if process.slots:
+            yield details.added_to(Batch(process, process.slots, []))
 
 
 @cache

@@ -1,7 +1,7 @@
 """A trace's calls and objects as streams of flat NumPy arrays.
 
-Each stream replays a model that has read nothing yet, and leaves it unfit for a diagnosis. Times
-are nanoseconds since the trace began. Columns that stand for text hold numbers:
+Each stream replays a model that has read nothing yet. Times are nanoseconds since the trace
+began. Columns that stand for text hold numbers:
 
     process    `model.processes[process - 1]`
     type       `OBJECT_TYPES[type]`

@@ -1,0 +1,97 @@
+"""Convert a trace for another tool.
+
+formats:
+  perfetto  Chrome trace JSON, for ui.perfetto.dev: calls per thread, counters, findings, marks
+  csv       a row for each object
+  folded    folded stacks, for speedscope or flamegraph.pl
+
+weights, for folded:
+  objects     objects created, split into those still held at the end and those released
+  bytes       bytes allocated over the whole run
+  peak-bytes  bytes held when each process held the most
+  held-bytes  bytes still held at the end
+  calls       calls made
+  time        nanoseconds spent inside calls
+
+examples:
+  clshim export run --format perfetto -o run.json
+  clshim export run --format folded --weight peak-bytes -o peak.folded
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from clshim import units
+from clshim.cli.loading import add_trace_argument, trace_path
+from clshim.cli.messages import say
+from clshim.cli.streaming import add_time_arguments, stream, time_selection, warn_of_gaps
+from clshim.errors import ClshimError
+
+if TYPE_CHECKING:
+    from clshim.model.model import Model, Progress
+
+WEIGHTS = ("objects", "bytes", "peak-bytes", "held-bytes", "calls", "time")
+MANY_CALLS = 2_000_000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_trace_argument(parser)
+    parser.add_argument("--format", type=str.lower, choices=FORMATS, required=True)
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, help="where to write (default: stdout)"
+    )
+    add_time_arguments(parser.add_argument_group("for perfetto"))
+    parser.add_argument_group("for folded").add_argument(
+        "--weight",
+        metavar="WEIGHT",
+        type=str.lower,
+        choices=WEIGHTS,
+        help=f"what a stack's number counts (default: {WEIGHTS[0]})",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from clshim.model.model import Model
+
+    for option, its_format in (("since", "perfetto"), ("until", "perfetto"), ("weight", "folded")):
+        if getattr(arguments, option) is not None and arguments.format != its_format:
+            raise ClshimError(f"--{option} is only for --format {its_format}")
+    model = Model(trace_path(arguments))
+    produce = FORMATS[arguments.format]
+    if not stream(lambda progress: produce(model, arguments, progress), arguments.output):
+        say(f"the output is empty: no stack has any {arguments.weight or WEIGHTS[0]}")
+    warn_of_gaps(model)
+    return 0
+
+
+def _perfetto(model: Model, arguments: argparse.Namespace, progress: Progress) -> Iterator[bytes]:
+    from clshim.model.selection import choose
+    from clshim.model.totals import total_calls
+    from clshim.report.perfetto import perfetto
+
+    selection = time_selection(arguments)
+    yield from perfetto(model, selection, choose(model, selection, progress))
+    if arguments.since is arguments.until is None and total_calls(model) > MANY_CALLS:
+        calls = units.counted(total_calls(model), "call")
+        say(f"{calls} may be too many for a browser: --since and --until export a part")
+
+
+def _csv(model: Model, _: argparse.Namespace, progress: Progress) -> Iterator[bytes]:
+    from clshim.model.records import object_records
+    from clshim.report.objects_csv import objects_csv
+
+    return objects_csv(model, object_records(model, progress))
+
+
+def _folded(model: Model, arguments: argparse.Namespace, progress: Progress) -> Iterator[bytes]:
+    from clshim.model.weights import weigh
+    from clshim.report.folded import folded
+
+    return folded(weigh(model, arguments.weight or WEIGHTS[0], progress))
+
+
+FORMATS = {"perfetto": _perfetto, "csv": _csv, "folded": _folded}

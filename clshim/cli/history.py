@@ -1,0 +1,35 @@
+"""Show one object's life: each call that created, retained, released or used it.
+
+REFS is the number of references that the program holds after the call.
+
+examples:
+  clshim history run mem#12
+  clshim history run p2:event#7
+"""
+
+import argparse
+
+from clshim.cli.loading import add_trace_argument, progress_bar, trace_path
+from clshim.cli.streaming import stream, warn_of_gaps
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_trace_argument(parser)
+    parser.add_argument("object", metavar="OBJECT", help="as reports name it: mem#12 or p2:mem#12")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from clshim.model.batches import batches
+    from clshim.model.life import Life, find_object, unknown_object
+    from clshim.model.model import Model
+    from clshim.report.history import history
+
+    model = Model(trace_path(arguments))
+    with progress_bar() as progress:
+        name = find_object(model, arguments.object, progress)
+    model.processes = [name.process]
+    if not stream(lambda progress: history(Life(name), batches(model, progress))):
+        with progress_bar() as progress:
+            raise unknown_object(model, arguments.object, progress)
+    warn_of_gaps(model)
+    return 0

@@ -1,0 +1,114 @@
+"""What the listings and the timeline say about each call, as columns of text."""
+
+import shlex
+from collections.abc import Callable
+
+import numpy as np
+
+from clshim import units
+from clshim.model.batches import TYPE_MASK, Batch
+from clshim.model.process import Process
+from clshim.opencl.errors import error_name
+from clshim.opencl.functions import Trait, function_name
+from clshim.opencl.types import OBJECT_TYPES
+from clshim.report.columns import Column, Labels, decimal, digits, label, on_rows
+from clshim.trace.frames import describe
+from clshim.trace.layout import Rows, lib
+
+TIMING_HEADING = f"{'TIME (s)':>11} {'THREAD':>8} {'TOOK':>9}  "
+
+_MOST_OBJECTS = 6  # a wait list can hold thousands
+
+
+class CallText:
+    """For one process. `escape` is applied to whatever holds the user's text."""
+
+    def __init__(self, process: Process, escape: Callable[[str], str] = str) -> None:
+        self.process = process
+        self.functions = Labels(function_name)
+        self.sites = Labels(lambda site: escape(site_name(process, site)))
+        self._kernels = Labels(lambda name: escape(f' "{label(process.text(name) or "")}"'))
+        self._types = Labels(lambda number: f" {process.prefix}{OBJECT_TYPES[number]}#")
+        self._errors = Labels(lambda status: f" FAILED: {error_name(status)}")
+        self._durations = Labels(lambda ns: f" {units.duration(ns) if ns >= 0 else '-':>9}  ")
+
+    def timing(self, batch: Batch, rows: Rows) -> list[Column]:
+        """What goes under TIMING_HEADING."""
+        calls = batch.calls
+        return [
+            seconds(calls["start_ns"][rows]),
+            b" ",
+            digits(calls["tid"][rows], width=8),
+            self._durations(calls["duration_ns"][rows]),
+        ]
+
+    def line(self, batch: Batch, rows: Rows) -> list[Column]:
+        """Such as `clCreateBuffer context#1 bytes=1024 -> mem#3  [main at app.c:17]`."""
+        function = self.functions(batch.calls["function"][rows])
+        return [function, *self.details(batch, rows), b"  [", self.sites(batch.sites[rows]), b"]"]
+
+    def details(self, batch: Batch, rows: Rows) -> list[Column]:
+        """What each call was given, and what came of it. Each part starts with a space."""
+        actions = batch.roles & lib.ACTION_MASK
+        is_root_device = (batch.roles & TYPE_MASK == lib.TYPE_DEVICE) & (batch.objects == 0)
+        is_object = (actions >= lib.ACTION_USE) & ~is_root_device
+        is_result = (actions == lib.ACTION_CREATE) | (actions == lib.ACTION_BORROW)
+        calls = batch.calls.take(rows)
+        sets_argument = batch.having(Trait.SETS_ARGUMENT)[rows]
+        return [
+            _unless_zero(batch.kernel_names[rows], b"", self._kernels),
+            *self._objects(batch, rows, is_object & ~is_result, b""),
+            _unless_zero(batch.per_call(lib.ROLE_INDEX)[rows], b" arg=", digits, sets_argument),
+            _unless_zero(batch.per_call(lib.ROLE_WORK_ITEMS)[rows], b" items=", digits),
+            _unless_zero(batch.bytes[rows], b" bytes=", digits),
+            *self._objects(batch, rows, is_object & is_result, b" ->"),
+            _unless_zero(calls["status"], b"", self._errors),
+            remark(calls["flags"] & lib.CALL_NESTED, b" (in a callback)"),
+            remark(calls["duration_ns"] < 0, b" (in flight)"),
+        ]
+
+    def _objects(self, batch: Batch, rows: Rows, is_shown: Rows, lead: bytes) -> list[Column]:
+        line_of_call = np.full(len(batch), -1)
+        line_of_call[rows] = np.arange(len(rows))
+        lines = line_of_call[batch.owners]
+        operands = np.flatnonzero(is_shown & (lines >= 0))
+        lines = lines[operands]
+        counts = np.bincount(lines, minlength=len(rows))
+        firsts = np.cumsum(counts) - counts
+
+        columns = [remark(counts, lead)] if lead else []
+        for place in range(min(counts.max(initial=0), _MOST_OBJECTS)):
+            having = np.flatnonzero(counts > place)
+            shown = operands[firsts[having] + place]
+            numbers = digits(batch.objects[shown])
+            numbers[batch.objects[shown] == 0] = b"?"
+            types = self._types(batch.roles[shown] & TYPE_MASK)
+            columns.append(on_rows(having, len(rows), types, numbers))
+        return [*columns, _unless_zero(np.maximum(counts - _MOST_OBJECTS, 0), b" +", digits)]
+
+
+def seconds(nanoseconds: Rows) -> Rows:
+    return decimal(nanoseconds // 1000, places=6, width=4)
+
+
+def remark(applies: Rows, text: bytes) -> Column:
+    return on_rows(np.flatnonzero(applies), len(applies), text)
+
+
+def site_name(process: Process, site: int) -> str:
+    frame = process.sites[site]
+    return label(describe(frame)) if frame else "an unknown place"
+
+
+def process_name(process: Process) -> str:
+    """Such as `p2: ./app --fast (pid 4242)`."""
+    rank = "" if process.rank is None else f"rank {process.rank}, "
+    command = label(shlex.join(process.header.command))
+    return f"{process.prefix} {command} ({rank}pid {process.header.pid})".lstrip()
+
+
+def _unless_zero(
+    values: Rows, lead: bytes, shown: Callable[[Rows], Rows], applies: Rows | None = None
+) -> Column:
+    rows = np.flatnonzero(values if applies is None else applies)
+    return on_rows(rows, len(values), lead, shown(values[rows]))
