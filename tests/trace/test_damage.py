@@ -8,6 +8,7 @@ import struct
 import tempfile
 import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -48,7 +49,10 @@ OTHER_COMMANDS = [
 
 EXAMPLES = int(os.environ.get("CLSHIM_FUZZ_EXAMPLES", 100))
 fuzz = settings(max_examples=EXAMPLES)
-pytestmark = pytest.mark.timeout(120 + EXAMPLES)
+pytestmark = [
+    pytest.mark.timeout(120 + EXAMPLES),
+    pytest.mark.filterwarnings("error::RuntimeWarning"),
+]
 
 
 def command(line, trace):
@@ -102,19 +106,37 @@ def assert_honest(report, sound):
         assert report["processes"][0]["calls"] == sound["processes"][0]["calls"]
 
 
-@st.composite
-def damaged(draw, data, positions=None):
-    """Cut, or with some bytes changed, or with a stretch wiped or lost."""
-    position = st.integers(0, len(data) - 1) if positions is None else positions
-    at = draw(position)
-    end = min(at + draw(st.sampled_from([1, 8, 48, 96, 512, 4096])), len(data))
-    changed = bytearray(data)
-    for index, bits in draw(
-        st.dictionaries(position, st.integers(1, 255), min_size=1, max_size=4)
-    ).items():
-        changed[index] ^= bits
-    wiped = data[:at] + bytes(end - at) + data[end:]
-    return draw(st.sampled_from([data[:at], bytes(changed), wiped, data[:at] + data[end:]]))
+class Damage(NamedTuple):
+    how: str
+    at: int
+    length: int
+    flips: list[tuple[int, int]]
+
+    def to(self, data):
+        before, rest = data[: self.at], data[self.at :]
+        changed = bytearray(data)
+        for at, bits in self.flips:
+            changed[at] ^= bits
+        return {
+            "cut": before,
+            "changed": bytes(changed),
+            "wiped": before + rest[self.length :].rjust(len(rest), b"\0"),
+            "dropped": before + rest[1:],
+        }[self.how]
+
+
+def damage_at(positions):
+    return st.builds(
+        Damage,
+        st.sampled_from(["cut", "changed", "wiped", "dropped"]),
+        positions,
+        st.sampled_from([1, 8, 48, 96, 512, 4096]),
+        st.lists(st.tuples(positions, st.integers(1, 255)), min_size=1, max_size=4),
+    )
+
+
+def anywhere_in(data):
+    return st.integers(0, len(data) - 1)
 
 
 calls_positions = st.one_of(
@@ -126,9 +148,9 @@ calls_positions = st.one_of(
 
 
 @fuzz
-@given(damaged(FILES[CALLS], calls_positions), st.sampled_from(OTHER_COMMANDS))
-def test_damaged_calls(sound, data, other):
-    with written({CALLS: data}) as trace:
+@given(damage_at(calls_positions), st.sampled_from(OTHER_COMMANDS))
+def test_damaged_calls(sound, damage, other):
+    with written({CALLS: damage.to(FILES[CALLS])}) as trace:
         assert_honest(report_on(trace), sound)
         command(other, trace)
 
@@ -139,17 +161,27 @@ def test_damaged_calls(sound, data, other):
 @settings(max_examples=EXAMPLES // 4)
 @given(st.data())
 def test_other_damaged_files(sound, name, data):
-    with written({name: data.draw(damaged(FILES[name]))}) as trace:
+    damage = data.draw(damage_at(anywhere_in(FILES[name])))
+    with written({name: damage.to(FILES[name])}) as trace:
         assert_honest(report_on(trace), sound)
         command(data.draw(st.sampled_from(OTHER_COMMANDS)), trace)
 
 
 @fuzz
-@given(damaged(PACK), st.sampled_from(OTHER_COMMANDS))
-def test_a_damaged_pack(sound, data, other):
-    with written(data) as trace:
+@given(damage_at(anywhere_in(PACK)), st.sampled_from(OTHER_COMMANDS))
+def test_a_damaged_pack(sound, damage, other):
+    with written(damage.to(PACK)) as trace:
         assert_honest(report_on(trace), sound)
         command(other, trace)
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_no_wiped_record_goes_unnoticed_or_invents_a_fault(threads):
+    data = forge_calls([], [], None, {"slots_used": threads})
+    for at in range(RECORDS_AT, len(data), lib.RECORD_BYTES):
+        with written({CALLS: Damage("wiped", at, lib.RECORD_BYTES, []).to(data)}) as trace:
+            report = report_on(trace)
+        assert [finding["kind"] for finding in report["findings"]] == ["incomplete"]
 
 
 @pytest.mark.parametrize("packed", [False, True])
