@@ -14,7 +14,7 @@ from clshim.opencl.hooks import generated_files
 
 SOURCES = Path("csrc")
 COMPILER_FLAGS = ["-O2", "-std=gnu11", "-fvisibility=hidden", "-fasynchronous-unwind-tables"]
-# Binding at once keeps the dynamic linker off small stacks, and exit handlers need the shim to stay.
+# Binding at once keeps the dynamic linker off small stacks, and exit handlers need the shim.
 SHIM_LINKER_FLAGS = ["-Wl,-z,now", "-Wl,-z,nodelete", "-Wl,-Bsymbolic", "-Wl,--as-needed"]
 SHIM_LIBRARIES = ["dl", "pthread", "gcc_s"]
 

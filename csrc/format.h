@@ -7,6 +7,9 @@
 
 enum { FORMAT_VERSION = 1, HEADER_BYTES = 4096, SLOT_BYTES = 128, RECORD_BYTES = 48 };
 
+// This word of a thread's slot is 1 while it writes records that no call in the slot accounts for.
+enum { SLOT_WRITING_WORD = 12 };
+
 enum header_flag {
     HEADER_FORKED = 1, // the parent had called OpenCL before it forked this process
 };

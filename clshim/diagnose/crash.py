@@ -64,7 +64,7 @@ def _of_signal(number: int, run: Run) -> Finding:
 def _of_process(process: Process, finding: Finding, earlier: Sequence[Finding]) -> Finding:
     finding.subjects = [Subject(process.number, time_ns=process.end_ns)]
     # A thread that only waits is the least likely to have caused it.
-    calls = sorted(reversed(process.in_flight), key=lambda call: call.function in _WAITING)
+    calls = sorted(process.in_flight, key=lambda call: (call.function in _WAITING, -call.start_ns))
     where = f"inside {calls[0].function}" if calls else "outside any OpenCL call"
     if calls:
         finding.call, finding.site = calls[0].function, _site(process, calls[0])

@@ -30,8 +30,8 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
             "no-calls",
             Severity.WARNING,
             "No OpenCL call was seen, so nothing was checked.",
-            "Trace the dynamically linked 64-bit program that calls OpenCL, with LD_PRELOAD left as "
-            "clshim sets it. `clshim doctor` checks that tracing works on this machine.",
+            "Trace the dynamically linked 64-bit program that calls OpenCL, with LD_PRELOAD left "
+            "as clshim sets it. `clshim doctor` checks that tracing works on this machine.",
             evidence=reasons,
             inference=None if reasons else _USUAL_REASONS,
             details={"reasons": reasons or [_USUAL_REASONS]},

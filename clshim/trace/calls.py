@@ -44,7 +44,6 @@ class CallReader:
         self._decoder = ffi.new("struct decoder *")
         self._decoder.start_ticks = self.header.start_ticks
         self._decoder.origin_ns = self.start_ns
-        self._calls_in_flight = 0
 
     @property
     def bytes_read(self) -> int:
@@ -60,6 +59,7 @@ class CallReader:
         decoder = self._decoder
         decoder.tick_ns = self.header.tick_ns
         decoder.reserved_records = self.header.reserved_records
+        decoder.possible_holes = self._interrupted_threads()
         decoder.is_running = self.header.running
         output = _Output(decoder, CHUNK_RECORDS)
         with self.storage.open(self.name) as file:
@@ -89,14 +89,23 @@ class CallReader:
 
     def slots(self) -> Chunk:
         """The calls in flight, except for releases, which `chunks` gives as unfinished calls."""
+        slots = self._slot_words()
+        output = _Output(self._decoder, 2 * len(slots))
+        lib.decode_slots(self._decoder, pointer_to(slots), len(slots))
+        return output.chunk()
+
+    def _slot_words(self) -> Rows:
         with self.storage.open(self.name) as file:
             file.seek(lib.HEADER_BYTES)
-            data = np.frombuffer(file.read(self.header.slots_used * lib.SLOT_BYTES), np.uint8)
-        count = len(data) // lib.SLOT_BYTES
-        output = _Output(self._decoder, 2 * count)
-        lib.decode_slots(self._decoder, pointer_to(data), count)
-        self._calls_in_flight = self._decoder.call_count
-        return output.chunk()
+            data = file.read(self.header.slots_used * lib.SLOT_BYTES)
+        return np.frombuffer(data, f"({lib.SLOT_BYTES // 8},)u8", len(data) // lib.SLOT_BYTES)
+
+    def _interrupted_threads(self) -> int:
+        """Each of them can have left one run of records unwritten."""
+        slots = self._slot_words()
+        if len(slots) == self.header.slot_count:
+            return len(slots)  # further threads have no slot to tell by
+        return int(np.count_nonzero(slots[:, 0] | slots[:, lib.SLOT_WRITING_WORD]))
 
     def problems(self) -> list[str]:
         """Why what was read may not be all that the process did. Ask after `chunks` and `slots`."""
@@ -104,14 +113,11 @@ class CallReader:
         problems = [f"recording stopped early: {header.stopped}"] if header.stopped else []
         if header.running:
             return problems
-        # Each thread that the ending interrupted can leave one run of records unwritten.
-        was_interrupted = header.slots_used > 1 or self._calls_in_flight or not header.ending
-        possible_holes = header.slots_used if was_interrupted else 0
         size = self.storage.size(self.name)
         expected = header.records_offset + header.reserved_records * lib.RECORD_BYTES
         if header.damaged or self.notes.damaged or decoder.damaged_records:
             problems.append(f"{self.name} is damaged")
-        elif not header.stopped and decoder.holes > possible_holes:
+        elif not header.stopped and decoder.holes > decoder.possible_holes:
             problems.append(f"{self.name} is damaged: some of its records are blank")
         elif not header.stopped and min(size, self.bytes_read) < expected - self._unallocated(size):
             problems.append(f"{self.name} is cut short")

@@ -13,7 +13,7 @@ from clshim.trace.storage import Folder, Storage
 
 
 def finish(folder: Path) -> list[str]:
-    """Trim the files and save the names. Gives a sentence for each reason that recording stopped."""
+    """Trim the files and save the names. Gives a sentence for each early stop of recording."""
     storage = Folder(folder)
     stops = []
     for part in read_parts(storage, just_ended=True):

@@ -55,7 +55,7 @@ def read_header(storage: Storage, name: str) -> Header:
     if not tick_bits:
         raise UnreadableError(f"{name} is damaged")
     offset = dtype_of("file_header").fields["command"][1]  # type: ignore[index]
-    command = data[offset : offset + header["command_bytes"]].removesuffix(b"\0")
+    command = data[offset : offset + int(header["command_bytes"])].removesuffix(b"\0")
     exit_code, ended_by = divmod(ending or 0, 256)
     return Header(
         pid=int(header["pid"]),

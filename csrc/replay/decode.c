@@ -51,6 +51,7 @@ static inline void add_operands(struct decoder *decoder, struct call *call, cons
 static inline void add_call(struct decoder *decoder, const struct call_record *record,
                             const struct operands_record *more, size_t more_count, uint8_t flags)
 {
+    const bool is_after_gap = decoder->damaged_records || decoder->holes > decoder->possible_holes;
     struct call *call = &decoder->calls[decoder->call_count++];
     *call = (struct call){
         .index = decoder->calls_seen,
@@ -62,8 +63,7 @@ static inline void add_call(struct decoder *decoder, const struct call_record *r
         .first_operand = (uint32_t)decoder->operand_count,
         .function = record->kind,
         .thread = record->thread,
-        .flags =
-            flags | (record->flags & CALL_NESTED) | (decoder->damaged_records ? CALL_AFTER_GAP : 0),
+        .flags = flags | (record->flags & CALL_NESTED) | (is_after_gap ? CALL_AFTER_GAP : 0),
     };
     add_operands(decoder, call, record->roles, record->values, CALL_OPERANDS);
     for (size_t i = 0; i < more_count; i++)

@@ -58,7 +58,8 @@ static int add_dependency(struct dl_phdr_info *info, size_t size, void *data)
     struct dependencies *found = data;
     const struct elf_image image = elf_image_of(info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum);
     const char *soname = elf_string(image, DT_SONAME, 0);
-    if (strcmp(soname ? soname : basename(info->dlpi_name), basename(found->wanted)) != 0)
+    if (strcmp(found->wanted, soname ? soname : info->dlpi_name) != 0 &&
+        strcmp(found->wanted, basename(info->dlpi_name)) != 0)
         return 0;
     bool is_new = found->count < MOST_DEPENDENCIES;
     for (unsigned i = 0; i < found->count; i++)

@@ -104,6 +104,7 @@ HOT word record(unsigned number, const struct call *call, uint32_t stack, uint8_
     if (function->written && !arguments[function->written] && arguments[function->written - 1])
         arguments[function->written] = (word)&unasked_written;
 
+    thread_mark_writing(thread, true);
     // A release takes its place now, since another thread may get the handle before it returns.
     uint64_t *early = function->releases ? writer_locate(&thread->writer, writer_reserve(1)) : NULL;
     uint64_t words[RECORD_WORDS] = {
@@ -114,6 +115,7 @@ HOT word record(unsigned number, const struct call *call, uint32_t stack, uint8_
     put_operands(words, &operands);
     record_store(early, words);
     show_in_flight(thread->slot, words, &operands);
+    thread_mark_writing(thread, false);
 
     errno = error;
     const word result = function_call(function, call->real, arguments);

@@ -27,6 +27,7 @@ void note_write(struct thread *thread, enum record_kind kind, const void *head, 
 {
     const size_t bytes = head_bytes + tail_bytes;
     const size_t records = bytes ? (bytes + NOTE_BYTES - 1) / NOTE_BYTES : 1;
+    thread_mark_writing(thread, true);
     const uint64_t first = writer_reserve(records);
     for (size_t part = 0; part < records; part++) {
         struct note_record record = {
@@ -41,6 +42,7 @@ void note_write(struct thread *thread, enum record_kind kind, const void *head, 
         memcpy(words, &record, sizeof words);
         record_store(writer_locate(&thread->writer, first + part), words);
     }
+    thread_mark_writing(thread, false);
 }
 
 // The entry that holds the hash, or else an empty one. NULL where the set is full of others.

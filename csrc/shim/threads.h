@@ -26,6 +26,13 @@ extern __thread struct local local __attribute__((tls_model("initial-exec")));
 
 struct thread *thread_adopt(struct thread **link);
 
+// Lets a reader tell records that the process's end left unwritten from records that were wiped.
+static inline void thread_mark_writing(struct thread *thread, bool is_writing)
+{
+    __atomic_store_n(&thread->slot[SLOT_WRITING_WORD], is_writing, __ATOMIC_RELEASE);
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
 // Takes the next level of nesting. NULL where there is no memory for it, which stops the recording.
 static inline struct thread *thread_enter(void)
 {

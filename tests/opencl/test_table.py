@@ -1,0 +1,154 @@
+"""The table, held against the installed headers."""
+
+import hashlib
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from support import ROOT, run
+
+from clshim.opencl.errors import ERROR_NAMES
+from clshim.opencl.functions import FUNCTIONS, Trait
+from clshim.opencl.types import OBJECT_TYPES
+from clshim.trace.layout import lib
+
+ROWS = {function.name: function for function in FUNCTIONS.values()}
+HEADERS = ["cl.h", "cl_ext.h", "cl_gl.h", "cl_egl.h", "cl_va_api_media_sharing_intel.h"]
+HANDLES = {name: f"cl_{name}" for name in OBJECT_TYPES} | {
+    "queue": "cl_command_queue",
+    "device": "cl_device_id",
+    "svm": "void*",
+    "usm": "void*",
+    "command_buffer": "cl_command_buffer_khr",
+    "semaphore": "cl_semaphore_khr",
+    "accelerator": "cl_accelerator_intel",
+}
+VALUES = {
+    "alignment": "cl_uint",
+    "answer": r"void\*",
+    "argument": r"void\*",
+    "blocking": "cl_bool",
+    "buffer_region": r"void\*",
+    "byte_region|pixel_region|work_items|group_items": r"size_t\*",
+    "count|index|packets": "cl_uint",
+    "extent_2d|extent_3d|offset|size": "size_t",
+    "flags": r"cl_(svm_)?mem_flags\w*",
+    "host_pointer|intermediate|pointer": r"void\*",
+    "image_description": r"cl_image_desc\*",
+    "image_format": r"cl_image_format\*",
+    "name|options": r"char\*",
+    "query": r"cl_\w+_info\w*",
+    "sources": r"char\*\*",
+    "status": r"cl_int\*",
+    "written": r"(size_t|cl_uint)\*",
+    r"_|kept": ".*",
+}
+
+
+def plain_type(declaration):
+    """Such as `cl_mem*` for `const cl_mem * list`."""
+    words = re.findall(r"\w+", re.sub(r"\b(const|unsigned)\b", "", declaration))
+    return words[0] + "*" * (declaration.count("*") + declaration.count("["))
+
+
+def declarations(text):
+    text = re.sub(r"(?s)/\*.*?\*/|(?m:^#.*?$)", "", text)
+    text = re.sub(r"void\s*\(\s*(CL_CALLBACK|\*)[^)]*\)\s*\([^)]*\)", "callback", text)
+    text = re.sub(r"extern|CL_API_ENTRY|CL_API_PREFIX\w+", "", text)
+    pattern = r"(\w+[\s*]*)CL_API_CALL\s+(cl\w+)(?<!_t)\s*\(([^)]*)\)"
+    return {
+        name: (
+            plain_type(result),
+            [plain_type(p) for p in listed.split(",") if p.strip() != "void"],
+        )
+        for result, name, listed in re.findall(pattern, text)
+    }
+
+
+@pytest.fixture(scope="module", params=["system", "conda"])
+def headers(request):
+    prefix = Path("/usr") if request.param == "system" else request.getfixturevalue("conda_prefix")
+    return {name: (prefix / "include" / "CL" / name).read_text() for name in HEADERS}
+
+
+def fits(parameter, declared):
+    if spelled := re.fullmatch(rf"([-+^~]|new:)?({'|'.join(HANDLES)})(\[\])?", parameter):
+        is_pointer = spelled[1] == "new:" or bool(spelled[3])
+        return declared == HANDLES[spelled[2]] + "*" * is_pointer
+    wanted = next(types for names, types in VALUES.items() if re.fullmatch(names, parameter))
+    return bool(re.fullmatch(wanted, declared))
+
+
+def test_every_core_function_is_exported(headers):
+    core = declarations(headers["cl.h"])
+    assert len(core) >= 114
+    assert [name for name in core if name not in ROWS or not ROWS[name].exported] == []
+
+
+def test_every_extension_function_that_gives_a_reference_has_a_row(headers):
+    givers = [
+        name
+        for name, (result, parameters) in declarations("\n".join(headers.values())).items()
+        if result in HANDLES.values()
+        or (name.startswith("clEnqueue") and "cl_event*" in parameters)
+    ]
+    assert len(givers) > 90
+    assert [name for name in givers if name not in ROWS and not name.startswith("clIcd")] == []
+
+
+def test_rows_agree_with_the_declarations(headers):
+    declared = declarations("\n".join(headers.values()))
+    rows = [row for row in ROWS.values() if row.name in declared]
+    assert len(rows) > 180
+    results = HANDLES | {"status": "cl_int", "nothing": "void"}
+    for row in rows:
+        result, types = declared[row.name]
+        parameters = [parameter for parameter in row.parameters if parameter != "..."]
+        assert result == results.get(row.result, "void*"), row.name
+        assert len(types) == len(parameters) or ("..." in row.parameters and len(types) <= 16), (
+            row.name
+        )
+        assert all(map(fits, parameters, types)), row.name
+        if Trait.COMMAND in row.traits:
+            given = types.count("cl_event*") == 2 or row.name == "clEnqueueMarker"
+            assert ("new:event" in parameters) == given, row.name
+
+
+def test_constants_agree_with_the_headers(headers):
+    pattern = r"#define\s+(CL_\w+)\s+(-?\d+|0x[0-9A-Fa-f]+)\s"
+    defined = {
+        name: int(value, 0) for name, value in re.findall(pattern, "".join(headers.values()))
+    }
+    ours = {name: code for code, name in ERROR_NAMES.items()}
+    for source in (ROOT / "csrc" / "shim").glob("*.c"):
+        text = source.read_text()
+        ours |= {name: int(n, 0) for name, n in re.findall(r"(CL_\w+) = (-?\w+)[,\s]*[,}]", text)}
+        ours |= {name: int(n, 0) for n, name in re.findall(r"\{(0x\w+), .*// (CL_\w+)", text)}
+    shared = ours.keys() & defined.keys()
+    assert len(shared) > 90
+    assert {name: ours[name] for name in shared} == {name: defined[name] for name in shared}
+
+
+def test_released_numbers_never_change():
+    first_format = " ".join(FUNCTIONS[number].name for number in range(1, 210))
+    assert hashlib.sha256(first_format.encode()).hexdigest()[:16] == "a881e3f74d337489"
+
+
+def test_types_are_in_the_formats_order():
+    numbers = [getattr(lib, f"TYPE_{name.upper()}") for name in OBJECT_TYPES]
+    assert numbers == list(range(lib.TYPE_COUNT))
+
+
+def test_the_shim_exports_only_its_hooks_and_needs_no_python():
+    symbols = [
+        line.split()[-2:]
+        for line in run("nm", "-D", find_spec("clshim._shim").origin).stdout.splitlines()
+    ]
+    exported = {
+        name for kind, name in symbols if kind not in "Uw" and not name.startswith("clshim_")
+    }
+    hooks = {row.name for row in ROWS.values() if row.exported}
+    assert exported - hooks == {"PyInit__shim", "dlsym", "dlclose", "_exit", "_Exit"}
+    assert hooks <= exported
+    assert [name for kind, name in symbols if kind == "U" and "Py" in name] == []

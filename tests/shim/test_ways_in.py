@@ -1,0 +1,79 @@
+"""Every road by which a program reaches OpenCL is seen, and no other look-up changes."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from support import PROGRAMS, alarms, line_of, run
+
+LIBRARY = "-shared", "-fPIC"
+
+
+def system_loader():
+    return Path(run("gcc", "-print-file-name=libOpenCL.so.1").stdout.strip()).resolve()
+
+
+def only_leak(traced):
+    assert traced.result.returncode == 0, traced.result.stderr
+    [leak] = alarms(traced.report)
+    assert leak["kind"] == "leak"
+    return leak
+
+
+@pytest.mark.parametrize("way", ["name", "path", "renamed", "global"])
+def test_a_loader_that_is_opened_closed_and_opened_again(build, trace, tmp_path, way):
+    loader = {
+        "path": system_loader(),
+        "renamed": shutil.copy(system_loader(), tmp_path / "libcompute.so"),
+    }.get(way, "libOpenCL.so.1")
+    traced = trace(build("ways_in/loads.c"), loader, "3", *["global"] * (way == "global"))
+    leak = only_leak(traced)
+    assert (leak["count"], leak["site"]["line"]) == (3, line_of("ways_in/loads.c"))
+    assert traced.report["processes"][0]["calls"] == 9  # none of the loader's own
+
+
+def test_ctypes(trace):
+    source = "ways_in/binds_with_ctypes.py"
+    assert only_leak(trace(sys.executable, PROGRAMS / source))["site"]["line"] == line_of(source)
+
+
+def test_other_look_ups_answer_as_untraced(build, trace):
+    command = build("ways_in/looks_up.c"), build("ways_in/looks_up.c", *LIBRARY)
+    untraced = run(*command).stdout
+    assert "default clGetPlatformIDs: nowhere, with an error" in untraced
+    assert trace(*command).result.stdout == untraced
+
+
+@pytest.mark.parametrize("scopes", [("", ""), ("+", ""), ("", "+")])
+def test_each_caller_keeps_its_own_loader(build, trace, scopes):
+    loaders = [build("ways_in/fake_loader.c", *LIBRARY, f"-DPLATFORMS={n}") for n in (7, 8)]
+    libraries = [build("ways_in/counts_platforms.c", *LIBRARY, "-DLIBRARY", one) for one in loaders]
+    names = [f"{scope}{library}" for scope, library in zip(scopes, libraries, strict=True)]
+    command = build("ways_in/counts_platforms.c"), *names
+    traced = trace(*command)
+    assert traced.result.stdout == run(*command).stdout
+    assert traced.report["processes"][0]["calls"] == 4
+
+
+def test_a_users_interposer_still_runs_and_each_call_counts_once(build, trace):
+    env = {"LD_PRELOAD": build("ways_in/interposer.c", *LIBRARY)}
+    traced = trace(build("cases/sub_buffer_pins_parent.c"), env=env)
+    assert traced.result.stdout.count("interposed") == 12
+    assert traced.report["objects"]["mem"]["created"] == 24
+
+
+def test_a_drivers_own_calls_do_not_count(build, trace):
+    env = {"OPENCL_LAYERS": build("strict_driver.c", *LIBRARY)}
+    report = trace(build("faults.c"), "first_use", "correct", env=env).report
+    assert report["objects"]["queue"] == {"created": 1, "retained": 0, "released": 1}
+
+
+@pytest.mark.parametrize("name", ["usm", "command_buffer"])
+def test_extension_pointers(build, trace, newer_pocl, conda_prefix, tmp_path, name):
+    (tmp_path / "CL").symlink_to(conda_prefix / "include" / "CL")
+    program = build("ways_in/extensions.c", f"-I{tmp_path}")
+    leak = only_leak(trace(program, name, env=newer_pocl))
+    assert (leak["object"], leak["site"]["line"]) == (name, line_of("ways_in/extensions.c", name))
+    assert leak["bytes"] == {"usm": 1 << 20, "command_buffer": 2 << 20}[name]
+    assert alarms(trace(program, name, "correct", env=newer_pocl).report) == []
