@@ -69,6 +69,17 @@ class Elf:
             if section.kind != _SHT_NOBITS
         }
 
+    def __eq__(self, other: object) -> bool:
+        """Whether it is the same file, unchanged."""
+        return isinstance(other, Elf) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> tuple[int, int, int, str]:
+        return self.status.st_dev, self.status.st_ino, self.status.st_ctime_ns, self.build_id
+
     @cached_property
     def build_id(self) -> str:
         """In hex; empty where the file has none."""

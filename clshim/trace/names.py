@@ -74,11 +74,11 @@ class Names:
 
     def keep_source(self, frames: Iterable[Frame]) -> None:
         """Have the source around these frames saved too."""
-        for file, line, module in {(frame.file, frame.line, frame.module) for frame in frames}:
-            if file and line:
-                numbers = range(line - KEPT_AROUND, line + KEPT_AROUND + 1)
-                for number, text in self._unsaved_lines(file, numbers, module).items():
-                    self._sources.setdefault(file, {}).setdefault(number, text)
+        places = {(each.file, each.line, each.module) for each in frames if each.file and each.line}
+        for file, line, module in sorted(places, key=lambda place: place[0]):  # a file at a time
+            numbers = range(line - KEPT_AROUND, line + KEPT_AROUND + 1)
+            for number, text in self._unsaved_lines(file, numbers, module).items():
+                self._sources.setdefault(file, {}).setdefault(number, text)
 
     def save(self) -> None:
         assert isinstance(self._storage, Folder)

@@ -14,7 +14,8 @@ def read_lines(file: str, numbers: range, unchanged_since_ns: int | None) -> dic
     path = Path(file)
     try:
         status = path.stat()
-        edited = unchanged_since_ns is not None and status.st_mtime_ns > unchanged_since_ns
+        changed_ns = min(status.st_mtime_ns, status.st_ctime_ns)  # a copy may be dated ahead
+        edited = unchanged_since_ns is not None and changed_ns > unchanged_since_ns
         if edited or not path.is_absolute() or status.st_size > _MAX_FILE_BYTES:
             return {}
         lines = _lines(path, status.st_size, status.st_mtime_ns)

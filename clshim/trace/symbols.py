@@ -56,17 +56,8 @@ class Binary:
 
     @cached_property
     def _dwarf(self) -> Any:
-        if not (self._wants_lines and self._debug.has_dwarf):
-            return None
-        from symbolic.debuginfo import Archive
-        from symbolic.exceptions import SymbolicError
-
-        try:
-            # By descriptor, so that it is the very file whose build id was checked.
-            archive = Archive.open(f"/proc/self/fd/{self._debug.file.fileno()}")
-            return next(archive.iter_objects()).make_symcache()
-        except SymbolicError:
-            return None
+        wanted = self._wants_lines and self._debug.has_dwarf
+        return _parsed_dwarf(self._debug) if wanted else None
 
 
 @contextmanager
@@ -102,9 +93,22 @@ def _debug_file(elf: Elf, files: ExitStack) -> Elf | None:
         debug = _open_elf(path, files)
         if debug is None or debug.build_id != elf.build_id:
             continue
-        if not os.path.samestat(debug.status, elf.status) and (elf.build_id or _crc(debug) == crc):
+        if debug != elf and (elf.build_id or _crc(debug) == crc):
             return debug
     return None
+
+
+@lru_cache(maxsize=8)  # a running trace, and each of its processes, brings new addresses
+def _parsed_dwarf(elf: Elf) -> Any:
+    from symbolic.debuginfo import Archive
+    from symbolic.exceptions import SymbolicError
+
+    try:
+        # By descriptor, so that it is the very file whose build id was checked.
+        archive = Archive.open(f"/proc/self/fd/{elf.file.fileno()}")
+        return next(archive.iter_objects()).make_symcache()
+    except SymbolicError:
+        return None
 
 
 def _crc(elf: Elf) -> int:

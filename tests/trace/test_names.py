@@ -34,9 +34,8 @@ def save(folder, caller):
 
 
 def edit(path):
+    time.sleep(0.02)  # files' times move in ticks
     path.write_bytes(b"// edited\n" + path.read_bytes())
-    later = time.time() + 1
-    os.utime(path, (later, later))
 
 
 def test_saved_names_outlive_an_edit_and_a_rebuild(folder, build_caller):
@@ -66,6 +65,13 @@ def test_unsaved_source_is_quoted_only_until_it_is_edited(folder, build_caller):
     names, frames = resolved(folder, caller, just_ended=True)
     assert frames[0].line == INNER
     assert names.source_line(frames[0]) is None
+
+
+def test_source_that_was_dated_ahead_before_the_build_is_quoted(folder, build_caller):
+    tomorrow = time.time() + 86400
+    os.utime(build_caller("-g").source, (tomorrow, tomorrow))
+    names, frames = resolved(folder, build_caller("-g"))
+    assert names.source_line(frames[0]) == INNER_TEXT
 
 
 def test_a_module_without_a_build_id_is_trusted_only_at_the_runs_end(folder, build_caller):
