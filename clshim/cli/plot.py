@@ -1,0 +1,43 @@
+"""Draw a post-mortem figure: the verdict, and a picture for each finding.
+
+examples:
+  clshim plot
+  clshim plot app.clshim -o leaks.svg
+"""
+
+import argparse
+from pathlib import Path
+
+from clshim.cli.loading import add_trace_argument, load_report, trace_path
+from clshim.cli.messages import say
+from clshim.cli.output import open_output
+from clshim.errors import ClshimError
+
+ENDINGS = (".png", ".svg", ".pdf")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_trace_argument(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        type=Path,
+        help="a .png, .svg or .pdf file (default: the trace's name with .png, in this folder)",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    trace = trace_path(arguments)
+    output = arguments.output or Path(f"{trace.resolve().name.removesuffix('.clshim')}.png")
+    ending = output.suffix.lower()
+    if ending not in ENDINGS:
+        raise ClshimError(f"cannot draw {output}: choose an ending from {', '.join(ENDINGS)}")
+    with open_output(output) as file:
+        report = load_report(trace)
+
+        from clshim.report.plot import figure, save
+
+        save(figure(report), file, ending[1:])
+    say(f"wrote {output}")
+    return 0

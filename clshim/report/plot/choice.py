@@ -1,0 +1,78 @@
+"""Chooses the panels that have something to say, in the order of the findings."""
+
+from collections.abc import Iterator
+
+from clshim.report.plot.allocation import allocation_panel
+from clshim.report.plot.builds import builds_panel
+from clshim.report.plot.host import host_panel
+from clshim.report.plot.iterations import iterations_panel
+from clshim.report.plot.lifetimes import lifetimes_panel
+from clshim.report.plot.misuse import misuse_panel
+from clshim.report.plot.panel import Panel
+from clshim.report.plot.scene import Entry, Scene
+from clshim.report.plot.sites import sites_panel
+from clshim.report.plot.stacked import memory_panel, objects_panel
+
+_MOST_OWN_PANELS = 6
+_HAVE_OWN_PANEL = (
+    "failed-allocation",
+    "over-limit",
+    "over-release",
+    "use-after-release",
+    "slowdown",
+    "host-growth",
+    "rebuild",
+)
+
+
+def choose_panels(scene: Scene, with_context: bool = False) -> list[Panel]:
+    """`with_context` adds the views of the whole run that no finding calls for."""
+    overview = [
+        panel
+        for panel in (memory_panel(scene), objects_panel(scene), lifetimes_panel(scene))
+        if panel
+    ]
+    panels = [*(panel for panel in overview if panel.entries), *_own_panels(scene)]
+    panels.sort(key=lambda panel: panel.entries[0].number)
+    if worst_sites := sites_panel(scene):
+        panels.append(worst_sites)
+    context = [panel for panel in overview if not panel.entries]
+    if with_context and not scene.host_watched and (host := host_panel(scene, None)):
+        context.append(host)
+    if with_context or not panels:
+        return panels + context
+    if _needs_a_timeline(scene) and not any(panel.is_timed for panel in panels):
+        return panels + context[:1]
+    return panels
+
+
+def _own_panels(scene: Scene) -> Iterator[Panel]:
+    entries = scene.alarms(*_HAVE_OWN_PANEL)[:_MOST_OWN_PANELS]
+    if not scene.alarms("host-growth"):
+        entries += scene.host_watched[:1]
+    return filter(None, (_own_panel(scene, entry) for entry in entries))
+
+
+def _own_panel(scene: Scene, entry: Entry) -> Panel | None:
+    match entry.kind:
+        case "failed-allocation" | "over-limit":
+            return allocation_panel(entry)
+        case "over-release" | "use-after-release":
+            return misuse_panel(scene, entry)
+        case "slowdown":
+            return iterations_panel(scene, entry)
+        case "rebuild":
+            return builds_panel(scene, entry)
+        case _:
+            return host_panel(scene, entry)
+
+
+def _needs_a_timeline(scene: Scene) -> bool:
+    """To place a moment that no other panel explains, or to show what was live at a failure."""
+    for moment in scene.moments:
+        if moment.entry is None or moment.entry.kind not in _HAVE_OWN_PANEL:
+            return True
+        details = moment.entry.finding.details
+        if details.get("live_bytes", 0) * 20 > details.get("requested_bytes", 0):
+            return True
+    return False

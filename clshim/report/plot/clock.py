@@ -1,0 +1,90 @@
+"""The time axis. It folds away long waits, such as for the compiler, to leave room for the work."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from clshim import units
+from clshim.report.plot.scales import round_step, time_unit
+from clshim.trace.layout import Rows
+
+BINS = 800
+END = 0.985  # of the run on the axis; the rest shows what was left
+
+_MOST_WAITS = 12
+_SHORTEST_WAIT_NS = 200_000
+_LEAST_SHARE = 0.25  # a wait is folded if it is this long against all that stays unfolded
+_SLIVER = 0.03  # work between two folds that is shorter than this share goes into the fold
+_FOLD_WIDTH = 0.022
+_TICKS = 7
+
+
+@dataclass(frozen=True)
+class Tick:
+    position: float
+    label: str
+
+
+class Clock:
+    """Gives each time a position from 0 to END. Between folds, all time has the same scale."""
+
+    def __init__(self, busy_ns: Rows) -> None:
+        """`busy_ns` are the moments at which something happened."""
+        moments = np.unique(np.concatenate([[0, 1], np.maximum(busy_ns, 0)])).astype(np.float64)
+        self.end_ns = float(moments[-1])
+        self.folds = _folds(moments)
+        self._knots_ns = np.array([0, *(end for fold in self.folds for end in fold), self.end_ns])
+        lengths = np.diff(self._knots_ns)
+        self._unfolded_ns = float(lengths[::2].sum())
+        lengths *= (END - _FOLD_WIDTH * len(self.folds)) / self._unfolded_ns
+        lengths[1::2] = _FOLD_WIDTH
+        self._knots = np.concatenate([[0], lengths.cumsum()])
+        self.edges = np.linspace(0, 1, BINS + 1)
+        self.edges_ns = np.interp(self.edges, self._knots, self._knots_ns)
+
+    def position(self, times_ns: ArrayLike) -> Rows:
+        return np.interp(np.asarray(times_ns, np.float64), self._knots_ns, self._knots)
+
+    def fold_ticks(self) -> list[Tick]:
+        """The longest first."""
+        folds = sorted(self.folds, key=lambda fold: fold[0] - fold[1])
+        return [
+            Tick(float(self.position([start, end]).mean()), f"+{units.duration(end - start)}")
+            for start, end in folds
+        ]
+
+    def ticks(self) -> list[Tick]:
+        unit, name = time_unit(self.end_ns)
+        step = round_step(max(self._unfolded_ns / _TICKS, 1) / unit)
+        digits = max(0, -math.floor(math.log10(step)))
+        values = [
+            multiple * step
+            for start, end in self._knots_ns.reshape(-1, 2) / unit
+            for multiple in range(math.ceil(start / step), math.floor(end / step) + 1)
+            if start < end
+        ]
+        return [
+            Tick(
+                float(self.position(value * unit)), f"{value:,.{digits}f} {name}" if value else "0"
+            )
+            for value in values
+        ]
+
+
+def _folds(moments: Rows) -> list[tuple[float, float]]:
+    gaps = np.diff(moments)
+    longest = np.argsort(-gaps, kind="stable")[:_MOST_WAITS]
+    left = moments[-1] - gaps[longest].cumsum()
+    is_wait = (gaps[longest] >= np.maximum(left * _LEAST_SHARE, _SHORTEST_WAIT_NS)) & (left > 1000)
+    if not is_wait.any():
+        return []
+    last = np.flatnonzero(is_wait)[-1]
+    folds: list[tuple[float, float]] = []
+    for gap in sorted(longest[: last + 1]):
+        start, end = moments[gap : gap + 2].tolist()
+        if start - (folds[-1][1] if folds else 0) < left[last] * _SLIVER:
+            start = folds.pop()[0] if folds else 0
+        folds.append((start, end))
+    return folds

@@ -1,0 +1,92 @@
+"""A line for each object, from its creation to its release, or off the end where it had none."""
+
+from dataclasses import dataclass
+
+from matplotlib.axes import Axes
+
+from clshim import units
+from clshim.model.lifetimes import Lifetime, sample_lifetimes
+from clshim.model.process import Process
+from clshim.model.site_totals import SiteObjects
+from clshim.opencl.types import OBJECT_TYPES, noun
+from clshim.report.plot import palette
+from clshim.report.plot.panel import Key, Panel
+from clshim.report.plot.scene import Entry, Scene, place
+
+_MOST_SITES = 5
+_LINES = 15  # for each site
+_SITE_HEIGHT = 0.62
+_SHORTEST = 0.004  # of the axis, so that the briefest life shows
+
+
+@dataclass(frozen=True)
+class _Group:
+    key: Key
+    lifetimes: list[Lifetime]
+    entry: Entry | None
+
+
+def lifetimes_panel(scene: Scene) -> Panel | None:
+    entries = [entry for entry in scene.alarms("leak", "growth") if entry.series][:_MOST_SITES]
+    groups = [_group(entry.series, entry) for entry in entries]
+    if not groups:
+        busiest = sorted(scene.sites, key=lambda site: (-site.most_bytes, -site.created))
+        groups = [_group(_series_of(scene, site), None) for site in busiest[:_MOST_SITES]]
+    if not groups:
+        return None
+
+    def draw(axes: Axes) -> None:
+        axes.set_ylim(len(groups), 0)
+        for row, group in enumerate(groups):
+            _draw_group(axes, scene, group, row)
+
+    remark = "a line for each object of a sample, until its release"
+    if any(life.released_ns is None for group in groups for life in group.lifetimes):
+        remark += "; those that run off the end had none"
+    tall = any(len(group.lifetimes) > _LINES / 2 for group in groups) and len(groups) < 4
+    height = len(groups) * _SITE_HEIGHT * tall
+    keys = [group.key for group in groups]
+    return Panel("Lifetimes", remark, draw, keys, entries, height, is_timed=True)
+
+
+def _series_of(scene: Scene, site: SiteObjects) -> list[tuple[Process, int]]:
+    found = []
+    for process in scene.processes:
+        series = process.tables.series
+        is_it = (series["site"] == site.site) & (series["kind"] == OBJECT_TYPES.index(site.type))
+        found += [(process, row) for row in is_it.nonzero()[0].tolist()]
+    return found
+
+
+def _group(series: list[tuple[Process, int]], entry: Entry | None) -> _Group:
+    rows = [process.tables.series[row] for process, row in series]
+    created, live = (sum(int(row[name]) for row in rows) for name in ("created", "count"))
+    name = units.counted(created, noun(OBJECT_TYPES[rows[0]["kind"]]))
+    if live:
+        fate = "leaked" if entry and entry.kind == "leak" else "still held"
+        name = f"{live:,} of {name} {fate}"
+    else:
+        name += ", released" if created == 1 else ", all released"
+    where = place(series[0][0].sites[int(rows[0]["site"])])
+    colour, number = (entry.colour, entry.number) if entry else (palette.BLAMELESS[0], None)
+    return _Group(Key(name, where, colour, number), sample_lifetimes(series, _LINES), entry)
+
+
+def _draw_group(axes: Axes, scene: Scene, group: _Group, row: int) -> None:
+    is_leak = group.entry is not None and group.entry.kind == "leak"
+    lines, ends = [], []
+    for number, life in enumerate(group.lifetimes):
+        y = row + 0.5 + (number - (len(group.lifetimes) - 1) / 2) * 0.82 / _LINES
+        start = float(scene.clock.position(life.created_ns))
+        if life.released_ns is None:
+            lines.append((y, start, 1.012, group.key.colour))
+            ends.append(y)
+        else:
+            end = max(float(scene.clock.position(life.released_ns)), start + _SHORTEST)
+            lines.append((y, start, end, palette.BLAMELESS[0] if is_leak else group.key.colour))
+    if lines:
+        heights, starts, stops, colours = zip(*lines, strict=True)
+        axes.hlines(heights, starts, stops, colours, lw=1.2, clip_on=False, snap=False)
+    axes.plot([1.012] * len(ends), ends, ">", ms=3.6, mew=0, c=group.key.colour, clip_on=False)
+    if row:
+        axes.axhline(row, color=palette.RULE, lw=0.6)

@@ -1,0 +1,68 @@
+"""An object's life in three steps, for a call that came after its end."""
+
+from dataclasses import dataclass
+
+from matplotlib.axes import Axes
+
+from clshim.diagnose.finding import Stack
+from clshim.opencl.types import noun
+from clshim.report.plot import palette
+from clshim.report.plot.lettering import CODE, LABEL
+from clshim.report.plot.panel import PLOT_WIDTH, Key, Panel
+from clshim.report.plot.scene import Entry, Scene, place
+
+_ROW_HEIGHT = 0.46
+_TEXT_LEFT = 0.045
+
+
+@dataclass(frozen=True)
+class _Step:
+    key: Key
+    site: str
+    source: str
+
+
+def misuse_panel(scene: Scene, entry: Entry) -> Panel | None:
+    finding = entry.finding
+    offence = "released again" if entry.kind == "over-release" else "used all the same"
+    keys = {
+        "created": Key("created", "", palette.BLAMELESS[0]),
+        "released": Key("last reference released", "the handle is now invalid", palette.OTHER),
+        "called": Key(offence, finding.call or "", entry.colour, entry.number),
+    }
+    commonest = {stack.role: stack for stack in reversed(finding.stacks)}
+    steps = [_step(scene, key, commonest[role]) for role, key in keys.items() if role in commonest]
+    if len(steps) < 2:
+        return None
+
+    def draw(axes: Axes) -> None:
+        axes.set_ylim(len(steps) - 0.5, -0.5)
+        for row, step in enumerate(steps):
+            _draw_step(axes, row, step, is_last=row == len(steps) - 1)
+
+    thing = finding.examples[0] if finding.examples else f"the {noun(finding.object or 'object')}"
+    return Panel(
+        "The object's life",
+        f"what happened to {thing}, in order",
+        draw,
+        [step.key for step in steps],
+        [entry],
+        len(steps) * _ROW_HEIGHT,
+        has_x_axis=False,
+    )
+
+
+def _step(scene: Scene, key: Key, stack: Stack) -> _Step:
+    return _Step(key, place(stack.site), scene.source_line(stack.site))
+
+
+def _draw_step(axes: Axes, row: int, step: _Step, is_last: bool) -> None:
+    x, colour, room = _TEXT_LEFT / 3, step.key.colour, PLOT_WIDTH * (1 - _TEXT_LEFT)
+    if not is_last:
+        is_alive = colour == palette.BLAMELESS[0]
+        axes.plot(
+            [x, x], [row, row + 1], c=colour, lw=3 if is_alive else 1.5, ls="-" if is_alive else ":"
+        )
+    axes.plot(x, row, "X" if is_last else "o", c=colour, ms=11, mew=0, zorder=3)
+    axes.text(_TEXT_LEFT, row - 0.08, LABEL.fit(step.site, room), **LABEL.options)
+    axes.text(_TEXT_LEFT, row + 0.28, CODE.fit(step.source, room), **CODE.options)

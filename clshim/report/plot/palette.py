@@ -1,0 +1,31 @@
+"""Colours, which mean the same everywhere: each finding has a warm one, and blue is blameless.
+
+The hues are Okabe and Ito's and Paul Tol's, which colour-blind readers can tell apart.
+"""
+
+from clshim.diagnose.finding import Finding, Severity
+
+INK = "#1b2430"
+MUTED = "#5b6675"
+RULE = "#dfe3e8"
+SHADE = "#f1f3f6"
+PAPER = "#ffffff"
+
+FINDINGS = ("#d55e00", "#e69f00", "#882255", "#cc79a7")
+FURTHER_FINDINGS = "#8c6d4f"
+NOTES = "#8792a2"
+BLAMELESS = ("#2f6fa3", "#74aad1", "#b3d2e8")
+OTHER = "#c3cad3"
+BRIEF = "#dfe9f2"
+
+
+def finding_colour(finding: Finding, index: int) -> str:
+    """`index` is the finding's place in the report."""
+    if finding.severity == Severity.NOTE:
+        return NOTES
+    return FINDINGS[index] if index < len(FINDINGS) else FURTHER_FINDINGS
+
+
+def ink_on(colour: str) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return INK if 0.3 * red + 0.6 * green + 0.1 * blue > 135 else PAPER

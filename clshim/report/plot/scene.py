@@ -1,0 +1,137 @@
+"""What all of a report's panels share: numbered findings, their colours, and the time axis."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from clshim.diagnose.finding import Finding, Severity, Subject
+from clshim.model.process import Process
+from clshim.model.site_totals import SiteObjects, site_objects
+from clshim.report.plot import palette
+from clshim.report.plot.clock import Clock
+from clshim.report.report import Report
+from clshim.trace.frames import Frame, describe
+from clshim.trace.layout import Rows, lib
+
+_MOST_MOMENTS = 40  # of findings, and of the user's marks
+_MOMENTARY = {
+    "failed-allocation": "allocation failed",
+    "over-limit": "over the limit",
+    "over-release": "released too often",
+    "use-after-release": "used after release",
+    "use-after-fork": "used after fork",
+    "failed-call": "call failed",
+    "crash": "died",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A finding as the views show it."""
+
+    number: int
+    finding: Finding
+    colour: str
+    subjects: list[tuple[Process, Subject]]
+
+    @property
+    def kind(self) -> str:
+        return self.finding.kind
+
+    @property
+    def series(self) -> list[tuple[Process, int]]:
+        return [(process, at.series) for process, at in self.subjects if at.series is not None]
+
+
+@dataclass(frozen=True)
+class Moment:
+    time_ns: int
+    label: str
+    entry: Entry | None  # None for a mark that the program made
+
+
+class Scene:
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.model = report.model
+        self.processes = report.model.processes
+        self.entries = [self._entry(index, each) for index, each in enumerate(report.findings)]
+
+    def _entry(self, index: int, finding: Finding) -> Entry:
+        subjects = [(self.processes[at.process - 1], at) for at in finding.subjects]
+        return Entry(index + 1, finding, palette.finding_colour(finding, index), subjects)
+
+    def alarms(self, *kinds: str) -> list[Entry]:
+        """The errors and warnings of these kinds."""
+        serious = (entry for entry in self.entries if entry.finding.severity > Severity.NOTE)
+        return [entry for entry in serious if entry.kind in kinds]
+
+    def source_excerpt(self, frame: Frame | None) -> list[tuple[int, str]]:
+        excerpts = (part.names.source_excerpt(frame) for part in self.model.parts if frame)
+        return next(filter(None, excerpts), [])
+
+    def source_line(self, frame: Frame | None) -> str:
+        lines = dict(self.source_excerpt(frame))
+        return " ".join(lines.get(frame.line or 0, "").split()) if frame else ""
+
+    def whose(self, process: Process) -> str:
+        """An ending for a panel's remark, where there is more than one process to choose from."""
+        return f", in process {process.number} of {len(self.processes)}" * (len(self.processes) > 1)
+
+    @property
+    def command(self) -> str:
+        """As it was typed, but for the program's folder."""
+        program, *arguments = self.report.command or [self.model.path.name]
+        return " ".join([program.rpartition("/")[2], *arguments])
+
+    @cached_property
+    def sites(self) -> list[SiteObjects]:
+        return site_objects(self.model)
+
+    @cached_property
+    def moments(self) -> list[Moment]:
+        """The most important first."""
+        moments = []
+        for entry in self.entries:
+            times = [at.time_ns for _, at in entry.subjects if at.time_ns is not None]
+            is_shown = entry.finding.severity > Severity.NOTE or entry.kind == "crash"
+            if times and is_shown and entry.kind in _MOMENTARY:
+                moments.append(Moment(min(times), _moment_label(entry), entry))
+        marks = [mark for process in self.processes for mark in process.notes.marks]
+        marks.sort(key=lambda mark: mark.time_ns)
+        marks = marks[:: len(marks) // (_MOST_MOMENTS + 1) + 1]
+        return moments[:_MOST_MOMENTS] + [Moment(mark.time_ns, mark.text, None) for mark in marks]
+
+    @cached_property
+    def host_watched(self) -> list[Entry]:
+        """The findings that host memory bears on: a kill may have been for lack of it."""
+        kills = [each for each in self.alarms("crash") if each.finding.details.get("signal") == 9]
+        return self.alarms("host-growth") + kills
+
+    @cached_property
+    def clock(self) -> Clock:
+        busy = [np.array([moment.time_ns for moment in self.moments], np.int64)]
+        for process in self.processes:
+            samples = process.tables.samples
+            busy += [samples["start_ns"], samples["end_ns"], np.array([process.end_ns])]
+        for entry in self.host_watched:
+            busy += [_host_samples_at_work(process) for process, _ in entry.subjects]
+        return Clock(np.concatenate(busy))
+
+
+def place(frame: Frame | None) -> str:
+    return describe(frame or Frame())
+
+
+def _moment_label(entry: Entry) -> str:
+    label, call = _MOMENTARY[entry.kind], entry.finding.call
+    return f"{label} in {call}" if entry.kind == "crash" and call else label
+
+
+def _host_samples_at_work(process: Process) -> Rows:
+    """Host memory may climb inside one long call, which then is no mere wait."""
+    series, times = process.tables.series, process.host_memory["time_ns"]
+    starts = series["first_ns"][series["kind"] == lib.KIND_LAUNCHES].tolist()
+    starts += [call.start_ns for call in process.in_flight]
+    return np.asarray(times[times >= min(starts, default=0)])

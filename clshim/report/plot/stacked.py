@@ -1,0 +1,176 @@
+"""Live memory by site, and live objects by type, with each finding's share set apart."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from clshim import units
+from clshim.model.bands import NO_BAND, Grouping, Measure, banded, brief_peaks
+from clshim.model.process import Process
+from clshim.opencl.types import OBJECT_TYPES, noun
+from clshim.report.plot import palette
+from clshim.report.plot.panel import Key, Panel
+from clshim.report.plot.scales import scale_bytes, scale_counts
+from clshim.report.plot.scene import Entry, Scene, place
+from clshim.trace.layout import Rows
+
+_NEAR = 4  # a device's limit is drawn once this many times the peak would reach it
+_VISIBLE = 0.015  # a band's least share of the height
+_FATES = {
+    "leak": "leaked",
+    "growth": "piled up",
+    "backlog": "released, but still queued",
+    "open-mapping": "never unmapped",
+}
+
+
+@dataclass(frozen=True)
+class _Band:
+    key: Key
+    values: Rows
+
+
+def memory_panel(scene: Scene) -> Panel | None:
+    entries = [each for each in scene.alarms("leak", "growth", "backlog") if each.finding.bytes]
+    sites = dict.fromkeys(each.site for each in scene.sites if each.most_bytes)
+    names = {site: place(scene.model.sites[site]) for site in list(sites)[:12]}
+    bands, peaks = _bands(scene, "bytes", entries, names, "other sites")
+    if not peaks.any():
+        return None
+    keys = [band.key for band in reversed(bands)]
+    limit = _near_limit(scene, peaks.max())
+    if limit:
+        keys.insert(
+            0, Key(f"device memory: {units.size(limit[0])}", limit[1], palette.INK, line="--")
+        )
+
+    def draw(axes: Axes) -> None:
+        _draw_bands(scene, bands, peaks, axes)
+        scale_bytes(axes, max(peaks.max(), limit[0] if limit else 0))
+        if limit:
+            axes.axhline(limit[0], color=palette.INK, lw=1.2, ls="--")
+
+    remark = _remark(scene, "by the line that allocated it", units.size(peaks.max()))
+    return Panel("Live memory", remark, draw, keys, entries, is_timed=True)
+
+
+def objects_panel(scene: Scene) -> Panel | None:
+    entries = scene.alarms("leak", "growth", "open-mapping")
+    most: Counter[int] = Counter()
+    for site in scene.sites:
+        most[OBJECT_TYPES.index(site.type)] += site.most_live
+    blamed = {entry.finding.object for entry in entries if entry.kind != "open-mapping"}
+    names = {
+        kind: f"{'other ' * (OBJECT_TYPES[kind] in blamed)}{noun(OBJECT_TYPES[kind])}s"
+        for kind in most
+    }
+    bands, peaks = _bands(scene, "count", entries, names, "other types")
+    if not peaks.any():
+        return None
+
+    def draw(axes: Axes) -> None:
+        _draw_bands(scene, bands, peaks, axes)
+        scale_counts(axes, peaks.max())
+
+    keys = [band.key for band in reversed(bands)]
+    return Panel("Live objects", _remark(scene, "by type", ""), draw, keys, entries, is_timed=True)
+
+
+def _remark(scene: Scene, split: str, peak: str) -> str:
+    if len(scene.processes) > 1:
+        return f"{split}, summed over {len(scene.processes)} processes; what each left stays drawn"
+    return f"{split}; {peak} at the peak" if peak else split
+
+
+def _near_limit(scene: Scene, peak: float) -> tuple[int, str] | None:
+    """The smallest device memory. A sum over processes has no one limit."""
+    users = [process for process in scene.processes if process.tables.totals["peak_bytes"]]
+    limits = (
+        [(each.global_memory, each.name) for each in users[0].devices] if len(users) == 1 else []
+    )
+    return min((limit for limit in limits if 0 < limit[0] <= peak * _NEAR), default=None)
+
+
+def _bands(
+    scene: Scene, measure: Measure, entries: list[Entry], names: dict[int, str], rest: str
+) -> tuple[list[_Band], Rows]:
+    """From the bottom up: findings, the largest of the named sites or types, and the rest."""
+    edges = scene.clock.edges_ns
+    named = [entry for entry in entries if entry.colour != palette.FURTHER_FINDINGS]
+    blame = _blame(entries, len(named))
+    first = len(named) + 1
+    levels, peaks = np.zeros((first + len(names) + 1, len(edges) - 1)), np.zeros(len(edges) - 1)
+    for process in scene.processes:
+        grouping = _grouping(process, measure, blame.get(process, []), list(names), first)
+        own = banded(process, grouping, measure, edges)
+        levels += own
+        peaks += np.maximum(own.sum(axis=0), brief_peaks(process, measure, edges))
+
+    keys = [_finding_key(entry, measure) for entry in named]
+    further = units.counted(len(entries) - len(named), "further finding")
+    keys.append(Key(further, "", palette.FURTHER_FINDINGS))
+    bands = [_Band(*pair) for pair in zip(keys, levels, strict=False) if pair[1].any()]
+    blameless = _blameless(levels[first:], [*names.values(), rest], peaks.max() * _VISIBLE)
+    return bands + blameless, peaks
+
+
+def _blame(entries: list[Entry], named: int) -> dict[Process, list[tuple[int, int, bool]]]:
+    """For each process: a series, its finding's band, and whether only its leaks go there."""
+    blame: dict[Process, list[tuple[int, int, bool]]] = {}
+    for band, entry in enumerate(entries):
+        for process, row in entry.series:
+            blame.setdefault(process, []).append((row, min(band, named), entry.kind == "leak"))
+    return blame
+
+
+def _grouping(
+    process: Process,
+    measure: Measure,
+    blame: list[tuple[int, int, bool]],
+    named: list[int],
+    first: int,
+) -> Grouping:
+    series = process.tables.series
+    band = np.full(len(series), first + len(named))
+    for number, value in enumerate(named, first):
+        band[series["site" if measure == "bytes" else "kind"] == value] = number
+    band[(series["site"] < 0) | (series["kind"] >= len(OBJECT_TYPES))] = NO_BAND
+    leak_band = np.full(len(series), NO_BAND)
+    for row, number, is_leak in blame:
+        (leak_band if is_leak else band)[row] = number
+    return Grouping(first + len(named) + 1, band, leak_band)
+
+
+def _blameless(levels: Rows, names: list[str], least: float) -> list[_Band]:
+    """The last of the levels is the rest already, and takes in all that gets no band."""
+    heights = levels[:-1].max(axis=1)
+    tallest = np.argsort(-heights, kind="stable")[: len(palette.BLAMELESS)]
+    shown = [row for row in tallest.tolist() if heights[row] > least]
+    bands = [
+        _Band(Key(names[row], "", colour), levels[row])
+        for row, colour in zip(shown, palette.BLAMELESS, strict=False)
+    ]
+    rest = np.delete(levels, shown, axis=0).sum(axis=0)
+    if rest.max() > least:
+        bands.append(_Band(Key(names[-1] if shown else "all else", "", palette.OTHER), rest))
+    return bands
+
+
+def _finding_key(entry: Entry, measure: Measure) -> Key:
+    finding = entry.finding
+    thing = "mapping" if entry.kind == "open-mapping" else noun(finding.object or "object")
+    count, size = units.counted(finding.count or 0, thing), units.size(finding.bytes or 0)
+    name = f"{size if measure == 'bytes' else count} {_FATES[entry.kind]}"
+    return Key(name, place(finding.site), entry.colour, entry.number)
+
+
+def _draw_bands(scene: Scene, bands: list[_Band], peaks: Rows, axes: Axes) -> None:
+    """Each band is filled from the axis, behind those below it, so that no seam shows."""
+    fill = partial(axes.stairs, edges=scene.clock.edges, fill=True, linewidth=0)
+    fill(peaks, color=palette.BRIEF, label="brief peaks")
+    tops = np.cumsum([band.values for band in bands], axis=0)
+    for band, top in reversed(list(zip(bands, tops, strict=True))):
+        fill(top, color=band.key.colour, label=band.key.name)
