@@ -6,12 +6,16 @@
 #include "lock.h"
 #include "modules.h"
 #include "notes.h"
+#include "rebinding.h"
 #include "threads.h"
+
+#include <errno.h>
 
 enum { LONGEST_MARK = 256 };
 
 void clshim_mark(const char *text)
 {
+    const int error = errno;
     struct thread *const outer = local.active;
     struct thread *thread = text && trace_is_recording() ? thread_enter() : NULL;
     if (thread) {
@@ -20,6 +24,7 @@ void clshim_mark(const char *text)
         clock_calibrate(trace_header);
     }
     thread_leave(outer);
+    errno = error;
 }
 
 static void change_state(enum trace_state from, enum trace_state to)
@@ -30,17 +35,30 @@ static void change_state(enum trace_state from, enum trace_state to)
 const char *clshim_start(const char *folder)
 {
     shim_lock();
-    if (!trace_folder()) {
+    // A process that has failed to record into one folder does not get another.
+    if (folder && !trace_header && (trace_state != TRACE_STOPPED || !trace_folder())) {
         trace_set_folder(folder);
         modules_miss_dlclose = true;
-        change_state(TRACE_STOPPED, TRACE_UNOPENED);
+        trace_state = TRACE_UNOPENED;
     }
     shim_unlock();
     change_state(TRACE_PAUSED, TRACE_RECORDING);
-    return trace_is_recording() ? trace_path() : NULL;
+    trace_open();
+    return trace_header ? trace_path() : NULL;
 }
 
 void clshim_pause(void)
 {
     change_state(TRACE_RECORDING, TRACE_PAUSED);
+    change_state(TRACE_UNOPENED, TRACE_PAUSED);
+}
+
+void clshim_rebind(void)
+{
+    rebind_libraries();
+}
+
+const char *clshim_find_bypass(void)
+{
+    return find_bypass();
 }

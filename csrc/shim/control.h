@@ -2,13 +2,20 @@
 #ifndef CLSHIM_CONTROL_H
 #define CLSHIM_CONTROL_H
 
-// Names this moment in the trace.
+// Names this moment in the trace. Users' programs look this one up, through clshim.h.
 void clshim_mark(const char *text);
 
-// Starts or resumes recording; `folder` counts only where the process has none yet. Gives the path
-// of the process's file, or NULL where it cannot record.
+// Starts or resumes recording. `folder` counts only where the process has no file yet, and NULL
+// means the one that `clshim trace` chose. Gives the file's path, or NULL where there is none.
 const char *clshim_start(const char *folder);
 
 void clshim_pause(void);
+
+// For a shim that was loaded late: leads the calls of the libraries before it to the hooks.
+void clshim_rebind(void);
+
+// The path of a library through which calls can reach OpenCL unseen, or NULL. It is empty for the
+// program itself, and valid until the next call.
+const char *clshim_find_bypass(void);
 
 #endif

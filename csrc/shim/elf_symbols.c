@@ -1,6 +1,6 @@
 #include "elf_symbols.h"
 
-#include <stddef.h>
+#include <string.h>
 
 struct elf_image elf_image_of(uintptr_t bias, const ElfW(Phdr) * headers, unsigned header_count)
 {
@@ -82,23 +82,39 @@ UNINSTRUMENTED void *elf_function(struct elf_image image, const char *name)
     return function;
 }
 
-static bool relocates(struct elf_image image, ElfW(Sxword) tag, ElfW(Sxword) size_tag,
-                      const char *name)
+static size_t relocation_count(struct elf_image image, ElfW(Sxword) size_tag)
 {
-    const ElfW(Rela) *relocations = table(image, tag);
     const ElfW(Dyn) *size = entry(image, size_tag, 0);
-    for (size_t i = 0; relocations && size && i < size->d_un.d_val / sizeof *relocations; i++) {
-        const uint32_t index = ELF64_R_SYM(relocations[i].r_info);
-        if (index && is_named(image, index, name))
+    return size ? size->d_un.d_val / sizeof(ElfW(Rela)) : 0;
+}
+
+bool elf_next_import(struct elf_image image, size_t *next, struct elf_import *import)
+{
+    const ElfW(Rela) *calls = table(image, DT_JMPREL), *others = table(image, DT_RELA);
+    const size_t call_count = calls ? relocation_count(image, DT_PLTRELSZ) : 0;
+    const size_t count = call_count + (others ? relocation_count(image, DT_RELASZ) : 0);
+    const ElfW(Sym) *symbols = table(image, DT_SYMTAB);
+    const char *strings = table(image, DT_STRTAB);
+    while (symbols && strings && *next < count) {
+        const size_t at = (*next)++;
+        const ElfW(Rela) *relocation = at < call_count ? &calls[at] : &others[at - call_count];
+        const uint32_t index = ELF64_R_SYM(relocation->r_info);
+        if (index) {
+            import->name = strings + symbols[index].st_name;
+            import->slot = (void **)(image.bias + relocation->r_offset);
             return true;
+        }
     }
     return false;
 }
 
 bool elf_imports(struct elf_image image, const char *name)
 {
-    return relocates(image, DT_JMPREL, DT_PLTRELSZ, name) ||
-           relocates(image, DT_RELA, DT_RELASZ, name);
+    struct elf_import import;
+    for (size_t next = 0; elf_next_import(image, &next, &import);)
+        if (!strcmp(import.name, name))
+            return true;
+    return false;
 }
 
 const char *elf_string(struct elf_image image, ElfW(Sxword) tag, unsigned nth)

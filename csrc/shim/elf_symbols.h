@@ -5,6 +5,7 @@
 
 #include <link.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 // Sanitizers call dlsym before they are ready to run instrumented code.
@@ -18,6 +19,15 @@ struct elf_image {
 struct elf_image elf_image_of(uintptr_t bias, const ElfW(Phdr) * headers, unsigned header_count);
 
 void *elf_function(struct elf_image image, const char *name);
+
+// A word in which the dynamic linker puts a symbol's address.
+struct elf_import {
+    const char *name;
+    void **slot;
+};
+
+// Steps through them, from a `next` of 0. False after the last.
+bool elf_next_import(struct elf_image image, size_t *next, struct elf_import *import);
 
 // Whether the dynamic linker binds some reference of this object to the name.
 bool elf_imports(struct elf_image image, const char *name);
