@@ -1,0 +1,154 @@
+"""Gives each open block of the running process the calls that are made while it is open."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from clshim.capture.in_process import Recording
+from clshim.errors import ClshimError
+from clshim.model.excerpt import Excerpt, Source
+from clshim.trace.calls import Chunk
+from clshim.trace.layout import Rows, lib
+
+_PATIENCE_SECONDS = 10  # for a thread that is halfway through writing a record
+
+
+class Block:
+    """Blocks may nest, and may overlap in different threads. Each sees every thread's calls."""
+
+    def __init__(self, recorder: "Recorder", measures_own_peak: bool) -> None:
+        self.recorder = recorder
+        self.excerpt = Excerpt(recorder.source)
+        # Blind while the block is lent, so it can tell the block's own bytes, but nothing else.
+        self.own_excerpt = Excerpt(recorder.source) if measures_own_peak else None
+        self.thread = threading.get_native_id()
+        self.blind_spot: str | None = None
+        self.own_calls: list[Rows] = []  # its thread's, while other threads have blocks too
+        self.foreign_calls: list[Rows] = []  # what these create is not the block's
+        self.is_lent = False
+
+    def feed(self, chunk: Chunk, shares_the_process: bool) -> None:
+        self.excerpt.feed(chunk)
+        if self.is_lent:
+            self.foreign_calls.append(chunk.calls["index"].copy())
+        elif self.own_excerpt:
+            self.own_excerpt.feed(chunk)
+        if shares_the_process:
+            self.own_calls.append(chunk.calls["index"][chunk.calls["tid"] == self.thread])
+
+    def holds_anything(self) -> bool:
+        with _lock:
+            self.recorder.catch_up()
+            return bool(len(self.excerpt.held))
+
+    def foreign(self, rows: Rows) -> Rows:
+        """Which of these objects are the business of another thread's block, or of a borrower."""
+        calls = np.concatenate([np.empty(0, np.uint64), *self.foreign_calls])
+        return np.isin(self.excerpt.tables.objects["created_call"][rows], calls)
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        """What is created meanwhile belongs to somebody else."""
+        was_lent = self.is_lent
+        self.recorder.catch_up()
+        self.is_lent = True
+        try:
+            yield
+        finally:
+            self.recorder.catch_up()
+            self.is_lent = was_lent
+
+
+class Recorder:
+    """Reads the process's file as it grows, and keeps recording paused between blocks."""
+
+    def __init__(self, parents: "Recorder | None") -> None:
+        self.pid = os.getpid()
+        self.recording: Recording = Recording(parents.recording if parents else None)
+        self.recording.pause()
+        self.source = Source(self.recording.path)
+        self._blocks: list[Block] = []
+
+    def open(self, measures_own_peak: bool) -> Block:
+        with _lock:
+            self._look_for_blind_spots()  # before resuming mends any
+            self.recording.resume()
+            self.catch_up()
+            if blind_spot := self.recording.blind_spot():
+                self._pause_if_idle()
+                raise ClshimError(blind_spot)
+            self._blocks.append(block := Block(self, measures_own_peak))
+            return block
+
+    def close(self, block: Block) -> None:
+        with _lock:
+            try:
+                self.catch_up()
+                self._look_for_blind_spots()
+            finally:
+                self._blocks.remove(block)
+                self._pause_if_idle()
+            for other in self._blocks:
+                if other.thread != block.thread:
+                    block.foreign_calls += other.own_calls
+
+    def catch_up(self) -> None:
+        """Hand out every call that has been made so far."""
+        with _lock:
+            try:
+                problems = self._read()
+            except (OSError, ClshimError):
+                problems = [f"{self.recording.path} can no longer be read"]
+            for block in self._blocks:
+                block.excerpt.problems = list(dict.fromkeys(block.excerpt.problems + problems))
+
+    def _read(self) -> list[str]:
+        reader = self.source.reader
+        self._hand_out()
+        end = reader.header.records_offset + reader.header.reserved_records * lib.RECORD_BYTES
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while reader.bytes_read < end and not reader.header.stopped:
+            if time.monotonic() > deadline:
+                return ["a thread did not finish writing its record"]
+            time.sleep(0.001)
+            self._hand_out()
+        return reader.problems()
+
+    def _hand_out(self) -> None:
+        threads = {block.thread for block in self._blocks}
+        for chunk in self.source.reader.chunks():
+            for block in self._blocks:
+                block.feed(chunk, shares_the_process=len(threads) > 1)
+
+    def _look_for_blind_spots(self) -> None:
+        if self._blocks and (blind_spot := self.recording.blind_spot()):
+            for block in self._blocks:
+                block.blind_spot = blind_spot
+
+    def _pause_if_idle(self) -> None:
+        if not self._blocks:
+            self.recording.pause()
+
+
+_lock = threading.RLock()
+_recorder: Recorder | None = None
+
+
+def open_block(measures_own_peak: bool = False) -> Block:
+    global _recorder
+    with _lock:
+        if not _recorder or _recorder.pid != os.getpid():
+            _recorder = Recorder(parents=_recorder)
+        return _recorder.open(measures_own_peak)
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()  # the thread that held it did not come along
+
+
+os.register_at_fork(after_in_child=_renew_lock)

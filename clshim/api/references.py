@@ -1,0 +1,49 @@
+"""Follows references between Python objects."""
+
+import gc
+import sys
+from collections import Counter
+from collections.abc import Collection, Iterable
+from types import FrameType, FunctionType, ModuleType
+
+import numpy as np
+
+# Through these, anything leads to everything.
+_HUBS = (ModuleType, type, FrameType)
+_HUB_PACKAGES = ("_pytest", "pluggy", "logging")
+
+
+def reachable(roots: Iterable[object], avoided: Collection[int] = ()) -> dict[int, object]:
+    """The roots and all that they hold, by id."""
+    found: dict[int, object] = {}
+    waiting = list(roots)
+    while waiting:
+        each = waiting.pop()
+        if id(each) not in found and id(each) not in avoided:
+            found[id(each)] = each
+            waiting += _held_by(each)
+    return found
+
+
+def held_only_by(roots: list[object]) -> set[int]:
+    """The ids of the objects that would be freed if the roots were emptied."""
+    graph, root_ids = reachable(roots), set(map(id, roots))
+    inner = Counter(id(held) for holder in graph.values() for held in _held_by(holder))
+    ours = 2  # `graph`, and getrefcount's argument
+    shared = [key for key in graph if sys.getrefcount(graph[key]) - ours > inner[key]]
+    return graph.keys() - reachable((graph[key] for key in shared), root_ids).keys()
+
+
+def package_of(kind: type) -> str:
+    return str(getattr(kind, "__module__", "")).partition(".")[0]
+
+
+def _held_by(holder: object) -> list[object]:
+    kind = type(holder)  # isinstance would wake a lazy proxy
+    if issubclass(kind, _HUBS) or package_of(kind) in _HUB_PACKAGES:
+        return []
+    if type(holder) is FunctionType:
+        return [holder.__closure__, holder.__defaults__, holder.__kwdefaults__, vars(holder)]
+    if type(holder) is np.ndarray and holder.dtype == object:
+        return list(holder.flat)  # NumPy does not show these to the collector
+    return gc.get_referents(holder)

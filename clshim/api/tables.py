@@ -1,0 +1,86 @@
+"""A trace's calls and objects as arrays that people can read. docs/python.md lists the columns."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from clshim.model import records
+from clshim.model.model import Model
+from clshim.opencl.errors import error_name
+from clshim.opencl.functions import function_name
+from clshim.opencl.types import OBJECT_TYPES
+from clshim.trace.frames import Frame, describe
+from clshim.trace.layout import Rows
+
+Columns = dict[str, Rows]
+
+
+def calls(model: Model) -> Rows:
+    rows = np.concatenate([np.empty(0, records.CALL), *records.call_records(model)])
+    return _table(_call_columns(model, rows))
+
+
+def objects(model: Model) -> Rows:
+    rows = np.concatenate([np.empty(0, records.OBJECT), *records.object_records(model)])
+    in_order = rows[np.lexsort((rows["number"], rows["created_call"], rows["process"]))]
+    return _table(_object_columns(model, in_order))
+
+
+def _call_columns(model: Model, rows: Rows) -> Columns:
+    return {
+        "process": rows["process"],
+        "thread": rows["thread"],
+        "function": _texts(rows["function"], function_name),
+        "start_ns": rows["start_ns"],
+        "duration_ns": rows["duration_ns"],
+        "error": _texts(rows["status"], lambda status: error_name(status) if status else ""),
+        "bytes": rows["bytes"],
+        "kernel": _kernel_names(model, rows),
+        **_places(model, rows["site"]),
+    }
+
+
+def _object_columns(model: Model, rows: Rows) -> Columns:
+    return {
+        "process": rows["process"],
+        "type": _texts(rows["type"], OBJECT_TYPES.__getitem__),
+        "number": rows["number"],
+        "function": _texts(rows["function"], function_name),
+        "created_ns": rows["created_ns"],
+        "released_ns": rows["released_ns"],
+        "references": rows["references"].astype(np.int64),
+        "bytes": np.where(rows["is_alias"], 0, rows["size"].astype(np.int64)),
+        "kernel": _kernel_names(model, rows),
+        **_places(model, rows["site"]),
+    }
+
+
+def _table(columns: Columns) -> Rows:
+    table = np.empty(len(columns["process"]), [(name, c.dtype) for name, c in columns.items()])
+    for name, column in columns.items():
+        table[name] = column
+    return table
+
+
+def _places(model: Model, sites: Rows) -> Columns:
+    known = [model.sites[site] for site in range(int(sites.max(initial=0)) + 1)]
+    return {
+        "site": np.array([describe(frame) if frame else "" for frame in known], object)[sites],
+        "file": np.array([(frame or Frame()).file or "" for frame in known], object)[sites],
+        "line": np.array([(frame or Frame()).line or 0 for frame in known], np.int64)[sites],
+    }
+
+
+def _kernel_names(model: Model, rows: Rows) -> Rows:
+    def name(key: int) -> str:
+        process, text = divmod(key, 1 << 32)
+        return model.processes[process - 1].text(text) or ""
+
+    return _texts(rows["process"].astype(np.int64) << 32 | rows["kernel"], name)
+
+
+def _texts(numbers: Rows, text_of: Callable[[int], str]) -> Rows:
+    """Rows share their strings, so a column costs a pointer a row however long they are."""
+    distinct = np.unique(numbers)
+    texts = np.array([text_of(number) for number in distinct.tolist()], object)
+    return texts[np.searchsorted(distinct, numbers)]

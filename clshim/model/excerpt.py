@@ -1,0 +1,74 @@
+"""A stretch of a running process's calls, judged as if it were a whole run."""
+
+from copy import copy
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from clshim.model.model import Model
+from clshim.model.process import Process
+from clshim.trace.calls import CallReader, Chunk
+from clshim.trace.layout import Rows, lib
+from clshim.trace.names import Names
+from clshim.trace.parts import Part
+
+
+class Source:
+    """One process's file, with what its excerpts share: the reader, the notes and the names."""
+
+    def __init__(self, path: Path) -> None:
+        self.model = Model(path.parent)
+        storage = self.model.storage
+        part = Part("", None, Names(storage, "", just_ended=True), [path.name])
+        self.reader = CallReader(storage, path.name)
+        self.process = Process(self.reader, part, self.model.sites)
+
+
+class Excerpt(Process):
+    """It knows only the calls that it is fed, so older objects are simply unknown to it."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(copy(source.reader), source.process.part, source.process.sites)
+        self.stacks = source.process.stacks
+        self.is_excerpt = True
+        # Handles that it did not see being made prove nothing about a fork.
+        self.reader.header = replace(self.header, forked=False, stopped=None)
+        self._source = source
+        self._known_stacks = {0}
+
+    def feed(self, chunk: Chunk) -> None:
+        self._replay(Chunk(chunk.calls, chunk.operands.copy()))  # a replay writes to them
+
+    def as_model(self) -> Model:
+        model = copy(self._source.model)
+        model.parts, model.processes, model.unreadable = [self.part], [self], []
+        return model
+
+    @property
+    def held(self) -> Rows:
+        """The rows of the objects and mappings that it has left so far."""
+        objects = self.tables.objects
+        is_mapped = (objects["type"] == lib.KIND_MAPPING) & (objects["state"] == lib.STATE_ALIVE)
+        return np.flatnonzero((objects["references"] > 0) | is_mapped)
+
+    def disown(self, rows: Rows) -> None:
+        """Treat these objects as another's, like those from before it. No call may follow."""
+        tables = self.tables
+        objects = tables.objects
+        np.subtract.at(
+            tables.series["created"], tables.origins["series"][objects["origin"][rows]], 1
+        )
+        objects["references"][rows] = objects["state"][rows] = 0
+        objects["parent"][np.isin(objects["parent"], rows)] = 0
+
+    @property
+    def host_memory(self) -> Rows:
+        """None, since the launcher's samples are of the whole run."""
+        return np.empty(0, [("time_ns", np.int64), ("bytes", np.int64)])
+
+    def _new_stacks(self, chunk: Chunk) -> list[int]:
+        """Only those that it uses, or each excerpt would cost more than the one before."""
+        stacks = set(np.unique(chunk.calls["stack"]).tolist()) - self._known_stacks
+        self._known_stacks |= stacks
+        return list(stacks)
