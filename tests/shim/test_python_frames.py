@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import PROGRAMS, line_of
+from support import PROGRAMS, clshim, line_of
 
 HOST = PROGRAMS / "stacks" / "python_host.py"
 
@@ -69,9 +69,10 @@ def test_a_destructor_at_shutdown_has_its_line(trace, python):
 
 def test_the_site_under_pyopencl_is_the_users_line(trace):
     source = "cases/event_history_grows.py"
-    findings = trace(sys.executable, PROGRAMS / source).report["findings"]
-    [site] = [finding["site"] for finding in findings if finding["kind"] == "growth"]
-    assert (site["function"], site["line"]) == ("paint", line_of(source))
+    calls = clshim("calls", trace(sys.executable, PROGRAMS / source).path).stdout.splitlines()
+    fills = [call for call in calls if "clEnqueueFillBuffer" in call]
+    assert len(fills) == 2000
+    assert all(f"paint at event_history_grows.py:{line_of(source)}" in call for call in fills)
 
 
 def test_an_unknown_interpreter_gets_native_stacks_and_is_named(trace, build):
