@@ -7,6 +7,7 @@ from pathlib import Path
 from clshim.capture.deaths import Deaths
 from clshim.capture.family import Family
 from clshim.capture.pace import SHORTEST_SECONDS, Pace
+from clshim.capture.pager import Pager
 from clshim.capture.sampler import Sampler
 
 MOST_OF_A_CORE = 0.03
@@ -19,17 +20,19 @@ class Observer:
         self.family = Family(folder)
         self.deaths = Deaths()
         self.sampler = Sampler(folder, self.deaths)
+        self._pager = Pager()
         self._surveys = Pace(share_of_age=1 / 20, longest=LONGEST_SURVEY_SECONDS)
         self._cpu_seconds = time.process_time()
-        self._paid_until = 0.0
+        self._paid_until = self._next_watch = 0.0
 
     def look(self) -> float:
         """Do what is due, and return the seconds until the next look."""
-        if self._surveys.is_due():
-            self._survey()
-        self.sampler.sample()
-        wanted = min([self._surveys.next_time, *self.sampler.next_times()])
-        return max(0.0, max(wanted, self._next_affordable_time()) - time.monotonic())
+        if time.monotonic() >= self._next_watch:
+            self._watch()
+        before = time.process_time()
+        pause = self._pager.prepare(self.sampler.growing_files)
+        self._cpu_seconds += time.process_time() - before  # work taken off the program is no cost
+        return max(0.0, min(pause, self._next_watch - time.monotonic()))
 
     def linger(self, seconds: float) -> list[int]:
         """Give the last descendants a moment to end, and return those that did not."""
@@ -45,6 +48,13 @@ class Observer:
 
     def close(self) -> None:
         self.sampler.close()
+
+    def _watch(self) -> None:
+        if self._surveys.is_due():
+            self._survey()
+        self.sampler.sample()
+        wanted = min([self._surveys.next_time, *self.sampler.next_times()])
+        self._next_watch = max(wanted, self._next_affordable_time())
 
     def _next_affordable_time(self) -> float:
         before, self._cpu_seconds = self._cpu_seconds, time.process_time()

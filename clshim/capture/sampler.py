@@ -22,7 +22,7 @@ class Probe:
     def __init__(self, pid: int, calls: Path, deaths: Deaths) -> None:
         self.pid = pid
         self.pace = Pace(share_of_age=1 / 500)
-        self._calls = calls
+        self.calls = calls
         self._deaths = deaths
         self._files: ExitStack | None = None
 
@@ -47,13 +47,13 @@ class Probe:
         """The pid may be another namespace's, so believe it only if it has the file mapped."""
         with ExitStack() as files:
             self._maps = files.enter_context(FileIO(f"/proc/{self.pid}/maps"))
-            if f"/{self._calls.name}".encode() not in self._maps.read():
+            if f"/{self.calls.name}".encode() not in self._maps.read():
                 if self.pace.age > PATIENCE_SECONDS:
                     raise ProcessLookupError(self.pid)
                 return False
-            self._deaths.follow(self._calls.name, self.pid)
+            self._deaths.follow(self.calls.name, self.pid)
             self._status = files.enter_context(FileIO(f"/proc/{self.pid}/status"))
-            self._output = files.enter_context(FileIO(self._calls.with_suffix(MEMORY_SUFFIX), "x"))
+            self._output = files.enter_context(FileIO(self.calls.with_suffix(MEMORY_SUFFIX), "x"))
             self._files = files.pop_all()
         return True
 
@@ -68,6 +68,10 @@ class Sampler:
     @property
     def pids(self) -> set[int]:
         return {probe.pid for probe in self._probes}
+
+    @property
+    def growing_files(self) -> list[Path]:
+        return [probe.calls for probe in self._probes]
 
     def next_times(self) -> list[float]:
         return [probe.pace.next_time for probe in self._probes]

@@ -19,7 +19,7 @@
 
 // Either count lets the slots end at a multiple of RECORD_BYTES.
 enum { USUAL_SLOTS = 1024, FEW_SLOTS = 16 };
-enum { FIRST_BYTES = 256 << 10, DISK_LEFT_TO_PROGRAM = 64 << 20 };
+enum { FIRST_BYTES = 256 << 10, MOST_AHEAD = 32 << 20, DISK_LEFT_TO_PROGRAM = 64 << 20 };
 _Static_assert(sizeof(struct file_header) == HEADER_BYTES, "the header's size is in the format");
 
 _Atomic enum trace_state trace_state;
@@ -111,42 +111,50 @@ static size_t within_free_space(int file, size_t bytes)
     return spare < bytes ? spare : bytes;
 }
 
+struct refusal {
+    enum stop_reason reason;
+    int error;
+};
+
 // Blocks are really allocated, since a write to a sparse mapping dies of SIGBUS on a full disk.
-static void grow_by(int file, size_t bytes)
+static struct refusal grow_one_step(int file)
 {
-    const size_t allowed = within_file_limit(bytes);
-    const size_t fitting = within_free_space(file, allowed);
-    const size_t granted = take_from_budget(fitting);
-    if (!allowed) {
-        trace_stop(STOP_FILE_LIMIT, 0);
-    } else if (!fitting) {
-        trace_stop(STOP_SYSTEM_ERROR, ENOSPC);
-    } else if (!granted) {
-        trace_stop(STOP_MAX_SIZE, 0);
-    } else {
-        const int error = posix_fallocate(file, (off_t)file_bytes, (off_t)granted);
-        if (error)
-            trace_stop(STOP_SYSTEM_ERROR, error);
-        else
-            file_bytes += granted;
-    }
+    const size_t doubling = file_bytes ? file_bytes : FIRST_BYTES;
+    const size_t rest_of_step = STEP_BYTES - file_bytes % STEP_BYTES;
+    size_t bytes = within_file_limit(doubling < rest_of_step ? doubling : rest_of_step);
+    if (!bytes)
+        return (struct refusal){STOP_FILE_LIMIT, 0};
+    bytes = within_free_space(file, bytes);
+    if (!bytes)
+        return (struct refusal){STOP_SYSTEM_ERROR, ENOSPC};
+    bytes = take_from_budget(bytes);
+    if (!bytes)
+        return (struct refusal){STOP_MAX_SIZE, 0};
+    const int error = posix_fallocate(file, (off_t)file_bytes, (off_t)bytes);
+    file_bytes += error ? 0 : bytes;
+    return (struct refusal){error ? STOP_SYSTEM_ERROR : STOP_NONE, error};
+}
+
+// A long file is allocated ahead, so that the launcher can have its pages cleared in time.
+static size_t with_room_ahead(size_t bytes)
+{
+    const size_t written = bytes / STEP_BYTES * STEP_BYTES;
+    return bytes + (written < MOST_AHEAD ? written : MOST_AHEAD);
 }
 
 size_t trace_grow_to(size_t bytes)
 {
-    if (file_bytes >= bytes || trace_state == TRACE_STOPPED)
+    const size_t wanted = with_room_ahead(bytes);
+    if (file_bytes >= wanted || trace_state == TRACE_STOPPED)
         return file_bytes;
     const int file = open_own_file();
-    if (file < 0) {
-        trace_stop(STOP_SYSTEM_ERROR, errno);
-        return file_bytes;
-    }
-    while (file_bytes < bytes && trace_state != TRACE_STOPPED) {
-        const size_t doubling = file_bytes ? file_bytes : FIRST_BYTES;
-        const size_t rest_of_step = STEP_BYTES - file_bytes % STEP_BYTES;
-        grow_by(file, doubling < rest_of_step ? doubling : rest_of_step);
-    }
-    close(file);
+    struct refusal refusal = {file < 0 ? STOP_SYSTEM_ERROR : STOP_NONE, errno};
+    while (file_bytes < wanted && !refusal.reason)
+        refusal = grow_one_step(file);
+    if (file_bytes < bytes)
+        trace_stop(refusal.reason, refusal.error);
+    if (file >= 0)
+        close(file);
     return file_bytes;
 }
 

@@ -30,11 +30,16 @@ static char *window_of_another(const struct writer *writer, size_t window_offset
 }
 
 // Dropping a shared mapping's pages loses nothing, and keeps them out of the program's memory.
+static void drop_pages_before(const struct writer *writer, size_t step)
+{
+    const size_t bytes = step > writer->window_offset ? step - writer->window_offset : 0;
+    if (writer->window && bytes)
+        madvise(writer->window, bytes < WINDOW_BYTES ? bytes : WINDOW_BYTES, MADV_DONTNEED);
+}
+
 static void leave_window(struct writer *writer)
 {
-    if (writer->window && window_of_another(writer, writer->window_offset))
-        madvise(writer->window, WINDOW_BYTES, MADV_DONTNEED);
-    else if (writer->window)
+    if (writer->window && !window_of_another(writer, writer->window_offset))
         munmap(writer->window, WINDOW_BYTES);
     writer->window = NULL;
     writer->count = 0;
@@ -58,6 +63,9 @@ static void prepare_step(const struct writer *writer, size_t step, size_t file_b
     if (!step || step < populated_bytes || file_bytes < step + STEP_BYTES)
         return;
     populated_bytes = step + STEP_BYTES;
+    // A thread that woke late has brought old pages in again, and may now sleep for long.
+    for (const struct writer *other = writers; other; other = other->next)
+        drop_pages_before(other, step);
     const size_t finished = step - writer->window_offset;
     madvise(writer->window + finished, STEP_BYTES, MADV_HUGEPAGE);
     madvise(writer->window + finished, STEP_BYTES, MADV_POPULATE_WRITE);
@@ -72,11 +80,10 @@ uint64_t *writer_move(struct writer *writer, uint64_t index)
     uint64_t *record = NULL;
 
     shim_lock();
+    drop_pages_before(writer, step);
     const size_t file_bytes = trace_grow_to(offset + RECORD_BYTES);
     if (file_bytes >= offset + RECORD_BYTES &&
         enter_window(writer, offset / WINDOW_BYTES * WINDOW_BYTES)) {
-        const size_t finished = offset / STEP_BYTES * STEP_BYTES - writer->window_offset;
-        madvise(writer->window, finished, MADV_DONTNEED);
         prepare_step(writer, step, file_bytes);
         const size_t end = file_bytes < step + STEP_BYTES ? file_bytes : step + STEP_BYTES;
         record = writer->records = (uint64_t *)(writer->window + offset - writer->window_offset);
