@@ -100,7 +100,7 @@ def _running_sums(rows: Rows, columns: Rows, changes: Rows, shape: tuple[int, in
 
 
 def _most_objects(tables: Tables) -> Rows:
-    """Types peak at different moments, so this counts one at its most and the rest at their least."""
+    """Types peak at different moments: this takes one at its most, and the rest at their least."""
     floor, rise = np.zeros((2, len(tables.samples)))
     for row in np.flatnonzero(tables.series["peak_count"][: len(OBJECT_TYPES)]).tolist():
         line = timeline(tables, row)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from matplotlib.axes import Axes
 
 from clshim import units
+from clshim.diagnose.wording import place
 from clshim.report.plot import palette
 from clshim.report.plot.lettering import LABEL
 from clshim.report.plot.panel import PLOT_WIDTH, Key, Panel
-from clshim.report.plot.scene import Entry, place
+from clshim.report.plot.scene import Entry
 
 _MOST_DEVICES = 4
 _ROW_HEIGHT = 0.52

@@ -4,10 +4,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from clshim import units
+from clshim.diagnose.wording import place
 from clshim.model.bands import thinned
+from clshim.report.plot.areas import fill_steps
 from clshim.report.plot.panel import Key, Panel
 from clshim.report.plot.scales import scale_counts
-from clshim.report.plot.scene import Entry, Scene, place
+from clshim.report.plot.scene import Entry, Scene
 
 
 def builds_panel(scene: Scene, entry: Entry) -> Panel:
@@ -18,7 +20,7 @@ def builds_panel(scene: Scene, entry: Entry) -> Panel:
     )
 
     def draw(axes: Axes) -> None:
-        axes.stairs(builds, clock.edges, fill=True, lw=0, color=entry.colour, label="builds")
+        fill_steps(axes, scene, builds, entry.colour, "builds")
         scale_counts(axes, builds.max())
 
     spent = units.duration(finding.details["seconds"] * 1e9)

@@ -14,9 +14,12 @@ BINS = 800
 END = 0.985  # of the run on the axis; the rest shows what was left
 
 _MOST_WAITS = 12
+_MOST_FOLDS = 3
 _SHORTEST_WAIT_NS = 200_000
+_SHORTEST_WORK_NS = 1000
+_SQUEEZED = 0.7  # nothing is folded where the work has this share of the axis anyway
 _LEAST_SHARE = 0.25  # a wait is folded if it is this long against all that stays unfolded
-_SLIVER = 0.03  # work between two folds that is shorter than this share goes into the fold
+_SLIVER = 0.03  # of the work
 _FOLD_WIDTH = 0.022
 _TICKS = 7
 
@@ -74,17 +77,27 @@ class Clock:
 
 
 def _folds(moments: Rows) -> list[tuple[float, float]]:
+    """As many of the longest waits as stand out, and make only a few folds."""
     gaps = np.diff(moments)
     longest = np.argsort(-gaps, kind="stable")[:_MOST_WAITS]
     left = moments[-1] - gaps[longest].cumsum()
-    is_wait = (gaps[longest] >= np.maximum(left * _LEAST_SHARE, _SHORTEST_WAIT_NS)) & (left > 1000)
-    if not is_wait.any():
-        return []
-    last = np.flatnonzero(is_wait)[-1]
-    folds: list[tuple[float, float]] = []
-    for gap in sorted(longest[: last + 1]):
-        start, end = moments[gap : gap + 2].tolist()
-        if start - (folds[-1][1] if folds else 0) < left[last] * _SLIVER:
-            start = folds.pop()[0] if folds else 0
-        folds.append((start, end))
-    return folds
+    stands_out = gaps[longest] >= np.maximum(left * _LEAST_SHARE, _SHORTEST_WAIT_NS)
+    is_worth_it = (left < moments[-1] * _SQUEEZED) & (left > _SHORTEST_WORK_NS)
+    for last in np.flatnonzero(stands_out & is_worth_it)[::-1]:
+        folds = _merged(moments, sorted(longest[: last + 1]), left[last])
+        if len(folds) <= _MOST_FOLDS:
+            return folds
+    return []
+
+
+def _merged(moments: Rows, waits: list[int], work_ns: float) -> list[tuple[float, float]]:
+    """A fold takes in what lies between it and the one before, if that is brief and quiet."""
+    folds: list[list[int]] = []
+    for wait in waits:
+        previous = folds[-1][1] if folds else 0
+        is_quiet = wait - previous < len(moments) * _SLIVER
+        if moments[wait] - moments[previous] < work_ns * _SLIVER * (5 if is_quiet else 1):
+            folds[-1:] = [[folds[-1][0] if folds else 0, wait + 1]]
+        else:
+            folds.append([wait, wait + 1])
+    return [(float(moments[first]), float(moments[last])) for first, last in folds]

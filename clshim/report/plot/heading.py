@@ -1,12 +1,13 @@
 """The top of the figure: the run, the verdict and the worst findings."""
 
 from clshim.diagnose.finding import Severity
+from clshim.diagnose.wording import place
 from clshim.report.plot.lettering import BODY, CODE, HEADLINE, SMALL, TITLE
 from clshim.report.plot.palette import FINDINGS
 from clshim.report.plot.panel import MARGIN
 from clshim.report.plot.scene import Entry, Scene
 from clshim.report.plot.sheet import CHIP, Sheet
-from clshim.report.summary import tally, title, verdict
+from clshim.report.summary import tally, verdict
 
 _INDENT = MARGIN + CHIP + 0.11
 
@@ -31,7 +32,11 @@ def _write_entry(sheet: Sheet, scene: Scene, entry: Entry) -> None:
     finding = entry.finding
     sheet.top += 0.11
     sheet.chip(MARGIN, sheet.top + TITLE.line_height / 2, entry.colour, entry.number)
-    sheet.paragraph(title(finding), TITLE, _INDENT)
-    sheet.paragraph(finding.message, BODY, _INDENT, most_lines=3)
-    if finding.site and (line := scene.source_line(finding.site)):
-        sheet.paragraph(f"{finding.site.line} │ {line}", CODE, _INDENT)
+    if finding.message != verdict(scene.report):
+        sheet.paragraph(finding.message, TITLE, _INDENT, most_lines=3)
+    where = f" in {place(finding.site)}" if finding.site else ""
+    sheet.paragraph(f"{finding.severity}: {finding.kind}{where}", BODY, _INDENT)
+    if line := scene.source_line(finding.site):
+        sheet.paragraph(line, CODE, _INDENT)
+    if not finding.site:
+        sheet.paragraph(" ".join([*finding.evidence, finding.advice]), SMALL, _INDENT, most_lines=3)

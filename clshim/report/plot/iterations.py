@@ -4,10 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from clshim import units
+from clshim.diagnose.wording import place
 from clshim.report.plot import palette
 from clshim.report.plot.panel import Key, Panel
 from clshim.report.plot.scales import round_step, scale_durations, short_count
-from clshim.report.plot.scene import Entry, Scene, place
+from clshim.report.plot.scene import Entry, Scene
 from clshim.trace.layout import Rows
 
 _STALL = 2.0  # times the last tenth's median: slower iterations are drawn at the top edge

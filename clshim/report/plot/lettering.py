@@ -88,4 +88,6 @@ def _advance(family: str, weight: str, letter: str) -> float:
 
 @cache
 def _letters(family: str, weight: str) -> frozenset[int]:
-    return frozenset(FT2Font(findfont(FontProperties(family=[family], weight=weight))).get_charmap())
+    return frozenset(
+        FT2Font(findfont(FontProperties(family=[family], weight=weight))).get_charmap()
+    )

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from matplotlib.axes import Axes
 
 from clshim import units
+from clshim.diagnose.wording import place
 from clshim.model.lifetimes import Lifetime, sample_lifetimes
 from clshim.model.process import Process
 from clshim.model.site_totals import SiteObjects
 from clshim.opencl.types import OBJECT_TYPES, noun
 from clshim.report.plot import palette
 from clshim.report.plot.panel import Key, Panel
-from clshim.report.plot.scene import Entry, Scene, place
+from clshim.report.plot.scene import Entry, Scene
 
 _MOST_SITES = 5
 _LINES = 15  # for each site
@@ -61,12 +62,13 @@ def _series_of(scene: Scene, site: SiteObjects) -> list[tuple[Process, int]]:
 def _group(series: list[tuple[Process, int]], entry: Entry | None) -> _Group:
     rows = [process.tables.series[row] for process, row in series]
     created, live = (sum(int(row[name]) for row in rows) for name in ("created", "count"))
-    name = units.counted(created, noun(OBJECT_TYPES[rows[0]["kind"]]))
-    if live:
-        fate = "leaked" if entry and entry.kind == "leak" else "still held"
-        name = f"{live:,} of {name} {fate}"
-    else:
-        name += ", released" if created == 1 else ", all released"
+    thing = noun(OBJECT_TYPES[rows[0]["kind"]])
+    fate = "leaked" if entry and entry.kind == "leak" else "still held" if live else "released"
+    name = f"{units.counted(created, thing)}, {'all ' * (created > 1)}{fate}"
+    if 0 < live < created:
+        name = (
+            f"{live:,} of {units.counted(created, thing if created < 10_000 else 'object')} {fate}"
+        )
     where = place(series[0][0].sites[int(rows[0]["site"])])
     colour, number = (entry.colour, entry.number) if entry else (palette.BLAMELESS[0], None)
     return _Group(Key(name, where, colour, number), sample_lifetimes(series, _LINES), entry)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from matplotlib.axes import Axes
 
 from clshim.diagnose.finding import Stack
+from clshim.diagnose.wording import place
 from clshim.opencl.types import noun
 from clshim.report.plot import palette
 from clshim.report.plot.lettering import CODE, LABEL
 from clshim.report.plot.panel import PLOT_WIDTH, Key, Panel
-from clshim.report.plot.scene import Entry, Scene, place
+from clshim.report.plot.scene import Entry, Scene
 
 _ROW_HEIGHT = 0.46
 _TEXT_LEFT = 0.045

@@ -28,16 +28,16 @@ def short_count(count: float) -> str:
 
 
 def scale_bytes(axes: Axes, top: float) -> None:
-    _scale(axes, top, 2.0 ** math.ceil(math.log2(max(top / 4, 1))), units.size)
+    _scale(axes, top, 2.0 ** math.ceil(math.log2(max(top / 5, 1))), units.size)
 
 
 def scale_counts(axes: Axes, top: float) -> None:
-    _scale(axes, top, round_step(max(top / 4, 1)), short_count)
+    _scale(axes, top, round_step(max(top / 5, 1)), short_count)
 
 
 def scale_durations(axes: Axes, top_ns: float) -> None:
     unit, name = time_unit(top_ns)
-    step = round_step(max(top_ns, 1) / 4 / unit) * unit
+    step = round_step(max(top_ns, 1) / 5 / unit) * unit
     _scale(axes, top_ns, step, lambda value: f"{value / unit:g} {name}")
 
 

@@ -11,8 +11,9 @@ from clshim.model.site_totals import SiteObjects, site_objects
 from clshim.report.plot import palette
 from clshim.report.plot.clock import Clock
 from clshim.report.report import Report
-from clshim.trace.frames import Frame, describe
+from clshim.trace.frames import Frame
 from clshim.trace.layout import Rows, lib
+from clshim.trace.notes import Mark
 
 _MOST_MOMENTS = 40  # of findings, and of the user's marks
 _MOMENTARY = {
@@ -67,6 +68,15 @@ class Scene:
         serious = (entry for entry in self.entries if entry.finding.severity > Severity.NOTE)
         return [entry for entry in serious if entry.kind in kinds]
 
+    def entry_about(self, site: int, object_type: str) -> Entry | None:
+        """The finding that blames a site's objects."""
+        return self._blamed.get((self.model.sites[site], object_type))
+
+    @cached_property
+    def _blamed(self) -> dict[tuple[Frame | None, str | None], Entry]:
+        entries = reversed(self.alarms("leak", "growth"))
+        return {(entry.finding.site, entry.finding.object): entry for entry in entries}
+
     def source_excerpt(self, frame: Frame | None) -> list[tuple[int, str]]:
         excerpts = (part.names.source_excerpt(frame) for part in self.model.parts if frame)
         return next(filter(None, excerpts), [])
@@ -90,6 +100,11 @@ class Scene:
         return site_objects(self.model)
 
     @cached_property
+    def marks(self) -> list[Mark]:
+        marks = (mark for process in self.processes for mark in process.notes.marks)
+        return sorted(marks, key=lambda mark: mark.time_ns)
+
+    @cached_property
     def moments(self) -> list[Moment]:
         """The most important first."""
         moments = []
@@ -98,9 +113,7 @@ class Scene:
             is_shown = entry.finding.severity > Severity.NOTE or entry.kind == "crash"
             if times and is_shown and entry.kind in _MOMENTARY:
                 moments.append(Moment(min(times), _moment_label(entry), entry))
-        marks = [mark for process in self.processes for mark in process.notes.marks]
-        marks.sort(key=lambda mark: mark.time_ns)
-        marks = marks[:: len(marks) // (_MOST_MOMENTS + 1) + 1]
+        marks = self.marks[:: len(self.marks) // (_MOST_MOMENTS + 1) + 1]
         return moments[:_MOST_MOMENTS] + [Moment(mark.time_ns, mark.text, None) for mark in marks]
 
     @cached_property
@@ -118,10 +131,6 @@ class Scene:
         for entry in self.host_watched:
             busy += [_host_samples_at_work(process) for process, _ in entry.subjects]
         return Clock(np.concatenate(busy))
-
-
-def place(frame: Frame | None) -> str:
-    return describe(frame or Frame())
 
 
 def _moment_label(entry: Entry) -> str:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from matplotlib.axes import Axes
 
 from clshim import units
+from clshim.diagnose.wording import place
 from clshim.opencl.types import noun
 from clshim.report.plot.lettering import LABEL
 from clshim.report.plot.panel import Key, Panel
-from clshim.report.plot.scene import Entry, Scene, place
+from clshim.report.plot.scene import Entry, Scene
 
 _MOST_SITES = 6
 _LONGEST_BAR = 0.24  # of the width; the rest of each half is for its label

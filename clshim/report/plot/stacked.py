@@ -2,23 +2,26 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from clshim import units
+from clshim.diagnose.wording import place
 from clshim.model.bands import NO_BAND, Grouping, Measure, banded, brief_peaks
 from clshim.model.process import Process
 from clshim.opencl.types import OBJECT_TYPES, noun
 from clshim.report.plot import palette
+from clshim.report.plot.areas import fill_steps
 from clshim.report.plot.panel import Key, Panel
 from clshim.report.plot.scales import scale_bytes, scale_counts
-from clshim.report.plot.scene import Entry, Scene, place
+from clshim.report.plot.scene import Entry, Scene
 from clshim.trace.layout import Rows
 
 _NEAR = 4  # a device's limit is drawn once this many times the peak would reach it
+_CANDIDATES = 12  # sites that may get a band of their own
 _VISIBLE = 0.015  # a band's least share of the height
+_BRIEF_SHARE = 0.05  # likewise, for peaks too brief to be told apart by site or type
 _FATES = {
     "leak": "leaked",
     "growth": "piled up",
@@ -36,7 +39,7 @@ class _Band:
 def memory_panel(scene: Scene) -> Panel | None:
     entries = [each for each in scene.alarms("leak", "growth", "backlog") if each.finding.bytes]
     sites = dict.fromkeys(each.site for each in scene.sites if each.most_bytes)
-    names = {site: place(scene.model.sites[site]) for site in list(sites)[:12]}
+    names = {site: _site_name(scene, site, entries) for site in list(sites)[:_CANDIDATES]}
     bands, peaks = _bands(scene, "bytes", entries, names, "other sites")
     if not peaks.any():
         return None
@@ -79,6 +82,12 @@ def objects_panel(scene: Scene) -> Panel | None:
     return Panel("Live objects", _remark(scene, "by type", ""), draw, keys, entries, is_timed=True)
 
 
+def _site_name(scene: Scene, site: int, entries: list[Entry]) -> str:
+    frame = scene.model.sites[site]
+    leaks = any(entry.kind == "leak" and entry.finding.site == frame for entry in entries)
+    return f"not leaked: {place(frame)}" if leaks else place(frame)
+
+
 def _remark(scene: Scene, split: str, peak: str) -> str:
     if len(scene.processes) > 1:
         return f"{split}, summed over {len(scene.processes)} processes; what each left stays drawn"
@@ -114,7 +123,10 @@ def _bands(
     keys.append(Key(further, "", palette.FURTHER_FINDINGS))
     bands = [_Band(*pair) for pair in zip(keys, levels, strict=False) if pair[1].any()]
     blameless = _blameless(levels[first:], [*names.values(), rest], peaks.max() * _VISIBLE)
-    return bands + blameless, peaks
+    bands += blameless
+    if (peaks - levels.sum(axis=0)).max() > peaks.max() * _BRIEF_SHARE:
+        bands.append(_Band(Key("brief peaks", "", palette.BRIEF), peaks - levels.sum(axis=0)))
+    return bands, peaks
 
 
 def _blame(entries: list[Entry], named: int) -> dict[Process, list[tuple[int, int, bool]]]:
@@ -169,8 +181,7 @@ def _finding_key(entry: Entry, measure: Measure) -> Key:
 
 def _draw_bands(scene: Scene, bands: list[_Band], peaks: Rows, axes: Axes) -> None:
     """Each band is filled from the axis, behind those below it, so that no seam shows."""
-    fill = partial(axes.stairs, edges=scene.clock.edges, fill=True, linewidth=0)
-    fill(peaks, color=palette.BRIEF, label="brief peaks")
+    fill_steps(axes, scene, peaks, palette.BRIEF, "brief peaks")
     tops = np.cumsum([band.values for band in bands], axis=0)
     for band, top in reversed(list(zip(bands, tops, strict=True))):
-        fill(top, color=band.key.colour, label=band.key.name)
+        fill_steps(axes, scene, top, band.key.colour, band.key.name)

@@ -1,0 +1,44 @@
+"""The few figures at the top of the page."""
+
+from collections import Counter
+
+from clshim import units
+from clshim.model import totals
+from clshim.model.process import Ending, Process
+from clshim.report.report import Report
+
+
+def facts(report: Report) -> dict[str, str]:
+    model = report.model
+    if not (peak := totals.peak(model)):
+        return {}
+    created = sum(each.created for each in totals.type_totals(model).values())
+    several = len(model.processes) > 1
+    endings = Counter(map(ending, model.processes)).most_common(3)
+    return {
+        "Leaked": _leaked(report),
+        "Largest peak of a process" if several else "Peak memory": units.size(peak.bytes),
+        "Objects created": f"{created:,}",
+        "Ran for": units.duration(max(process.end_ns for process in model.processes)),
+        "Ending": ", ".join(f"{count:,} {text}" if several else text for text, count in endings),
+    }
+
+
+def ending(process: Process) -> str:
+    if process.signal:
+        return f"killed by signal {process.signal}"
+    if process.ending == Ending.EXITED and process.exit_code is not None:
+        return f"exited with {process.exit_code}"
+    return process.ending.value
+
+
+def _leaked(report: Report) -> str:
+    leaks = [finding for finding in report.findings if finding.kind == "leak"]
+    count, size = sum(leak.count or 0 for leak in leaks), sum(leak.bytes or 0 for leak in leaks)
+    if leaks:
+        return units.counted(count, "object") + f", {units.size(size)}" * bool(size)
+    if any(finding.kind == "leak" for finding in report.suppressed):
+        return "only what is suppressed"
+    unseen = any(finding.kind == "incomplete" for finding in report.findings)
+    is_known = not unseen and all(process.has_exited for process in report.model.processes)
+    return "nothing" if is_known else "not known"

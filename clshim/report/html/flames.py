@@ -1,0 +1,100 @@
+"""Stacks merged into trees, for the flame graphs of leaked and of peak memory."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+
+from clshim.diagnose.stacks import MOST_STACKS
+from clshim.model import totals
+from clshim.model.peak_stacks import peak_stacks
+from clshim.opencl.types import noun
+from clshim.printable import printable
+from clshim.report.plot import palette
+from clshim.report.plot.scene import Scene
+from clshim.trace.frames import Frame, describe
+
+_LONGEST_NAME = 200
+_DEEPEST = 100  # frames; of a deeper stack, the innermost are kept
+_SHARED = palette.OTHER  # a caller of several findings
+
+
+@dataclass(frozen=True)
+class _Path:
+    frames: tuple[Frame, ...]  # innermost first
+    object: str
+    count: int
+    bytes: int
+    colour: str
+
+
+@dataclass(eq=False)
+class _Box:
+    name: str
+    depth: int
+    colour: str
+    count: int = 0
+    bytes: int = 0
+    children: dict[str, "_Box"] = field(default_factory=dict)
+
+    def add(self, path: _Path) -> None:
+        self.count += path.count
+        self.bytes += path.bytes
+        self.colour = self.colour if self.colour == path.colour else _SHARED
+
+    def walk(self) -> Iterator["_Box"]:
+        """Each box, then all that it calls."""
+        waiting = [self]
+        while waiting:
+            yield (box := waiting.pop())
+            waiting += sorted(box.children.values(), key=lambda child: (child.bytes, child.count))
+
+
+@dataclass(frozen=True)
+class FlameGraph:
+    title: str
+    root: _Box
+
+    def rows(self, most_boxes: int) -> list[list[int | str]]:
+        """The widest boxes, by either measure. No box is wider than its caller, so none floats."""
+        boxes = list(self.root.walk())
+        widest = set(sorted(boxes, key=lambda box: (-self._share(box), box.depth))[:most_boxes])
+        return [
+            [box.depth, box.name, box.bytes, box.count, box.colour, palette.ink_on(box.colour)]
+            for box in boxes
+            if box in widest
+        ]
+
+    def _share(self, box: _Box) -> float:
+        return max(box.bytes / max(self.root.bytes, 1), box.count / max(self.root.count, 1))
+
+
+def flame_graphs(scene: Scene) -> list[FlameGraph]:
+    graphs = [_graph("Leaked", _leaked(scene)), _graph("At the peak", _at_peak(scene))]
+    return [graph for graph in graphs if graph.root.count]
+
+
+def _leaked(scene: Scene) -> Iterator[_Path]:
+    for entry in scene.alarms("leak"):
+        for stack in (stack for stack in entry.finding.stacks if stack.role == "created"):
+            kind = entry.finding.object or "object"
+            yield _Path(stack.frames, kind, stack.count, stack.bytes, entry.colour)
+
+
+def _at_peak(scene: Scene) -> Iterator[_Path]:
+    if peak := totals.peak(scene.model):
+        for held in peak_stacks(peak.process, MOST_STACKS):
+            yield _Path(held.frames, held.type, held.count, held.bytes, palette.BLAMELESS[1])
+
+
+def _graph(title: str, paths: Iterable[_Path]) -> FlameGraph:
+    name_of = cache(lambda frame: printable(describe(frame)[:_LONGEST_NAME])[:_LONGEST_NAME])
+    root = _Box("all", 0, _SHARED)
+    for path in paths:
+        box = root
+        root.add(path)
+        for name in [*map(name_of, reversed(path.frames[:_DEEPEST])), f"{noun(path.object)}s"]:
+            if name not in box.children:
+                box.children[name] = _Box(name, box.depth + 1, path.colour)
+            box = box.children[name]
+            box.add(path)
+    return FlameGraph(title, root)

@@ -1,0 +1,129 @@
+"""Fills in the page's template, with as much detail as fits in an attachment."""
+
+import base64
+import hashlib
+from dataclasses import dataclass, replace
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from clshim import units
+from clshim.diagnose.callers import by_role, function_of, site_index
+from clshim.diagnose.wording import listed, place, process_name
+from clshim.model import totals
+from clshim.model.keepers import keepers
+from clshim.model.model import Model
+from clshim.model.site_totals import site_calls
+from clshim.opencl.types import noun
+from clshim.printable import printable
+from clshim.report import summary
+from clshim.report.html.facts import ending, facts
+from clshim.report.html.flames import flame_graphs
+from clshim.report.html.pictures import pictures
+from clshim.report.plot.palette import ink_on
+from clshim.report.plot.scene import Scene
+from clshim.report.plot.time_axis import axis_note
+from clshim.report.report import Report
+from clshim.trace.notes import Device
+from clshim.trace.sites import is_users
+
+MOST_BYTES = 3_000_000
+
+
+@dataclass(frozen=True)
+class Limits:
+    findings: int  # in full; the next get a row each
+    stacks: int  # for each role
+    frames: int
+    rows: int
+    flames: int  # boxes in each graph
+    letters: int  # of any one text
+
+
+_DETAIL = (  # each is tried in turn
+    Limits(findings=50, stacks=10, frames=64, rows=500, flames=3000, letters=2000),
+    Limits(findings=20, stacks=4, frames=24, rows=200, flames=1000, letters=600),
+    Limits(findings=8, stacks=2, frames=12, rows=40, flames=200, letters=300),
+)
+
+
+def render(report: Report) -> str:
+    scene = Scene(report)
+    contents = _contents(scene)
+    for limits in _DETAIL:
+        template = _environment(limits.letters).get_template("page.html")
+        page = template.render(contents, limits=limits)
+        if len(page.encode()) < MOST_BYTES:
+            break
+    return page
+
+
+def _contents(scene: Scene) -> dict[str, Any]:
+    model, script = scene.model, _asset("flames.js") + _asset("tables.js") + _asset("page.js")
+    return {
+        "scene": scene,
+        "report": scene.report,
+        "model": model,
+        "verdict": summary.verdict(scene.report),
+        "facts": facts(scene.report),
+        "pictures": pictures(scene),
+        "axis_note": axis_note(scene),
+        "graphs": flame_graphs(scene),
+        "keepers": keepers(model),
+        "types": totals.type_totals(model),
+        "functions": totals.function_totals(model),
+        "site_calls": site_calls(model),
+        "devices": _devices(model),
+        "style": _asset("page.css"),
+        "script": script,
+        "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    }
+
+
+def _devices(model: Model) -> list[Device]:
+    """One that several processes use has another handle in each."""
+    devices = (device for process in model.processes for device in process.devices)
+    return list(dict.fromkeys(replace(device, handle=0) for device in devices))
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files(__package__) / "assets" / name).read_text(encoding="utf-8"))
+
+
+def _environment(most_letters: int) -> jinja2.Environment:
+    def as_text(value: object) -> object:
+        """Every value passes through here, and is then escaped."""
+        if isinstance(value, Markup) or not isinstance(value, str):
+            return value
+        text = printable(value[: most_letters + 1])
+        return text if len(text) <= most_letters else text[:most_letters] + "…"
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "assets"),
+        autoescape=True,
+        finalize=as_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "size": units.size,
+        "duration": units.duration,
+        "counted": units.counted,
+        "number": "{:,}".format,
+        "noun": noun,
+        "place": place,
+        "function": function_of,
+        "headline": summary.title,
+        "by_role": by_role,
+        "site_index": site_index,
+        "ending": ending,
+        "calls": totals.calls_of,
+        "process_name": process_name,
+        "listed": listed,
+        "ink": ink_on,
+    }
+    environment.tests["users"] = is_users
+    return environment

@@ -1,0 +1,50 @@
+"""The figure's panels, each as an image of its own."""
+
+import base64
+import io
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from clshim.report.plot.choice import choose_panels
+from clshim.report.plot.drawing import lone_panel, save
+from clshim.report.plot.palette import FURTHER_FINDINGS
+from clshim.report.plot.panel import Panel
+from clshim.report.plot.scene import Entry, Scene
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    address: Markup  # a data: URL. As an image, an SVG can neither run nor fetch anything
+    description: str
+    entry: Entry | None  # beside which it stands
+
+
+def pictures(scene: Scene) -> list[Picture]:
+    """A finding gets the first panel that shows it; the others are for the whole run."""
+    drawn: list[Picture] = []
+    for panel in choose_panels(scene, with_context=True):
+        served = {picture.entry for picture in drawn}
+        entry = next((entry for entry in _shown_by(scene, panel) if entry not in served), None)
+        address, description = _address(scene, panel), _description(panel)
+        drawn.append(Picture(panel.title, address, description, entry))
+    return drawn
+
+
+def _shown_by(scene: Scene, panel: Panel) -> list[Entry]:
+    """Those with a colour of their own, if there are several. Any timeline shows a death."""
+    deaths = scene.alarms("crash")[:1] if panel.is_timed else []
+    named = [entry for entry in panel.entries if entry.colour != FURTHER_FINDINGS]
+    return sorted([*deaths, *(named or panel.entries[:1])], key=lambda entry: entry.number)
+
+
+def _address(scene: Scene, panel: Panel) -> Markup:
+    svg = io.BytesIO()
+    save(lone_panel(scene, panel), svg, "svg")
+    return Markup("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
+
+
+def _description(panel: Panel) -> str:
+    keys = "; ".join(", ".join(filter(None, [key.name, key.detail])) for key in panel.keys)
+    return f"{panel.title}: {panel.remark}. {keys}."

@@ -1,0 +1,28 @@
+"""Draws a value for each of the clock's bins, as steps."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Polygon
+
+from clshim.report.plot.clock import END
+from clshim.report.plot.scene import Scene
+from clshim.trace.layout import Rows
+
+
+def fill_steps(axes: Axes, scene: Scene, values: Rows, colour: str, label: str) -> None:
+    corners = _corners(scene, values)
+    outline = np.vstack([[0, 0], corners, [corners[-1, 0], 0]])
+    axes.add_artist(Polygon(outline, facecolor=colour, linewidth=0, label=label))
+
+
+def line_steps(axes: Axes, scene: Scene, values: Rows, colour: str, label: str) -> None:
+    axes.plot(*_corners(scene, values).T, color=colour, lw=1.8, clip_on=False, label=label)
+
+
+def _corners(scene: Scene, values: Rows) -> Rows:
+    """Only where the value changes. Nothing goes on past a death."""
+    changes = np.flatnonzero(np.diff(values, prepend=np.nan))
+    edges = np.append(scene.clock.edges[changes], 1)
+    if all(process.signal for process in scene.processes):
+        edges = np.minimum(edges, END)
+    return np.column_stack([edges.repeat(2)[1:-1], values[changes].repeat(2)])
