@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
 from clshim.errors import ClshimError
-from clshim.trace.storage import open_storage
+from clshim.trace.run import read_run
+from clshim.trace.storage import Folder
 
 STANDARD_OUTPUT = ("-", "/dev/stdout")
 
@@ -72,12 +73,12 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def _holds_trace(file: Path) -> bool:
-    from clshim.trace.pack import TRACE_FILE
+    from clshim.trace.pack import TRACE_FILE, is_pack
 
-    if not file.is_file():
-        return False
+    if not (file.exists() and TRACE_FILE.fullmatch(file.name)):
+        return is_pack(file)
     try:
-        open_storage(file.parent if TRACE_FILE.fullmatch(file.name) else file)
-    except ClshimError:
-        return False
+        read_run(Folder(file.parent))
+    except ClshimError:  # then run.json may well be a report of ours
+        return any(file.parent.glob("*.calls"))
     return True

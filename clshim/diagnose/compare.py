@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from clshim.diagnose.callers import by_role, function_of, users_frames
 from clshim.diagnose.finding import UNSEEN_KINDS, Finding, Severity
 from clshim.diagnose.matching import CallSites, pair
 from clshim.model.model import Model
@@ -17,6 +18,7 @@ class Change:
     old: Finding
     new: Finding
     is_worse: bool
+    new_callers: tuple[str, ...] = ()
 
 
 @dataclass
@@ -47,6 +49,8 @@ def compare(
             result.changed.append(Change(before, after, is_worse=True))
         elif after and not _exceeds(before, after):
             result.unchanged.append(after)
+        elif after and (callers := _new_callers(before, after)):
+            result.changed.append(Change(before, after, is_worse=True, new_callers=callers))
         elif doubt := _doubt(before, old_model, new_model, new):
             result.unconfirmed.append(before)
             result.doubt = doubt
@@ -74,6 +78,18 @@ def _measures(finding: Finding) -> tuple[float | None, ...]:
     if finding.kind == "slowdown":  # its count is only the loop's length
         return (finding.details.get("factor"),)
     return finding.count, finding.bytes
+
+
+def _new_callers(before: Finding, after: Finding) -> tuple[str, ...]:
+    """A helper's total may fall while a new caller leaks. An equal share means only a new name."""
+    if after.kind not in FOUND_AT_EXIT:
+        return ()
+    old_stacks, new_stacks = by_role(before)[0], by_role(after)[0]
+    known = {function_of(frame) for stack in old_stacks for frame in stack.frames}
+    shares = {(stack.count, stack.bytes) for stack in old_stacks}
+    strangers = [stack for stack in new_stacks if (stack.count, stack.bytes) not in shares]
+    callers = {function_of(frame) for stack in strangers for frame in users_frames(stack)[1:2]}
+    return () if known == {None} else tuple(sorted(filter(None, callers - known)))
 
 
 def _doubt(finding: Finding, old_model: Model, new_model: Model, new: list[Finding]) -> str | None:

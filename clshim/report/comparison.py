@@ -83,7 +83,8 @@ def _change(change: Change) -> str:
     if old == new:  # the difference was rounded away, or is in severity
         old, new = (_in_detail(finding) for finding in (change.old, change.new))
     where = f" from {place(change.new.site)}" if change.new.site else ""
-    return f"{change.new.kind}: {old} -> {new}{where}"
+    callers = f", now also through {listed(change.new_callers)}" if change.new_callers else ""
+    return f"{change.new.kind}: {old} -> {new}{where}{callers}"
 
 
 def _measure(finding: Finding) -> str:

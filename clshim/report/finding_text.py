@@ -65,8 +65,15 @@ def _located(frame: Frame) -> list[str]:
     """With a path that an editor can open from here."""
     if not frame.file:
         return [describe(frame)]
-    path = frame.file.removeprefix(f"{Path.cwd()}/") + (f":{frame.line}" if frame.line else "")
+    path = _from_here(frame.file) + (f":{frame.line}" if frame.line else "")
     return [path, f"in {function_of(frame)}"] if frame.function else [path]
+
+
+def _from_here(file: str) -> str:
+    try:
+        return file.removeprefix(f"{Path.cwd()}/")
+    except FileNotFoundError:  # the current folder was deleted
+        return file
 
 
 def _brief(finding: Finding, stacks: list[Stack]) -> Iterator[Line]:
@@ -83,7 +90,7 @@ def _brief(finding: Finding, stacks: list[Stack]) -> Iterator[Line]:
     shown = counts.most_common(MOST_STACKS)
     for chain, count in shown:
         times = [f"{count:,}x"] if shows_counts else []
-        yield _row(label, [*times, *(chain or ["(caller unknown)"])])
+        yield _row(label, [*times, *(chain or ["(callers not listed)"])])
         label = ""
     if hidden := len(counts) - len(shown):
         rest = counts.total() - sum(count for _, count in shown)
