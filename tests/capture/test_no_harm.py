@@ -45,7 +45,7 @@ def test_a_stopped_recording_fails_the_gate_and_is_mentioned_once(session):
     traced.order("churn 200000")
     status, said = traced.finish()
     assert status == 9
-    assert said.lower().count("stopped") == 1, said
+    assert said.count("--max-size") == 1, said
 
 
 @pytest.mark.parametrize("limit", [2048, 1 << 20])
