@@ -41,9 +41,9 @@ class Block:
             self.own_calls.append(chunk.calls["index"][chunk.calls["tid"] == self.thread])
 
     def holds_anything(self) -> bool:
-        with _lock:
+        with self.recorder.lock:
             self.recorder.catch_up()
-            return bool(len(self.excerpt.held))
+            return not self.foreign(self.excerpt.held).all()
 
     def foreign(self, rows: Rows) -> Rows:
         """Which of these objects are the business of another thread's block, or of a borrower."""
@@ -68,13 +68,14 @@ class Recorder:
 
     def __init__(self, parents: "Recorder | None") -> None:
         self.pid = os.getpid()
+        self.lock = _lock
         self.recording: Recording = Recording(parents.recording if parents else None)
         self.recording.pause()
         self.source = Source(self.recording.path)
         self._blocks: list[Block] = []
 
     def open(self, measures_own_peak: bool) -> Block:
-        with _lock:
+        with self.lock:
             self._look_for_blind_spots()  # before resuming mends any
             self.recording.resume()
             self.catch_up()
@@ -85,7 +86,7 @@ class Recorder:
             return block
 
     def close(self, block: Block) -> None:
-        with _lock:
+        with self.lock:
             try:
                 self.catch_up()
                 self._look_for_blind_spots()
@@ -98,7 +99,7 @@ class Recorder:
 
     def catch_up(self) -> None:
         """Hand out every call that has been made so far."""
-        with _lock:
+        with self.lock:
             try:
                 problems = self._read()
             except (OSError, ClshimError):

@@ -1,19 +1,18 @@
 """Findings as the API gives them: the fields of the JSON report, as attributes."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any, Literal, cast
 
 from clshim.diagnose import finding as internal
-from clshim.printable import printable
+from clshim.report.finding_text import finding_lines
+from clshim.report.lines import plain
 from clshim.report.report import Report
 from clshim.trace import frames
-from clshim.trace.sites import is_users
 
 Severity = Literal["error", "warning", "note"]
 
-_MOST_CALLERS = 5
 _TEST_RUNNERS = ("/_pytest/", "/pluggy/", "/unittest/")
 
 
@@ -59,10 +58,10 @@ class Finding:
 
 
 def findings_of(report: Report) -> list[Finding]:
-    return [_finding(each, report.source_line(each)) for each in report.findings]
+    return [_finding(report, each) for each in report.findings]
 
 
-def _finding(finding: internal.Finding, source: str | None) -> Finding:
+def _finding(report: Report, finding: internal.Finding) -> Finding:
     return Finding(
         kind=finding.kind,
         severity=cast(Severity, str(finding.severity)),
@@ -76,7 +75,7 @@ def _finding(finding: internal.Finding, source: str | None) -> Finding:
         examples=tuple(finding.examples),
         stacks=tuple(Stack(s.role, s.count, tuple(map(_frame, s.frames))) for s in finding.stacks),
         details=finding.details,
-        _text="\n  ".join(map(printable, _lines(finding, source))),
+        _text=_text(report, finding),
     )
 
 
@@ -84,24 +83,12 @@ def _frame(frame: frames.Frame) -> Frame:
     return Frame(frame.function, frame.file, frame.line, frame.module)
 
 
-def _lines(finding: internal.Finding, source: str | None) -> Iterator[str]:
-    yield f"{finding.kind} ({finding.severity}): {finding.message}"
-    if finding.site:
-        yield f"in {frames.describe(finding.site)}"
-    if source:
-        yield f"    {source.strip()}"
-    for first in finding.stacks[:1]:
-        yield from (f"called by {frames.describe(caller)}" for caller in _callers(first))
-        others = {(stack.role, stack.site): None for stack in finding.stacks}
-        places = [(role, site) for role, site in others if site and role != first.role]
-        yield from (f"{role} in {frames.describe(site)}" for role, site in places[:_MOST_CALLERS])
-    yield from finding.evidence
-    if finding.inference:
-        yield finding.inference
-    yield finding.advice
+def _text(report: Report, finding: internal.Finding) -> str:
+    stacks = [
+        replace(s, frames=tuple(takewhile(_is_within_test, s.frames))) for s in finding.stacks
+    ]
+    return plain(finding_lines(report, replace(finding, stacks=stacks))).rstrip()
 
 
-def _callers(stack: internal.Stack) -> list[frames.Frame]:
-    outer = stack.frames[stack.frames.index(stack.site) + 1 :] if stack.site in stack.frames else ()
-    within_test = takewhile(lambda f: not any(r in (f.file or "") for r in _TEST_RUNNERS), outer)
-    return list(filter(is_users, within_test))[:_MOST_CALLERS]
+def _is_within_test(frame: frames.Frame) -> bool:
+    return not any(runner in (frame.file or "") for runner in _TEST_RUNNERS)

@@ -1,7 +1,6 @@
 """Tells which of the objects that a block left have an owner that is meant to outlive it."""
 
 import ctypes
-import gc
 import re
 import sys
 import warnings
@@ -9,11 +8,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from types import FunctionType
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
-from clshim.api.references import held_only_by, package_of, reachable
+from clshim.api.references import (
+    collectable_objects,
+    held_only_by,
+    instances,
+    package_of,
+    reachable,
+)
 from clshim.model.excerpt import Excerpt
 from clshim.trace.layout import Rows, lib
 
@@ -50,10 +55,6 @@ def _among(handles: Rows, others: list[int]) -> Rows:
     return np.isin(handles, np.array(others, np.uint64))
 
 
-def _instances(kinds: dict[type, Any]) -> Iterator[Any]:
-    return (each for each in gc.get_objects() if type(each) in kinds)
-
-
 def _with_subclasses(kind: type) -> Iterator[type]:
     yield kind
     subclasses: list[type] = type.__subclasses__(kind)
@@ -71,7 +72,7 @@ def _wrappers() -> Wrappers:
     }
     wrappers = defaultdict(set)
     with warnings.catch_warnings(action="ignore"):  # a queue objects once it has been closed
-        for wrapper in _instances(attributes):
+        for wrapper in instances(attributes):
             with suppress(Exception):  # and so does a wrapper that is only half made
                 wrappers[int(getattr(wrapper, attributes[type(wrapper)]))].add(id(wrapper))
     return wrappers
@@ -81,9 +82,10 @@ def _caches() -> list[object]:
     """PyOpenCL's table of caches, and those on its objects and functions."""
     caches = list(getattr(sys.modules.get("pyopencl.tools"), "_first_arg_dependent_caches", []))
     classes = [kind for kind in set(_with_subclasses(object)) if package_of(kind) == "pyopencl"]
-    kinds = dict.fromkeys(each for kind in classes for each in _with_subclasses(kind))
-    for holder in _instances(kinds | {FunctionType: None}):
-        if type(holder) is not FunctionType or str(holder.__module__).startswith("pyopencl"):
+    kinds = {each for kind in classes for each in _with_subclasses(kind)}
+    for holder in collectable_objects():
+        is_function = type(holder) is FunctionType and package_of(holder) == "pyopencl"
+        if is_function or type(holder) in kinds:
             attributes = list(getattr(holder, "__dict__", {}).items())
             caches += [value for name, value in attributes if _is_cache(name, value)]
     return caches
@@ -111,10 +113,10 @@ def _handles_within(owners: Sequence[object], wrappers: Wrappers) -> list[int]:
     held = reachable(owners)
     handles = [handle for handle, ids in wrappers.items() if not held.keys().isdisjoint(ids)]
     # Other bindings keep a handle as a plain number or pointer.
-    numbers = [each for each in held.values() if type(each) is int and 0 < each < 1 << 64]
-    numbers += [each.value or 0 for each in held.values() if _is_pointer(each)]  # type: ignore[attr-defined]
-    return handles + [number for number in numbers if number not in wrappers]
+    pointers = [each.value for each in held.values() if _is_pointer(each)]
+    numbers = [each for each in (*held.values(), *pointers) if type(each) is int]
+    return handles + [each for each in numbers if 0 < each < 1 << 64 and each not in wrappers]
 
 
-def _is_pointer(value: object) -> bool:
+def _is_pointer(value: object) -> TypeGuard[ctypes.c_void_p]:
     return issubclass(type(value), ctypes.c_void_p)

@@ -9,7 +9,7 @@ import pytest
 
 from clshim import units
 from clshim.api.blocks import open_block
-from clshim.api.tracing import close, judge
+from clshim.api.judging import close, judge
 from clshim.errors import ClshimError
 from clshim.model import totals
 from clshim.trace.frames import describe

@@ -3,8 +3,11 @@
 import gc
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, compress, filterfalse, repeat, starmap, tee
+from operator import is_not
 from types import FrameType, FunctionType, ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -34,8 +37,29 @@ def held_only_by(roots: list[object]) -> set[int]:
     return graph.keys() - reachable((graph[key] for key in shared), root_ids).keys()
 
 
-def package_of(kind: type) -> str:
-    return str(getattr(kind, "__module__", "")).partition(".")[0]
+def instances(kinds: Collection[type]) -> Iterator[Any]:
+    """Every object of exactly these types, some more than once."""
+    holders = collectable_objects()
+    yield from (each for each in holders if type(each) in kinds)
+    while holders:  # on to tuples, and to what can be in no cycle, such as a dict of events
+        held = gc.get_referents(*holders)
+        unlisted = list(filterfalse(gc.is_tracked, held))
+        yield from (each for each in unlisted if type(each) in kinds)
+        holders = [each for each in held if type(each) is tuple]
+        holders += [each for each in unlisted if type(each) is dict]
+
+
+def collectable_objects() -> list[Any]:
+    """All but tuples: a thread that is still filling one fails if anybody else holds it.
+
+    No Python code runs between the listing and the sifting, so no other thread does either.
+    """
+    objects, same = tee(chain.from_iterable(starmap(gc.get_objects, [()])))
+    return list(compress(objects, map(is_not, map(type, same), repeat(tuple))))
+
+
+def package_of(definition: object) -> str:
+    return str(getattr(definition, "__module__", "")).partition(".")[0]
 
 
 def _held_by(holder: object) -> list[object]:

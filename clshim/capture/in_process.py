@@ -1,18 +1,16 @@
 """Has the shim record the running interpreter, with or without `clshim trace` around it."""
 
 import ctypes
-import gc
 import os
-import re
 import shutil
 import tempfile
 from functools import cache
 from pathlib import Path
 
+from clshim.capture.ctypes_watch import CtypesWatch
 from clshim.capture.environment import shim_path
 from clshim.errors import ClshimError
 
-_OPENCL_FUNCTION = re.compile(r"cl(Get|Set|Create|Build|Enqueue|Retain|Release|SVM)[A-Z]")
 _USE_THE_LAUNCHER = "start Python under the launcher, as in `clshim trace python app.py`"
 
 
@@ -31,11 +29,14 @@ class Recording:
 
     def __init__(self, inherited: "Recording | None" = None) -> None:
         """A forked child passes its parent's."""
-        may_be_launched = loaded_shim() and not (inherited and inherited._folder)
+        self._ctypes: CtypesWatch | None = inherited._ctypes if inherited else None
+        if not loaded_shim():
+            self._ctypes = CtypesWatch()
         self._shim = loaded_shim() or _load_shim()
         self._folder: Path | None = None
-        path = self._shim.clshim_start(None) if may_be_launched else None
+        path = None if self._ctypes else self._shim.clshim_start(None)
         if not path:
+            self._ctypes = self._ctypes or CtypesWatch()
             self._folder = _temporary_folder(inherited._folder if inherited else None)
             path = self._shim.clshim_start(bytes(self._folder))
             os.register_at_fork(after_in_child=self.pause)
@@ -54,20 +55,17 @@ class Recording:
 
     def blind_spot(self) -> str | None:
         """How calls can get past the shim, if they can, and what to change."""
-        if not self._folder:
+        if not self._ctypes:
             return None
-        if library := _opened_through_ctypes():
-            return (
-                f"cannot see the OpenCL calls made through ctypes ({library}): {_USE_THE_LAUNCHER}"
-            )
+        if library := self._ctypes.library:
+            return f"cannot see OpenCL calls made through ctypes ({library}): {_USE_THE_LAUNCHER}"
         bypass = self._shim.clshim_find_bypass()
-        if bypass is not None:
-            library = os.fsdecode(bypass) or "the program"
-            return (
-                f"cannot see the OpenCL calls that go through {library}, which was opened by hand "
-                f"or bound around the shim: {_USE_THE_LAUNCHER}"
-            )
-        return None
+        if bypass is None:
+            return None
+        return (
+            f"cannot see the OpenCL calls that go through {os.fsdecode(bypass) or 'the program'}: "
+            f"{_USE_THE_LAUNCHER}, or, if it is a library linked to OpenCL, load it beforehand"
+        )
 
 
 def _load_shim() -> ctypes.CDLL:
@@ -89,13 +87,3 @@ def _temporary_folder(parents: Path | None) -> Path:
         raise ClshimError(f"cannot make a temporary folder ({error}): set TMPDIR") from error
     Finalize(None, shutil.rmtree, (folder, True), exitpriority=0)
     return folder
-
-
-def _opened_through_ctypes() -> str | None:
-    """The shim cannot tell this where a linked binding shares the loader."""
-    for library in gc.get_referrers(ctypes.CDLL, ctypes.PyDLL):
-        if type(library) in (ctypes.CDLL, ctypes.PyDLL):
-            name = str(vars(library).get("_name") or "the program")
-            if "libOpenCL" in name or any(map(_OPENCL_FUNCTION.match, list(vars(library)))):
-                return name
-    return None

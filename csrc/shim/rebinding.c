@@ -153,10 +153,28 @@ static void count(struct import import, struct census *census)
     census->strays += hook && *import.slot != hook && !is_unbound(import);
 }
 
+static int count_changes(struct dl_phdr_info *info, size_t size, void *changes)
+{
+    (void)size;
+    *(uint64_t *)changes = info->dlpi_adds + info->dlpi_subs;
+    return 1;
+}
+
+// A pass over every library takes milliseconds, so none is repeated while this stays the same.
+static uint64_t loads_and_unloads(void)
+{
+    uint64_t changes = 0;
+    dl_iterate_phdr(count_changes, &changes);
+    return changes;
+}
+
 void rebind_libraries(void)
 {
-    for (struct library library = {0}; next_library(&library);)
+    static uint64_t done_at;
+    const uint64_t now = loads_and_unloads();
+    for (struct library library = {0}; done_at != now && next_library(&library);)
         visit_imports(&library, rebind, NULL);
+    done_at = now;
 }
 
 static int stop_at_dependant(struct dl_phdr_info *info, size_t size, void *data)
@@ -177,7 +195,7 @@ static bool is_loader_opened_by_hand(struct library *library)
            !elf_is_driver(library->image) && !dl_iterate_phdr(stop_at_dependant, library);
 }
 
-const char *find_bypass(void)
+static const char *search_for_bypass(void)
 {
     static char path[PATH_MAX];
     struct census census = {0};
@@ -196,4 +214,13 @@ const char *find_bypass(void)
     }
     // A driver that no linked library can have asked for was loaded by a loader that we cannot see.
     return has_driver && !census.imports ? path : NULL;
+}
+
+const char *find_bypass(void)
+{
+    static uint64_t none_at;
+    const uint64_t now = loads_and_unloads();
+    const char *path = none_at == now ? NULL : search_for_bypass();
+    none_at = path ? 0 : now;
+    return path;
 }
