@@ -149,6 +149,8 @@ def _frames_of(module: Any) -> dict[int, tuple[Frame, ...]]:
 
 
 def _place(function: Any, file: Any, line: Any) -> Place:
+    if "\0" in (file or ""):
+        raise ValueError("not a path")
     return Place(
         _checked(function, str | None), _checked(file, str | None), _checked(line, int | None)
     )

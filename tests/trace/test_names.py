@@ -126,8 +126,9 @@ def test_any_cut_or_changed_byte_is_noticed(folder, build_caller):
         b'{"modules":[],"sources":{"a.c":{"1":7}}}',
         b'{"modules":[],"sources":{"a.c":{"1":"\\ud800"}}}',
         b'{"modules":[{"path":"a","build_id":"","places":{"1":[["f","a.c","9"]]}}],"sources":{}}',
+        b'{"modules":[{"path":"a","build_id":"","places":{"1":[["f","\\u0000",9]]}}],"sources":{}}',
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_wrong_contents_under_a_right_checksum(folder, names):
     sealed = b'{"crc32":"%08x","names":%b}\n' % (zlib.crc32(names), names)
