@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from clshim.diagnose.callers import by_role, function_of, users_frames
-from clshim.diagnose.finding import UNSEEN_KINDS, Finding, Severity
+from clshim.diagnose.finding import KINDS, UNSEEN_KINDS, Finding, Severity
 from clshim.diagnose.matching import CallSites, pair
 from clshim.model.model import Model
 from clshim.model.totals import total_calls
@@ -39,13 +39,12 @@ def compare(
     old_model: Model, old: list[Finding], new_model: Model, new: list[Finding]
 ) -> Comparison:
     befores, afters = _comparable(old), _comparable(new)
-    pairs = pair(befores, CallSites(old_model), afters, CallSites(new_model))
-    successors = {id(before): after for before, after in pairs}
-    known = {id(after) for _, after in pairs}
+    successors = _successors(befores, CallSites(old_model), afters, CallSites(new_model))
+    known = set(map(id, successors.values()))
     result = Comparison(new=[each for each in new if each.severity and id(each) not in known])
     for before in befores:
         after = successors.get(id(before))
-        if after and _exceeds(after, before):
+        if after and (after.kind != before.kind or _exceeds(after, before)):
             result.changed.append(Change(before, after, is_worse=True))
         elif after and not _exceeds(before, after):
             result.unchanged.append(after)
@@ -59,6 +58,20 @@ def compare(
         else:
             result.fixed.append(before)
     return result
+
+
+def _successors(
+    old: list[Finding], old_sites: CallSites, new: list[Finding], new_sites: CallSites
+) -> dict[int, Finding]:
+    """By the id of the old finding. A leak hides its site's growth, so it may succeed one."""
+    successors: dict[int, Finding] = {}
+    for old_kind, new_kind in [*zip(KINDS, KINDS, strict=True), ("growth", "leak")]:
+        taken = set(map(id, successors.values()))
+        befores = [each for each in old if each.kind == old_kind and id(each) not in successors]
+        afters = [each for each in new if each.kind == new_kind and id(each) not in taken]
+        for before, after in pair(befores, old_sites, afters, new_sites):
+            successors[id(before)] = after
+    return successors
 
 
 def _comparable(findings: list[Finding]) -> list[Finding]:

@@ -15,6 +15,8 @@ LINK = " > "  # in a chain, such as `main > load > clCreateBuffer`
 NO_PLACE = "<unknown>"
 MOST_CALLERS = 8  # a site with more gets one proposal for them all
 
+_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>")  # newer Pythons give them no frame
+
 
 def fails_gate(finding: Finding, least: Severity) -> bool:
     return finding.severity >= least or finding.kind in UNSEEN_KINDS
@@ -121,13 +123,17 @@ def _main_stacks(finding: Finding) -> list[Stack]:
 
 def _chains(finding: Finding, stack: Stack) -> list[str]:
     """`site > call`, then `caller > site > call` where there is a caller."""
-    names = [_name(frame) for frame in users_frames(stack)[:2]] or [NO_PLACE]
+    frames = [frame for frame in users_frames(stack) if frame.function not in _COMPREHENSIONS]
+    names = [_name(frame) for frame in frames[:2]] or [NO_PLACE]
     call = [finding.call] if finding.call else []
     return [LINK.join(names[depth::-1] + call) for depth in range(len(names))]
 
 
 def _name(frame: Frame) -> str:
-    return function_of(frame) or PurePosixPath(frame.file or frame.module or NO_PLACE).name
+    function = function_of(frame)
+    if function and function != "<module>":
+        return function
+    return PurePosixPath(frame.file or frame.module or NO_PLACE).name
 
 
 def _share(finding: Finding, chosen: set[int], label: str) -> Finding:

@@ -80,6 +80,7 @@ class CallSites:
 def pair(
     old: list[Finding], old_sites: CallSites, new: list[Finding], new_sites: CallSites
 ) -> list[tuple[Finding, Finding]]:
+    """The findings of each list are of one kind."""
     befores, afters = [*map(old_sites.locate, old)], [*map(new_sites.locate, new)]
     pairs = list(_pair_by(Likeness._fields, befores, afters))
     # A site that is in both traces cannot have turned into another.
@@ -100,8 +101,7 @@ def _pair_by(
         for each in sorted(located, key=_position):
             key = tuple(getattr(each.likeness, field) for field in fields)
             if each.likeness.source or "source" not in fields or fields == Likeness._fields:
-                what = each.finding.kind, each.finding.object, each.finding.call
-                groups[what, key][side].append(each)
+                groups[each.finding.object, each.finding.call, key][side].append(each)
     for before, after in groups.values():
         yield from _pair_alike(before, after)
 

@@ -80,11 +80,13 @@ def _rows(label: str, style: str, texts: Iterable[str], whole: bool) -> Iterator
 
 def _change(change: Change) -> str:
     old, new = _measure(change.old), _measure(change.new)
-    if old == new:  # the difference was rounded away, or is in severity
+    if change.old.kind != change.new.kind:
+        new = f"{change.new.kind}: {new}"
+    elif old == new:  # the difference was rounded away, or is in severity
         old, new = (_in_detail(finding) for finding in (change.old, change.new))
     where = f" from {place(change.new.site)}" if change.new.site else ""
     callers = f", now also through {listed(change.new_callers)}" if change.new_callers else ""
-    return f"{change.new.kind}: {old} -> {new}{where}{callers}"
+    return f"{change.old.kind}: {old} -> {new}{where}{callers}"
 
 
 def _measure(finding: Finding) -> str:

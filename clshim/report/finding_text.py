@@ -20,7 +20,7 @@ MOST_FRAMES = 4
 MOST_HOSTS = 16
 MOST_SOURCE_LETTERS = 160
 
-_LABEL_WIDTH = 11
+_LABEL_WIDTH = 13
 
 
 def headline(finding: Finding) -> Line:
@@ -54,11 +54,12 @@ def site_lines(report: Report, finding: Finding) -> Iterator[Line]:
     yield _row("at", _located(site), "cyan")
     if source := (report.source_line(finding) or "").expandtabs(1).strip():
         ellipsis = "..." * (len(source) > MOST_SOURCE_LETTERS)
-        yield _row("", [f"{site.line} | {source[:MOST_SOURCE_LETTERS]}{ellipsis}"])
+        gutter = f"{'':{_LABEL_WIDTH}}{site.line} | "
+        yield Line(source[:MOST_SOURCE_LETTERS] + ellipsis, label=gutter)
 
 
 def _row(label: str, text: str | list[str], style: str = "") -> Line:
-    return Line(text, style, f"  {label:{_LABEL_WIDTH - 1}} ")
+    return Line(text, style, f"  {label} ".ljust(_LABEL_WIDTH), indent=_LABEL_WIDTH + 2)
 
 
 def _located(frame: Frame) -> list[str]:
@@ -89,8 +90,8 @@ def _brief(finding: Finding, stacks: list[Stack]) -> Iterator[Line]:
     shows_counts = len(counts) > 1 or (not is_at_site and role != "created" and counts.total() > 1)
     shown = counts.most_common(MOST_STACKS)
     for chain, count in shown:
-        times = [f"{count:,}x"] if shows_counts else []
-        yield _row(label, [*times, *(chain or ["(callers not listed)"])])
+        first, *others = chain or ["(callers not listed)"]
+        yield _row(label, [f"{count:,}x {first}" if shows_counts else first, *others])
         label = ""
     if hidden := len(counts) - len(shown):
         rest = counts.total() - sum(count for _, count in shown)
@@ -103,11 +104,14 @@ def _chain(stack: Stack, from_caller: bool) -> tuple[str, ...]:
     names = [describe(frame) for frame in frames[:MOST_FRAMES]] + ["..."] * (
         len(frames) > MOST_FRAMES
     )
-    if not from_caller and (depth := site_index(stack)):
-        binding = stack.frames[depth - 1]
-        if binding.function and binding.file:
-            names[0] += f" (through {function_of(binding)})"
-    return (*names[:1], *(f"< {name}" for name in names[1:]))
+    through = [] if from_caller else _binding(stack)
+    return (*names[:1], *through, *(f"< {name}" for name in names[1:]))
+
+
+def _binding(stack: Stack) -> list[str]:
+    """The wrapper that the site called, such as a destructor, which its line may not show."""
+    inner = stack.frames[: site_index(stack)][-1:]
+    return [f"(through {function_of(frame)})" for frame in inner if frame.function and frame.file]
 
 
 def _whole_stacks(stacks: list[Stack]) -> Iterator[Line]:

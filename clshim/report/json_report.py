@@ -13,6 +13,7 @@ from clshim.report.report import Report
 from clshim.report.summary import verdict
 from clshim.trace.frames import Frame
 from clshim.trace.notes import Device
+from clshim.trace.run import Run
 
 SCHEMA = 1
 MOST_HOLDERS = 20
@@ -26,6 +27,7 @@ def render(report: Report) -> str:
     document = {
         "schema": SCHEMA,
         "verdict": verdict(report),
+        "runs": [_run(part.run) for part in model.parts if part.run],
         "processes": [_process(process) for process in model.processes],
         "devices": list({str(device): device for device in devices}.values()),
         "objects": {name: _references(each) for name, each in totals.type_totals(model).items()},
@@ -58,6 +60,10 @@ def finding_fields(report: Report, finding: Finding) -> Fields:
         "details": json.loads(json.dumps(finding.details), parse_constant=lambda _: None),
         "stacks": [_stack(stack) for stack in finding.stacks],
     }
+
+
+def _run(run: Run) -> Fields:
+    return {name: getattr(run, name) for name in ("command", "host", "rank", "exit_code", "signal")}
 
 
 def _process(process: Process) -> Fields:

@@ -66,7 +66,7 @@ def _rows(line: Line, width: int | None) -> Iterator[tuple[str, str, Line]]:
         width or 0, label, indent, break_long_words=False, break_on_hyphens=False
     )
     first, *rest = wrapper.wrap(text) if width and text else [label + text]
-    yield label, first[len(label) :].replace(_GLUE, " "), line
+    yield label, first[len(label) :].replace(_GLUE, " ").rstrip(), line
     for row in rest:
         yield "", row.replace(_GLUE, " "), line
 

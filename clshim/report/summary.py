@@ -18,7 +18,7 @@ def verdict(report: Report) -> str:
     calls = total_calls(report.model)
     alarms = report.alarms
     if not calls:
-        return "No OpenCL call was seen, so nothing was checked."
+        return "The run cannot be called clean: no OpenCL call was seen."
     scope = units.counted(calls, "OpenCL call")
     if len(report.model.processes) > 1:
         scope += f" by {units.counted(len(report.model.processes), 'process')}"
@@ -26,7 +26,7 @@ def verdict(report: Report) -> str:
     if Ending.RUNNING in endings:
         scope += " so far"
     if alarms and all(finding.kind in UNSEEN_KINDS for finding in alarms):
-        return f"The run was not seen whole, so it cannot be called clean ({scope})."
+        return f"The run cannot be called clean: only part of it was seen ({scope})."
     if alarms:
         return f"{tally(alarms)} in {scope}."
     if report.suppressed:

@@ -78,11 +78,11 @@ def _clean_run(report: Report) -> Iterator[Line]:
     created = sum(each.created for each in totals.type_totals(report.model).values())
     facts = [f"{units.counted(created, 'object')} created"]
     if (peak := totals.peak(report.model)) and peak.bytes:
-        facts.append(f"a peak of {units.size(peak.bytes)}")
+        facts.append(f"peak {units.size(peak.bytes)}")
     if report.findings:
         facts.append(tally(report.findings))
     yield Line(
-        [f"{listed(facts)}.", "More:", _command(report.model.path, "report", "--all")], "dim"
+        [f"{', '.join(facts)}.", "More:", _command(report.model.path, "report", "--all")], "dim"
     )
     yield from _suppression_remarks(report, whole=False)
     yield from _python_remarks(report)
@@ -215,7 +215,8 @@ def _next_steps(report: Report, whole: bool) -> Iterator[Line]:
                 [_command(report.model.path, "report", "--all"), "# every finding and stack"]
             )
     yield Line("Next", "bold")
-    yield from (Line([row], label="  ") for row in table(steps, "<<"))
+    width = max(len(command) for command, _ in steps) + 1
+    yield from (Line([command.ljust(width), why], label="  ", indent=6) for command, why in steps)
 
 
 def _command(trace: Path, name: str, *words: str) -> str:

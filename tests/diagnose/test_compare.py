@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import game
 import pytest
@@ -83,6 +84,13 @@ def test_a_fix_does_not_excuse_a_like_leak_nearby(second):
 def test_a_run_that_did_not_finish_fixes_nothing(new, kinds):
     result = changes(game.traced(), new())
     assert (result.pop("new", None), result) == (kinds, {"unconfirmed": ["mem", "event"]})
+
+
+def test_growth_that_now_leaks_is_worse_rather_than_fixed():
+    model = Model(game.traced()).replay()
+    leak, _ = diagnose(model)
+    result = compare(model, [replace(leak, kind="growth")], model, [leak])
+    assert (result.fixed, result.new, result.regressions) == ([], [], [leak])
 
 
 def test_an_unseen_run_is_never_excused_by_another():

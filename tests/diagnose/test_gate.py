@@ -1,3 +1,5 @@
+import sys
+
 import game
 import pytest
 
@@ -77,6 +79,17 @@ def test_proposals_outlive_moved_lines_but_excuse_no_new_caller():
     later = game.traced(("#include", "\n\n#include"), game.adding("allocate(64);"))
     outcome = suppress(findings_of(later), proposals)
     assert (amounts(outcome.kept), outcome.unused) == ([("mem", 1, 64)], [])
+
+
+def test_a_scripts_proposals_are_the_same_on_every_python(trace, tmp_path):
+    (script := tmp_path / "app.py").write_text(
+        "import os, pyopencl as cl\n"
+        "context = cl.create_some_context(interactive=False)\n"
+        "kept = [cl.Buffer(context, 0, 64) for _ in range(2)]\n"
+        "os._exit(0)\n"
+    )
+    buffers, _ = findings_of(trace(sys.executable, script).path)
+    assert propose(buffers) == [Suppression("leak", "^app.py > clCreateBuffer$")]
 
 
 def test_a_finding_without_a_stack_can_be_suppressed():

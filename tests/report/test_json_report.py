@@ -37,6 +37,7 @@ def test_every_key_is_there_when_little_is_known():
     assert (finding["kind"], finding["site"], finding["stacks"]) == ("no-calls", None, [])
     assert (report["processes"], report["peak_bytes"], report["peak"]) == ([], 0, None)
     assert report["objects"]["event"]["created"] == 0
+    assert [(run["command"], run["exit_code"]) for run in report["runs"]] == [(["./game"], 0)]
 
 
 def test_the_peak_is_one_processs_and_the_totals_are_everyones(trace):

@@ -5,8 +5,10 @@ import pexpect
 import pytest
 from support import CLSHIM, clshim, line_of, run
 
+from clshim.cli.loading import load_report
 from clshim.report.lines import Line, plain
 from clshim.report.summary import ranges
+from clshim.report.text import render
 
 
 def text_of(trace, *flags):
@@ -102,7 +104,7 @@ def test_a_terminal_gets_colour_and_wrapping_that_keeps_paths_whole():
     assert re.sub(r"\x1b\[[\d;]*m", "", coloured) == colourless
     assert f"{trace.parent}/a long folder/the-game of-the year.c:" in colourless
     too_long = [line for line in colourless.partition("Objects")[0].splitlines() if len(line) > 60]
-    assert all(re.search(r"/| \| |year\.c", line) for line in too_long), too_long
+    assert all(re.search(r"/|year\.c", line) for line in too_long), too_long
 
 
 def test_odd_names_cannot_drive_the_terminal():
@@ -121,6 +123,12 @@ def test_ranks_say_little_each_and_are_named_in_the_merged_report(tmp_path):
     text = text_of(tmp_path / "run")
     assert "32 memory objects" in text
     assert "ranks 0-2, 5 on " in text
+
+
+def test_an_unknown_python_is_mentioned_even_after_a_clean_run():
+    report = load_report(game.traced(*game.CLEAN))
+    report.model.processes[0].notes.unknown_python = "3.9"
+    assert "cannot read this Python's frames (3.9)" in render(report)
 
 
 def test_a_size_stays_with_its_unit():
