@@ -74,6 +74,11 @@ def test_a_program_that_has_yet_to_release_its_objects_packs_as_unfinished(build
     assert "damaged" not in report["findings"][0]["message"]
 
 
+def test_a_pack_is_the_default_trace_where_there_is_no_other(tmp_path):
+    shutil.copy(KEPT.with_suffix(".zst"), tmp_path)
+    assert "make_buffer" in clshim("report", cwd=tmp_path).stdout
+
+
 def test_no_trace_is_overwritten(tmp_path):
     trace = shutil.copytree(KEPT, tmp_path / "trace")
     packed = pack(trace, tmp_path / "pack")
