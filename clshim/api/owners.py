@@ -4,21 +4,14 @@ import ctypes
 import re
 import sys
 import warnings
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from types import FunctionType
 from typing import TypeGuard
 
 import numpy as np
 
-from clshim.api.references import (
-    collectable_objects,
-    held_only_by,
-    instances,
-    package_of,
-    reachable,
-)
+from clshim.api.references import held_only_by, instances, package_of, reachable, with_subclasses
 from clshim.model.excerpt import Excerpt
 from clshim.trace.layout import Rows, lib
 
@@ -36,58 +29,57 @@ _HANDLE_ATTRIBUTES = {
 }
 _CACHE_ATTRIBUTE = re.compile(r".*(memoize|cache).*|events")  # the last is an Array's
 
-Wrappers = dict[int, set[int]]  # the ids of PyOpenCL's objects for each handle
-
 
 def owned(excerpt: Excerpt, rows: Rows, owners: Sequence[object]) -> Rows:
     """Which of these objects PyOpenCL keeps for its own ends, or one of `owners` holds."""
     handles = excerpt.tables.objects["handle"][rows]
-    wrappers = _wrappers()
-    cached = held_only_by(_caches()) if wrappers else set()
-    result = _among(handles, [handle for handle, ids in wrappers.items() if ids <= cached])
-    result |= ~_among(handles, list(wrappers)) & _could_be_pooled(excerpt, rows)
+    cached = held_only_by(_caches())
+    wrappers = instances(_wrapper_classes())
+    wrapped = _handles_of(wrappers)
+    in_use = _handles_of(each for each in wrappers if id(each) not in cached)
+    result = _among(handles, _handles_of(cached.values()) - in_use)
+    result |= ~_among(handles, wrapped) & _could_be_pooled(excerpt, rows)
     if owners and not result.all():
-        result |= _among(handles, _handles_within(owners, wrappers))
+        held = reachable(owners).values()
+        result |= _among(handles, _handles_of(held) | (_bare_handles(held) - wrapped))
     return result
 
 
-def _among(handles: Rows, others: list[int]) -> Rows:
-    return np.isin(handles, np.array(others, np.uint64))
+def _among(handles: Rows, others: set[int]) -> Rows:
+    return np.isin(handles, np.array(list(others), np.uint64))
 
 
-def _with_subclasses(kind: type) -> Iterator[type]:
-    yield kind
-    subclasses: list[type] = type.__subclasses__(kind)
-    for subclass in subclasses:
-        yield from _with_subclasses(subclass)
-
-
-def _wrappers() -> Wrappers:
+def _wrapper_classes() -> dict[type, str]:
     binding = sys.modules.get("pyopencl._cl")
-    attributes = {
+    return {
         kind: attribute
         for name, attribute in _HANDLE_ATTRIBUTES.items()
         if hasattr(binding, name)
-        for kind in _with_subclasses(getattr(binding, name))
+        for kind in with_subclasses(getattr(binding, name))
     }
-    wrappers = defaultdict(set)
+
+
+def _handles_of(objects: Iterable[object]) -> set[int]:
+    attributes, handles = _wrapper_classes(), set()
     with warnings.catch_warnings(action="ignore"):  # a queue objects once it has been closed
-        for wrapper in instances(attributes):
+        for wrapper in (each for each in objects if type(each) in attributes):
             with suppress(Exception):  # and so does a wrapper that is only half made
-                wrappers[int(getattr(wrapper, attributes[type(wrapper)]))].add(id(wrapper))
-    return wrappers
+                handles.add(int(getattr(wrapper, attributes[type(wrapper)])))
+    return handles
 
 
 def _caches() -> list[object]:
     """PyOpenCL's table of caches, and those on its objects and functions."""
+    modules = [each for name, each in sys.modules.copy().items() if name.startswith("pyopencl")]
+    members = [each for module in modules for each in getattr(module, "__dict__", {}).values()]
+    functions = [each for each in members if type(each) is FunctionType]
+    classes = [
+        each for each in members if isinstance(each, type) and package_of(each) == "pyopencl"
+    ]
     caches = list(getattr(sys.modules.get("pyopencl.tools"), "_first_arg_dependent_caches", []))
-    classes = [kind for kind in set(_with_subclasses(object)) if package_of(kind) == "pyopencl"]
-    kinds = {each for kind in classes for each in _with_subclasses(kind)}
-    for holder in collectable_objects():
-        is_function = type(holder) is FunctionType and package_of(holder) == "pyopencl"
-        if is_function or type(holder) in kinds:
-            attributes = list(getattr(holder, "__dict__", {}).items())
-            caches += [value for name, value in attributes if _is_cache(name, value)]
+    for holder in functions + instances({k for kind in classes for k in with_subclasses(kind)}):
+        attributes = getattr(holder, "__dict__", {}).copy()
+        caches += [value for name, value in attributes.items() if _is_cache(name, value)]
     return caches
 
 
@@ -109,13 +101,10 @@ def _could_be_pooled(excerpt: Excerpt, rows: Rows) -> Rows:
     return np.asarray(is_memory & ~was_retained & np.isin(stacks, from_pyopencl))
 
 
-def _handles_within(owners: Sequence[object], wrappers: Wrappers) -> list[int]:
-    held = reachable(owners)
-    handles = [handle for handle, ids in wrappers.items() if not held.keys().isdisjoint(ids)]
-    # Other bindings keep a handle as a plain number or pointer.
-    pointers = [each.value for each in held.values() if _is_pointer(each)]
-    numbers = [each for each in (*held.values(), *pointers) if type(each) is int]
-    return handles + [each for each in numbers if 0 < each < 1 << 64 and each not in wrappers]
+def _bare_handles(objects: Collection[object]) -> set[int]:
+    """Other bindings keep a handle as a plain number or pointer."""
+    pointers = [each.value for each in objects if _is_pointer(each)]
+    return {each for each in (*objects, *pointers) if type(each) is int and 0 < each < 1 << 64}
 
 
 def _is_pointer(value: object) -> TypeGuard[ctypes.c_void_p]:

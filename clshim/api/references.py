@@ -4,8 +4,6 @@ import gc
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, compress, filterfalse, repeat, starmap, tee
-from operator import is_not
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
@@ -28,38 +26,33 @@ def reachable(roots: Iterable[object], avoided: Collection[int] = ()) -> dict[in
     return found
 
 
-def held_only_by(roots: list[object]) -> set[int]:
-    """The ids of the objects that would be freed if the roots were emptied."""
+def held_only_by(roots: list[object]) -> dict[int, object]:
+    """The objects that would be freed if the roots were emptied, by id."""
     graph, root_ids = reachable(roots), set(map(id, roots))
     inner = Counter(id(held) for holder in graph.values() for held in _held_by(holder))
     ours = 2  # `graph`, and getrefcount's argument
     shared = [key for key in graph if sys.getrefcount(graph[key]) - ours > inner[key]]
-    return graph.keys() - reachable((graph[key] for key in shared), root_ids).keys()
+    kept = reachable((graph[key] for key in shared), root_ids)
+    return {key: each for key, each in graph.items() if key not in kept}
 
 
-def instances(kinds: Collection[type]) -> Iterator[Any]:
-    """Every object of exactly these types, some more than once."""
-    holders = collectable_objects()
-    yield from (each for each in holders if type(each) in kinds)
-    while holders:  # on to tuples, and to what can be in no cycle, such as a dict of events
-        held = gc.get_referents(*holders)
-        unlisted = list(filterfalse(gc.is_tracked, held))
-        yield from (each for each in unlisted if type(each) in kinds)
-        holders = [each for each in held if type(each) is tuple]
-        holders += [each for each in unlisted if type(each) is dict]
+def instances(kinds: Collection[type]) -> list[Any]:
+    """The objects of these classes that the collector tracks.
 
-
-def collectable_objects() -> list[Any]:
-    """All but tuples: a thread that is still filling one fails if anybody else holds it.
-
-    No Python code runs between the listing and the sifting, so no other thread does either.
+    Not through gc.get_objects(), which breaks a thread that is in the middle of filling a tuple.
     """
-    objects, same = tee(chain.from_iterable(starmap(gc.get_objects, [()])))
-    return list(compress(objects, map(is_not, map(type, same), repeat(tuple))))
+    return [each for each in gc.get_referrers(*kinds) if type(each) in kinds] if kinds else []
 
 
-def package_of(definition: object) -> str:
-    return str(getattr(definition, "__module__", "")).partition(".")[0]
+def with_subclasses(kind: type) -> Iterator[type]:
+    yield kind
+    subclasses: list[type] = type.__subclasses__(kind)
+    for subclass in subclasses:
+        yield from with_subclasses(subclass)
+
+
+def package_of(kind: type) -> str:
+    return str(getattr(kind, "__module__", "")).partition(".")[0]
 
 
 def _held_by(holder: object) -> list[object]:

@@ -73,6 +73,14 @@ def test_failed_leak_of_an_event_taken_from_an_array(array):
     kept.append({"event": (array.events.pop(),)})
 
 
+def test_failed_leak_of_pooled_svm(svm_pool):
+    kept.append(svm_pool(100))
+
+
+def test_passed_svm_pool(svm_pool):
+    svm_pool(1 << 16)
+
+
 def test_passed_pool(pool):
     pool.allocate(1 << 16)
 

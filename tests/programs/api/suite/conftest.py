@@ -31,6 +31,11 @@ def pool(queue):
     return cl.tools.MemoryPool(cl.tools.ImmediateAllocator(queue))
 
 
+@pytest.fixture(scope="session")
+def svm_pool(context, queue):
+    return cl.tools.SVMPool(cl.tools.SVMAllocator(context, 0, queue=queue))
+
+
 @pytest.fixture(scope="module")
 def array(queue):
     return cl.array.to_device(queue, numpy.ones(8, "f"))
