@@ -2,71 +2,35 @@
 
 import os
 import time
-from collections import defaultdict, deque
+from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
+from clshim.model.figures import Figures, Level
 from clshim.model.model import Model, Progress
 from clshim.model.process import Ending, Process
 from clshim.trace.header import CALLS_SUFFIX
-from clshim.trace.layout import lib
 from clshim.trace.memory import MEMORY_SUFFIX, ROW, pack_row
 from clshim.trace.notes import Mark
 from clshim.trace.run import Run
 from clshim.trace.storage import Folder
 
-ALL_SITES = -1
 RATE_SECONDS = 5.0  # rates are means over about this long
 _LAUNCH_SECONDS = 60  # a process that began this long after its run has only inherited the pid
 _FRESH_NS = 5 * 10**9  # samples of host memory stop if `clshim trace` is killed
 
 
-@dataclass
-class Level:
-    count: int = 0
-    bytes: int = 0
-    created: int = 0
-
-    def add(self, count: int, size: int, created: int) -> None:
-        self.count += count
-        self.bytes += size
-        self.created += created
-
-
-Levels = defaultdict[tuple[int, int], Level]  # by kind of series, and site or ALL_SITES
-
-
-@dataclass
-class Snapshot:
-    """Over the running processes or, once the program has ended, over all as they ended."""
-
-    seconds: float  # by a monotonic clock
-    calls: int = 0
-    host_bytes: int | None = None
-    levels: Levels = field(default_factory=lambda: defaultdict(Level))
-
-
 class Monitor:
-    """It never asks for `process.tables`, since each time would add a sample to the timelines."""
-
     def __init__(self, model: Model) -> None:
         self.model = model
         self.running: list[Process] = []
         self.has_ended = False
+        self.now = Figures()  # of the running processes or, at the end, of all as they ended
+        self.rates = Figures()  # empty until there are two moments to compare
         self.latest_mark: Mark | None = None
-        self._snapshots: deque[Snapshot] = deque()
+        self._recent: deque[tuple[float, Figures]] = deque()
         self._ended: set[Process] = set()
-        self._left: Levels = defaultdict(Level)  # by the processes that have ended
-
-    @property
-    def now(self) -> Snapshot:
-        return self._snapshots[-1]
-
-    @property
-    def earlier(self) -> Snapshot | None:
-        """What to measure rates against, where they mean anything."""
-        return None if self.has_ended or len(self._snapshots) < 2 else self._snapshots[0]
+        self._left = Figures()  # by the processes that have ended
 
     @property
     def knows_ending(self) -> bool:
@@ -84,46 +48,41 @@ class Monitor:
         """Read what is new."""
         was_alive = self.is_alive()  # asked first, so that no last process or call is missed
         self.model.discover()
-        snapshot = Snapshot(time.monotonic())
+        seconds = time.monotonic()
         for _ in self.model.read(progress):
             pass
         unsettled = [process for process in self.model.processes if process not in self._ended]
         self.running = [process for process in unsettled if process.ending is Ending.RUNNING]
-        self.has_ended = not (was_alive or self.is_alive())
+        self.has_ended = not (was_alive or self.running or self.is_alive())
+        self.now = Figures(calls=sum(each.reader.calls_read for each in self.model.processes))
         for process in unsettled:
-            self._take_in(process, snapshot)
-        for key, left in self._left.items():
-            held = (left.count, left.bytes) if self.has_ended else (0, 0)
-            snapshot.levels[key].add(*held, left.created)
-        snapshot.calls = sum(process.reader.calls_read for process in self.model.processes)
-        self._remember(snapshot)
+            self._take_in(process)
+        for key, left in self._left.levels.items():
+            self.now.add(key, left if self.has_ended else Level(created=left.created))
+        self._measure_rates(seconds)
 
-    def _take_in(self, process: Process, snapshot: Snapshot) -> None:
+    def _take_in(self, process: Process) -> None:
         if process.notes.marks:
             self.latest_mark = process.notes.marks[-1]
             process.notes.marks.clear()  # a server may set them without end
         if process.ending is Ending.RUNNING:
-            _add_levels(snapshot.levels, process)
+            self.now.add_process(process)
             if (host_bytes := _latest_host_bytes(process)) is not None:
-                snapshot.host_bytes = (snapshot.host_bytes or 0) + host_bytes
+                self.now.host_bytes = (self.now.host_bytes or 0) + host_bytes
         else:
-            _add_levels(self._left, process)
+            self._left.add_process(process)
             self._ended.add(process)
             process.restart()  # frees its tables
 
-    def _remember(self, snapshot: Snapshot) -> None:
-        snapshots = self._snapshots
-        snapshots.append(snapshot)
-        while len(snapshots) > 2 and snapshot.seconds - snapshots[1].seconds >= RATE_SECONDS:
-            snapshots.popleft()
-
-
-def _add_levels(levels: Levels, process: Process) -> None:
-    series = process.replay.table("series")
-    series = series[(series["kind"] != lib.KIND_LAUNCHES) & (series["created"] > 0)]
-    for kind, site, *level in series[["kind", "site", "count", "bytes", "created"]].tolist():
-        levels[kind, site].add(*level)
-        levels[kind, ALL_SITES].add(*level)
+    def _measure_rates(self, seconds: float) -> None:
+        recent = self._recent
+        while len(recent) > 1 and seconds - recent[1][0] >= RATE_SECONDS:
+            recent.popleft()
+        if self.has_ended:
+            self.rates = Figures()
+        elif recent:
+            self.rates = self.now.rates_since(recent[0][1], seconds - recent[0][0])
+        recent.append((seconds, self.now))
 
 
 def _latest_host_bytes(process: Process) -> int | None:

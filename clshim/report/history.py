@@ -32,7 +32,8 @@ def history(life: Life, batches: Iterable[Batch]) -> Iterator[bytes]:
     process = life.name.process
     text = CallText(process)
     actions = Labels(lambda action: _ACTIONS[action].ljust(8))
-    heading = f"{life.name} in {process_name(process)}\n{TIMING_HEADING}WHAT    REFS  CALL\n"
+    owner = process_name(process).removeprefix(process.prefix).lstrip()
+    heading = f"{life.name} in {owner}\n{TIMING_HEADING}WHAT    REFS  CALL\n"
     for batch in batches:
         if len(steps := life.steps(batch)):
             rows = steps["row"]
