@@ -1,9 +1,12 @@
 """Runs every diagnosis."""
 
 from clshim.diagnose import (
+    backlog,
     crash,
     failed_allocation,
     failed_call,
+    growth,
+    host_growth,
     incomplete,
     leak,
     no_calls,
@@ -11,6 +14,7 @@ from clshim.diagnose import (
     over_limit,
     over_release,
     rebuild,
+    slowdown,
     use_after_fork,
     use_after_release,
 )
@@ -28,6 +32,10 @@ DIAGNOSES = (
     over_limit.find,
     failed_call.find,
     rebuild.find,
+    growth.find,
+    backlog.find,
+    slowdown.find,
+    host_growth.find,
     crash.find,
     incomplete.find,
     no_calls.find,

@@ -1,0 +1,37 @@
+"""Tells a trend from a step, a plateau and noise. Each row of the levels is judged on its own."""
+
+import numpy as np
+
+from clshim.trace.layout import Rows
+
+QUARTERS = np.linspace(0, 1, 5)
+_LEAST_LAST_RISE = 0.5  # of the median quarter's
+_LEAST_RISING_STEPS = 6  # of nine
+
+
+def median_rise(levels: Rows) -> Rows:
+    """From one level to the next. One jump, however large, hardly moves it."""
+    return np.asarray(np.median(np.diff(levels), axis=-1))
+
+
+def keeps_climbing(levels: Rows) -> Rows:
+    """For levels at QUARTERS: each quarter rises, and the last has not begun to level off."""
+    rises, usual = np.diff(levels), median_rise(levels)
+    return np.asarray(
+        (rises.min(axis=-1) > usual / 10) & (rises[..., -1] >= _LEAST_LAST_RISE * usual)
+    )
+
+
+def rises_gradually(tenths: Rows) -> Rows:
+    """For noisy levels: most steps rise, none makes half of the rise, and none undoes a quarter."""
+    steps, whole = np.diff(tenths), tenths[..., -1:] - tenths[..., :1]
+    return np.asarray(
+        ((steps > whole / 36).sum(axis=-1) >= _LEAST_RISING_STEPS)
+        & (steps < whole / 2).all(axis=-1)
+        & (steps > -whole / 4).all(axis=-1)
+    )
+
+
+def floor_ahead(values: Rows) -> Rows:
+    """The least of each value and those after it: what is never given back."""
+    return np.minimum.accumulate(values[::-1])[::-1]
