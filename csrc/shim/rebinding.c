@@ -108,8 +108,9 @@ static void visit_imports(const struct library *library, import_visitor *visit,
 
 static void *hook_for(unsigned function)
 {
-    return elf_function((struct elf_image){module_at((uintptr_t)hook_for)->bias, _DYNAMIC},
-                        functions[function].name);
+    const struct module *shim = module_at((uintptr_t)hook_for);
+    return shim ? elf_function((struct elf_image){shim->bias, _DYNAMIC}, functions[function].name)
+                : NULL;
 }
 
 // Until its first call, a lazily bound function leads to a stub in the library itself.
