@@ -32,18 +32,19 @@ def banded(process: Process, grouping: Grouping, measure: Measure, edges_ns: Row
     return np.pad(levels, ((0, 0), (1, 0)))[:, chosen + 1]
 
 
-def brief_peaks(process: Process, measure: Measure, edges_ns: Rows) -> Rows:
-    """The most that was live within each bin's samples, however briefly."""
+def with_brief_peaks(levels: Rows, process: Process, measure: Measure, edges_ns: Rows) -> Rows:
+    """Raises each bin's level to the most that was live within it, however briefly."""
     samples = process.tables.samples
     most = samples["most_bytes"] if measure == "bytes" else _most_objects(process.tables)
     peaks = np.zeros(len(edges_ns) - 1)
     np.maximum.at(peaks, _bins_of(samples["end_ns"], edges_ns), most)
-    return peaks
+    carried_in = np.append(0, levels[:-1])  # a sample's most includes what it began with
+    return np.where(peaks > np.maximum(levels, carried_in), peaks, levels)
 
 
 def thinned(times_ns: Rows, values: Rows, edges_ns: Rows) -> Rows:
     """The highest value in each bin. A value lasts until the next, and is 0 before the first."""
-    return np.pad(values, (1, 0))[_highest_in_bins(times_ns, values, edges_ns) + 1]
+    return np.append(0, values)[_highest_in_bins(times_ns, values, edges_ns) + 1]
 
 
 def _bins_of(times_ns: Rows, edges_ns: Rows) -> Rows:

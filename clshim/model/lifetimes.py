@@ -17,13 +17,15 @@ class Lifetime:
 
 
 def sample_lifetimes(series: list[tuple[Process, int]], most: int) -> list[Lifetime]:
-    """Oldest first, spread over the run, with released and live objects in their true shares."""
-    known = np.concatenate([_known(process, row) for process, row in series])
-    rows = [process.tables.series[row] for process, row in series]
-    created, live = (sum(int(row[name]) for row in rows) for name in ("created", "count"))
-    most = min(most, created)
-    live_share = round(most * live / max(created, 1))
-    live_share = min(max(live_share, live > 0), most - (live < created))
+    """Oldest first, spread over the run. Neither live nor released ones get crowded out."""
+    tables, created, live = [], 0, 0
+    for process, row in series:
+        tables.append(_known(process, row) + np.array([0, 0, created]))
+        created += int(process.tables.series["created"][row])
+        live += int(process.tables.series["count"][row])
+    known, least = np.concatenate(tables), most // 4
+    live_share = max(round(most * live / max(created, 1)), min(live, least))
+    live_share = min(live_share, most - min(created - live, least))
     is_live = known[:, 1] < 0
     chosen = _spread(known[is_live], live_share) + _spread(known[~is_live], most - live_share)
     return [Lifetime(start, end if end >= 0 else None) for start, end in sorted(chosen)]

@@ -13,6 +13,7 @@ from clshim.trace.frames import Frame
 @dataclass(frozen=True)
 class HeldStack:
     frames: tuple[Frame, ...]  # innermost first
+    site: int
     type: str
     count: int
     bytes: int
@@ -27,10 +28,13 @@ def peak_stacks(process: Process, most: int) -> Iterator[HeldStack]:
     shares = np.maximum(counts / max(counts.sum(), 1), sizes / max(sizes.sum(), 1))
     largest, rest = np.split(origins[np.argsort(-shares, kind="stable")], [most])
 
+    names = series[["site", "kind"]].tolist()
     columns = ["stack", "series", "count_at_peak", "bytes_at_peak"]
     for stack, row, count, size in largest[columns].tolist():
-        yield HeldStack(process.frames(stack), OBJECT_TYPES[series["kind"][row]], count, size)
+        site, kind = names[row]
+        yield HeldStack(process.frames(stack), site, OBJECT_TYPES[kind], count, size)
     counts, sizes = (np.bincount(rest["series"], rest[name]) for name in columns[2:])
     for row in np.unique(rest["series"]).tolist():
-        site, kind = process.sites[int(series["site"][row])], OBJECT_TYPES[series["kind"][row]]
-        yield HeldStack((site,) if site else (), kind, int(counts[row]), int(sizes[row]))
+        site, kind = names[row]
+        frames = tuple(filter(None, [process.sites[site]]))
+        yield HeldStack(frames, site, OBJECT_TYPES[kind], int(counts[row]), int(sizes[row]))

@@ -26,7 +26,7 @@ def facts(report: Report) -> dict[str, str]:
 
 def ending(process: Process) -> str:
     if process.signal:
-        return f"killed by signal {process.signal}"
+        return f"ended on signal {process.signal}"
     if process.ending == Ending.EXITED and process.exit_code is not None:
         return f"exited with {process.exit_code}"
     return process.ending.value

@@ -83,7 +83,9 @@ def _leaked(scene: Scene) -> Iterator[_Path]:
 def _at_peak(scene: Scene) -> Iterator[_Path]:
     if peak := totals.peak(scene.model):
         for held in peak_stacks(peak.process, MOST_STACKS):
-            yield _Path(held.frames, held.type, held.count, held.bytes, palette.BLAMELESS[1])
+            entry = scene.entry_about(held.site, held.type)
+            colour = entry.colour if entry else palette.BLAMELESS
+            yield _Path(held.frames, held.type, held.count, held.bytes, colour)
 
 
 def _graph(title: str, paths: Iterable[_Path]) -> FlameGraph:

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from clshim import units
 from clshim.diagnose.callers import by_role, function_of, site_index
+from clshim.diagnose.stacks import MOST_STACKS
 from clshim.diagnose.wording import listed, place, process_name
 from clshim.model import totals
 from clshim.model.keepers import keepers
@@ -71,6 +72,7 @@ def _contents(scene: Scene) -> dict[str, Any]:
         "pictures": pictures(scene),
         "axis_note": axis_note(scene),
         "graphs": flame_graphs(scene),
+        "most_stacks": MOST_STACKS,
         "keepers": keepers(model),
         "types": totals.type_totals(model),
         "functions": totals.function_totals(model),

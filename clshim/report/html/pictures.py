@@ -15,9 +15,8 @@ from clshim.report.plot.scene import Entry, Scene
 
 @dataclass(frozen=True)
 class Picture:
-    title: str
+    panel: Panel
     address: Markup  # a data: URL. As an image, an SVG can neither run nor fetch anything
-    description: str
     entry: Entry | None  # beside which it stands
 
 
@@ -27,8 +26,7 @@ def pictures(scene: Scene) -> list[Picture]:
     for panel in choose_panels(scene, with_context=True):
         served = {picture.entry for picture in drawn}
         entry = next((entry for entry in _shown_by(scene, panel) if entry not in served), None)
-        address, description = _address(scene, panel), _description(panel)
-        drawn.append(Picture(panel.title, address, description, entry))
+        drawn.append(Picture(panel, _address(scene, panel), entry))
     return drawn
 
 
@@ -43,8 +41,3 @@ def _address(scene: Scene, panel: Panel) -> Markup:
     svg = io.BytesIO()
     save(lone_panel(scene, panel), svg, "svg")
     return Markup("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
-
-
-def _description(panel: Panel) -> str:
-    keys = "; ".join(", ".join(filter(None, [key.name, key.detail])) for key in panel.keys)
-    return f"{panel.title}: {panel.remark}. {keys}."

@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 
-from clshim.report.plot.clock import END
 from clshim.report.plot.scene import Scene
 from clshim.trace.layout import Rows
 
@@ -20,9 +19,7 @@ def line_steps(axes: Axes, scene: Scene, values: Rows, colour: str, label: str) 
 
 
 def _corners(scene: Scene, values: Rows) -> Rows:
-    """Only where the value changes. Nothing goes on past a death."""
+    """Only where the value changes."""
     changes = np.flatnonzero(np.diff(values, prepend=np.nan))
-    edges = np.append(scene.clock.edges[changes], 1)
-    if all(process.signal for process in scene.processes):
-        edges = np.minimum(edges, END)
+    edges = np.minimum(np.append(scene.clock.edges[changes], 1), scene.known_until)
     return np.column_stack([edges.repeat(2)[1:-1], values[changes].repeat(2)])

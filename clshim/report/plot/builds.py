@@ -1,30 +1,29 @@
-"""The builds so far, where one source is built again and again."""
-
-import numpy as np
-from matplotlib.axes import Axes
+"""The time that went into building one source again and again, against the whole run's."""
 
 from clshim import units
 from clshim.diagnose.wording import place
-from clshim.model.bands import thinned
-from clshim.report.plot.areas import fill_steps
+from clshim.report.plot import palette
+from clshim.report.plot.bars import Bar, bars_panel
 from clshim.report.plot.panel import Key, Panel
-from clshim.report.plot.scales import scale_counts
 from clshim.report.plot.scene import Entry, Scene
 
 
 def builds_panel(scene: Scene, entry: Entry) -> Panel:
-    clock, finding = scene.clock, entry.finding
-    samples = [process.tables.samples for process in scene.report.processes_of(finding)]
-    builds = np.sum(
-        [thinned(each["end_ns"], each["builds"], clock.edges_ns) for each in samples], 0
-    )
-
-    def draw(axes: Axes) -> None:
-        fill_steps(axes, scene, builds, entry.colour, "builds")
-        scale_counts(axes, builds.max())
-
-    spent = units.duration(finding.details["seconds"] * 1e9)
-    name = f"{units.counted(finding.count or 0, 'build')}, taking {spent}"
-    key = Key(name, place(finding.site), entry.colour, entry.number)
-    remark = "so far, of this program and any other"
-    return Panel("Builds", remark, draw, [key], [entry], least_height=1.1, is_timed=True)
+    finding, processes = entry.finding, scene.report.processes_of(entry.finding)
+    spent_ns = finding.details["seconds"] * 1e9
+    whole_ns = sum(process.end_ns - process.reader.start_ns for process in processes)
+    share = f"{spent_ns / max(whole_ns, 1):.0%} of the run"
+    bars = [
+        Bar(
+            f"{units.duration(spent_ns)} in {units.counted(finding.count or 0, 'build')}",
+            spent_ns,
+            Key(share, place(finding.site), entry.colour, entry.number),
+        ),
+        Bar(
+            f"{units.duration(whole_ns)} in all",
+            whole_ns,
+            Key("the whole run", "from its first OpenCL call", palette.OTHER),
+        ),
+    ]
+    remark = f"summed over {len(processes)} processes" if len(processes) > 1 else ""
+    return bars_panel("Time spent rebuilding", remark, entry, bars, max(spent_ns, whole_ns))

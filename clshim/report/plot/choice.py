@@ -27,16 +27,14 @@ _HAVE_OWN_PANEL = (
 
 def choose_panels(scene: Scene, with_context: bool = False) -> list[Panel]:
     """`with_context` adds the views of the whole run that no finding calls for."""
-    overview = [
-        panel
-        for panel in (memory_panel(scene), objects_panel(scene), lifetimes_panel(scene))
-        if panel
-    ]
-    panels = [*(panel for panel in overview if panel.entries), *_own_panels(scene)]
+    levels = list(filter(None, [memory_panel(scene), objects_panel(scene)]))
+    panels = [*(panel for panel in levels if panel.entries), *_own_panels(scene)]
     panels.sort(key=lambda panel: panel.entries[0].number)
+    context = [panel for panel in levels if not panel.entries]
+    if lifetimes := lifetimes_panel(scene):
+        (panels if lifetimes.entries else context).append(lifetimes)
     if worst_sites := sites_panel(scene):
         panels.append(worst_sites)
-    context = [panel for panel in overview if not panel.entries]
     if with_context and not scene.host_watched and (host := host_panel(scene, None)):
         context.append(host)
     if with_context or not panels:

@@ -1,6 +1,7 @@
 """The time axis. It folds away long waits, such as for the compiler, to leave room for the work."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,15 +14,18 @@ from clshim.trace.layout import Rows
 BINS = 800
 END = 0.985  # of the run on the axis; the rest shows what was left
 
-_MOST_WAITS = 12
-_MOST_FOLDS = 3
+_MOST_WAITS = 24
+_MOST_FOLDS = 4
 _SHORTEST_WAIT_NS = 200_000
 _SHORTEST_WORK_NS = 1000
-_SQUEEZED = 0.7  # nothing is folded where the work has this share of the axis anyway
-_LEAST_SHARE = 0.25  # a wait is folded if it is this long against all that stays unfolded
+_COLUMNS = 100
+_COST_OF_FOLD = 4  # it must bring moments into this many more columns
+_LEAST_SHARE = 0.15  # a wait is folded if it is this long against all that stays unfolded
 _SLIVER = 0.03  # of the work
 _FOLD_WIDTH = 0.022
 _TICKS = 7
+
+Fold = tuple[float, float]  # its start and end
 
 
 @dataclass(frozen=True)
@@ -33,11 +37,9 @@ class Tick:
 class Clock:
     """Gives each time a position from 0 to END. Between folds, all time has the same scale."""
 
-    def __init__(self, busy_ns: Rows) -> None:
-        """`busy_ns` are the moments at which something happened."""
-        moments = np.unique(np.concatenate([[0, 1], np.maximum(busy_ns, 0)])).astype(np.float64)
-        self.end_ns = float(moments[-1])
-        self.folds = _folds(moments)
+    def __init__(self, end_ns: float, folds: list[Fold]) -> None:
+        self.end_ns = end_ns
+        self.folds = folds
         self._knots_ns = np.array([0, *(end for fold in self.folds for end in fold), self.end_ns])
         lengths = np.diff(self._knots_ns)
         self._unfolded_ns = float(lengths[::2].sum())
@@ -48,7 +50,8 @@ class Clock:
         self.edges_ns = np.interp(self.edges, self._knots, self._knots_ns)
 
     def position(self, times_ns: ArrayLike) -> Rows:
-        return np.interp(np.asarray(times_ns, np.float64), self._knots_ns, self._knots)
+        times = np.asarray(times_ns, np.float64)
+        return np.asarray(np.interp(times, self._knots_ns, self._knots))
 
     def fold_ticks(self) -> list[Tick]:
         """The longest first."""
@@ -76,21 +79,33 @@ class Clock:
         ]
 
 
-def _folds(moments: Rows) -> list[tuple[float, float]]:
-    """As many of the longest waits as stand out, and make only a few folds."""
+def clock_for(busy_ns: Rows) -> Clock:
+    """The clock that best spreads out the moments at which something happened."""
+    moments = np.unique(np.concatenate([[0, 1], np.maximum(busy_ns, 0)])).astype(np.float64)
+
+    def merit(clock: Clock) -> float:
+        columns = np.floor(clock.position(moments) * _COLUMNS)
+        bulk = float(np.ptp(columns[[len(columns) // 10, -1 - len(columns) // 10]]))
+        return len(np.unique(columns)) + bulk / 4 - _COST_OF_FOLD * len(clock.folds)
+
+    return max((Clock(moments[-1], folds) for folds in _foldings(moments)), key=merit)
+
+
+def _foldings(moments: Rows) -> Iterator[list[Fold]]:
+    """None, then the longest wait, then the two longest, and so on."""
+    yield []
     gaps = np.diff(moments)
     longest = np.argsort(-gaps, kind="stable")[:_MOST_WAITS]
-    left = moments[-1] - gaps[longest].cumsum()
-    stands_out = gaps[longest] >= np.maximum(left * _LEAST_SHARE, _SHORTEST_WAIT_NS)
-    is_worth_it = (left < moments[-1] * _SQUEEZED) & (left > _SHORTEST_WORK_NS)
-    for last in np.flatnonzero(stands_out & is_worth_it)[::-1]:
-        folds = _merged(moments, sorted(longest[: last + 1]), left[last])
-        if len(folds) <= _MOST_FOLDS:
-            return folds
-    return []
+    work = moments[-1] - gaps[longest].cumsum()
+    stands_out = gaps[longest] >= np.maximum(work * _LEAST_SHARE, _SHORTEST_WAIT_NS)
+    for last in np.flatnonzero(stands_out & (work > _SHORTEST_WORK_NS)):
+        folds = _merged(moments, sorted(longest[: last + 1]), work[last])
+        is_all = sum(end - start for start, end in folds) >= moments[-1]
+        if len(folds) <= _MOST_FOLDS and not is_all:
+            yield folds
 
 
-def _merged(moments: Rows, waits: list[int], work_ns: float) -> list[tuple[float, float]]:
+def _merged(moments: Rows, waits: list[int], work_ns: float) -> list[Fold]:
     """A fold takes in what lies between it and the one before, if that is brief and quiet."""
     folds: list[list[int]] = []
     for wait in waits:

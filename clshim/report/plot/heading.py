@@ -20,7 +20,9 @@ def write_heading(sheet: Sheet, scene: Scene) -> None:
         _write_entry(sheet, scene, entry)
     if others := [entry.finding for entry in scene.entries if entry not in listed]:
         sheet.top += 0.08
-        sheet.paragraph(f"`clshim report` has {'a further ' * bool(listed)}{tally(others)}.", SMALL)
+        sheet.paragraph(
+            f"clshim report --all shows {'a further ' * bool(listed)}{tally(others)}.", SMALL
+        )
     sheet.top += 0.14
 
 
@@ -38,5 +40,7 @@ def _write_entry(sheet: Sheet, scene: Scene, entry: Entry) -> None:
     sheet.paragraph(f"{finding.severity}: {finding.kind}{where}", BODY, _INDENT)
     if line := scene.source_line(finding.site):
         sheet.paragraph(line, CODE, _INDENT)
+    if finding.inference:
+        sheet.paragraph(f"Inferred: {finding.inference}", SMALL, _INDENT, most_lines=2)
     if not finding.site:
         sheet.paragraph(" ".join([*finding.evidence, finding.advice]), SMALL, _INDENT, most_lines=3)

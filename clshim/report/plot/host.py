@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from clshim import units
-from clshim.model.bands import brief_peaks, thinned
+from clshim.model.bands import thinned, with_brief_peaks
 from clshim.model.process import Process
 from clshim.report.plot import palette
 from clshim.report.plot.areas import fill_steps, line_steps
@@ -24,9 +24,7 @@ def host_panel(scene: Scene, entry: Entry | None) -> Panel | None:
     host, opencl = _levels(process, scene.clock.edges_ns)
     keys = [
         Key("host memory", f"{units.size(host.max())} at its peak", palette.OTHER),
-        Key(
-            "OpenCL objects", f"{units.size(opencl.max())} at most", palette.BLAMELESS[0], line="-"
-        ),
+        Key("OpenCL objects", f"{units.size(opencl.max())} at most", palette.BLAMELESS, line="-"),
     ]
     unexplained = np.zeros_like(host)
     if entry and entry.kind == "host-growth":
@@ -53,7 +51,7 @@ def _levels(process: Process, edges_ns: Rows) -> tuple[Rows, Rows]:
     host[is_sampled] = thinned(times, sizes, edges_ns)[is_sampled]
     samples = process.tables.samples
     opencl = thinned(samples["end_ns"], samples["bytes"], edges_ns)
-    return host, np.maximum(opencl, brief_peaks(process, "bytes", edges_ns))
+    return host, with_brief_peaks(opencl, process, "bytes", edges_ns)
 
 
 def _unexplained(scene: Scene, entry: Entry, process: Process, excess: Rows) -> Rows:

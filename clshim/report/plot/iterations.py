@@ -5,27 +5,26 @@ from matplotlib.axes import Axes
 
 from clshim import units
 from clshim.diagnose.wording import place
+from clshim.opencl.types import noun
 from clshim.report.plot import palette
 from clshim.report.plot.panel import Key, Panel
-from clshim.report.plot.scales import round_step, scale_durations, short_count
+from clshim.report.plot.scales import round_step, scale_durations
 from clshim.report.plot.scene import Entry, Scene
 from clshim.trace.layout import Rows
 
 _STALL = 2.0  # times the last tenth's median: slower iterations are drawn at the top edge
 
 
-def iterations_panel(scene: Scene, entry: Entry) -> Panel | None:
-    loops = [(process, at.stack) for process, at in entry.subjects if at.stack is not None]
-    if not loops:
-        return None
-    process, stack = loops[0]
-    laps = process.tables.laps[process.tables.laps["stack"] == stack]
-    if len(laps) < 2:
-        return None
+def iterations_panel(scene: Scene, entry: Entry) -> Panel:
+    details = entry.finding.details
+    first, last = details["first_iteration_ns"], details["last_iteration_ns"]
+    loops = [
+        (each, each.tables.laps[each.tables.laps["stack"] == at.stack])
+        for each, at in entry.subjects
+    ]
+    # Of several loops on one line, the one that the finding's numbers describe.
+    process, laps = min(loops, key=lambda loop: abs(_last_tenth_ns(loop[1]) - last))
     numbers, times = laps["iteration"].astype(np.float64), laps["interval_ns"]
-    tenth = numbers[-1] / 10
-    first = float(np.median(times[numbers <= max(tenth, numbers[0])]))
-    last = float(np.median(times[numbers >= numbers[-1] - tenth]))
     top = min(float(times.max()), max(first, last) * _STALL)
 
     def draw(axes: Axes) -> None:
@@ -36,7 +35,7 @@ def iterations_panel(scene: Scene, entry: Entry) -> Panel | None:
     keys = [
         Key(
             f"{units.duration(last)} by the end",
-            place(entry.finding.site),
+            _companion(entry),
             entry.colour,
             entry.number,
         ),
@@ -46,14 +45,24 @@ def iterations_panel(scene: Scene, entry: Entry) -> Panel | None:
     ]
     remark = "against the iteration's number" + scene.whose(process)
     if stalls := int((times > top).sum()):
-        remark += f"; ▲ marks {stalls:,} off the scale, of up to {units.duration(times.max())}"
+        remark += f"; ▲ marks {stalls:,} above the scale, of up to {units.duration(times.max())}"
     return Panel("Time per iteration", remark, draw, keys, [entry], least_height=1.8)
+
+
+def _last_tenth_ns(laps: Rows) -> float:
+    return float(np.median(laps["interval_ns"][laps["iteration"] >= laps["iteration"][-1] * 0.9]))
+
+
+def _companion(entry: Entry) -> str:
+    if pile := entry.finding.details["grows_with"]:
+        return f"in step with the {pile['kind']} of {noun(pile['object'] or 'object')}s"
+    return place(entry.finding.site)
 
 
 def _draw_laps(axes: Axes, numbers: Rows, times: Rows, top: float, colour: str) -> None:
     fits = times <= top
     axes.plot(numbers[fits], times[fits], "o", ms=2.6, mew=0, c=colour, label="iterations")
     axes.plot(numbers[~fits], np.full((~fits).sum(), top), "^", ms=4, mew=0, c=colour)
-    ticks = np.arange(0, numbers[-1] * 1.012, round_step(max(numbers[-1] / 7, 1))).tolist()
-    axes.set_xticks(ticks, [short_count(tick) for tick in ticks])
+    ticks = np.arange(0, numbers[-1] * 1.012, round_step(max(numbers[-1] / 6, 1))).tolist()
+    axes.set_xticks(ticks, [f"{tick:,.0f}" for tick in ticks])
     axes.set_xlim(0, numbers[-1] * 1.015)

@@ -15,9 +15,10 @@ from clshim.report.plot.panel import Key, Panel
 from clshim.report.plot.scene import Entry, Scene
 
 _MOST_SITES = 5
-_LINES = 15  # for each site
-_SITE_HEIGHT = 0.62
-_SHORTEST = 0.004  # of the axis, so that the briefest life shows
+_MOST_LINES = 16  # for each site
+_LINE_HEIGHT = 0.045
+_PAST_THE_END = 1.012
+_SHORTEST = 0.005  # of the axis, so that the briefest life shows
 
 
 @dataclass(frozen=True)
@@ -29,23 +30,23 @@ class _Group:
 
 def lifetimes_panel(scene: Scene) -> Panel | None:
     entries = [entry for entry in scene.alarms("leak", "growth") if entry.series][:_MOST_SITES]
-    groups = [_group(entry.series, entry) for entry in entries]
+    lines = _MOST_LINES if 0 < len(entries) <= 3 else _MOST_LINES // 2
+    groups = [_group(entry.series, entry, lines) for entry in entries]
     if not groups:
         busiest = sorted(scene.sites, key=lambda site: (-site.most_bytes, -site.created))
-        groups = [_group(_series_of(scene, site), None) for site in busiest[:_MOST_SITES]]
+        groups = [_group(_series_of(scene, site), None, lines) for site in busiest[:_MOST_SITES]]
     if not groups:
         return None
 
     def draw(axes: Axes) -> None:
         axes.set_ylim(len(groups), 0)
         for row, group in enumerate(groups):
-            _draw_group(axes, scene, group, row)
+            _draw_group(axes, scene, group, row, lines)
 
     remark = "a line for each object of a sample, until its release"
     if any(life.released_ns is None for group in groups for life in group.lifetimes):
         remark += "; those that run off the end had none"
-    tall = any(len(group.lifetimes) > _LINES / 2 for group in groups) and len(groups) < 4
-    height = len(groups) * _SITE_HEIGHT * tall
+    height = len(groups) * lines * _LINE_HEIGHT
     keys = [group.key for group in groups]
     return Panel("Lifetimes", remark, draw, keys, entries, height, is_timed=True)
 
@@ -59,7 +60,7 @@ def _series_of(scene: Scene, site: SiteObjects) -> list[tuple[Process, int]]:
     return found
 
 
-def _group(series: list[tuple[Process, int]], entry: Entry | None) -> _Group:
+def _group(series: list[tuple[Process, int]], entry: Entry | None, lines: int) -> _Group:
     rows = [process.tables.series[row] for process, row in series]
     created, live = (sum(int(row[name]) for row in rows) for name in ("created", "count"))
     thing = noun(OBJECT_TYPES[rows[0]["kind"]])
@@ -70,25 +71,27 @@ def _group(series: list[tuple[Process, int]], entry: Entry | None) -> _Group:
             f"{live:,} of {units.counted(created, thing if created < 10_000 else 'object')} {fate}"
         )
     where = place(series[0][0].sites[int(rows[0]["site"])])
-    colour, number = (entry.colour, entry.number) if entry else (palette.BLAMELESS[0], None)
-    return _Group(Key(name, where, colour, number), sample_lifetimes(series, _LINES), entry)
+    colour, number = (entry.colour, entry.number) if entry else (palette.BLAMELESS, None)
+    return _Group(Key(name, where, colour, number), sample_lifetimes(series, lines), entry)
 
 
-def _draw_group(axes: Axes, scene: Scene, group: _Group, row: int) -> None:
+def _draw_group(axes: Axes, scene: Scene, group: _Group, row: int, most_lines: int) -> None:
     is_leak = group.entry is not None and group.entry.kind == "leak"
     lines, ends = [], []
     for number, life in enumerate(group.lifetimes):
-        y = row + 0.5 + (number - (len(group.lifetimes) - 1) / 2) * 0.82 / _LINES
+        y = row + 0.5 + (number - (len(group.lifetimes) - 1) / 2) * 0.82 / most_lines
         start = float(scene.clock.position(life.created_ns))
         if life.released_ns is None:
-            lines.append((y, start, 1.012, group.key.colour))
+            lines.append((y, start, _PAST_THE_END, group.key.colour))
             ends.append(y)
         else:
             end = max(float(scene.clock.position(life.released_ns)), start + _SHORTEST)
-            lines.append((y, start, end, palette.BLAMELESS[0] if is_leak else group.key.colour))
+            lines.append((y, start, end, palette.BLAMELESS if is_leak else group.key.colour))
     if lines:
         heights, starts, stops, colours = zip(*lines, strict=True)
         axes.hlines(heights, starts, stops, colours, lw=1.2, clip_on=False, snap=False)
-    axes.plot([1.012] * len(ends), ends, ">", ms=3.6, mew=0, c=group.key.colour, clip_on=False)
+    axes.plot(
+        [_PAST_THE_END] * len(ends), ends, ">", ms=3.6, mew=0, c=group.key.colour, clip_on=False
+    )
     if row:
         axes.axhline(row, color=palette.RULE, lw=0.6)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from matplotlib.axes import Axes
 
+from clshim.diagnose.callers import function_of, site_index
 from clshim.diagnose.finding import Stack
 from clshim.diagnose.wording import place
 from clshim.opencl.types import noun
@@ -27,7 +28,7 @@ def misuse_panel(scene: Scene, entry: Entry) -> Panel | None:
     finding = entry.finding
     offence = "released again" if entry.kind == "over-release" else "used all the same"
     keys = {
-        "created": Key("created", "", palette.BLAMELESS[0]),
+        "created": Key("created", "", palette.BLAMELESS),
         "released": Key("last reference released", "the handle is now invalid", palette.OTHER),
         "called": Key(offence, finding.call or "", entry.colour, entry.number),
     }
@@ -54,13 +55,16 @@ def misuse_panel(scene: Scene, entry: Entry) -> Panel | None:
 
 
 def _step(scene: Scene, key: Key, stack: Stack) -> _Step:
-    return _Step(key, place(stack.site), scene.source_line(stack.site))
+    source = scene.source_line(stack.site)
+    if not source and (depth := site_index(stack)):  # as when a destructor runs at a closing brace
+        source = f"through {function_of(stack.frames[depth - 1]) or 'a library'}"
+    return _Step(key, place(stack.site), source)
 
 
 def _draw_step(axes: Axes, row: int, step: _Step, is_last: bool) -> None:
     x, colour, room = _TEXT_LEFT / 3, step.key.colour, PLOT_WIDTH * (1 - _TEXT_LEFT)
     if not is_last:
-        is_alive = colour == palette.BLAMELESS[0]
+        is_alive = colour == palette.BLAMELESS
         axes.plot(
             [x, x], [row, row + 1], c=colour, lw=3 if is_alive else 1.5, ls="-" if is_alive else ":"
         )

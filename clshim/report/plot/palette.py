@@ -1,4 +1,4 @@
-"""Colours, which mean the same everywhere: each finding has a warm one, and blue is blameless.
+"""Colours mean the same everywhere: each finding has a warm one, and cool ones are blameless.
 
 The hues are Okabe and Ito's and Paul Tol's, which colour-blind readers can tell apart.
 """
@@ -14,9 +14,11 @@ PAPER = "#ffffff"
 FINDINGS = ("#d55e00", "#e69f00", "#882255", "#cc79a7")
 FURTHER_FINDINGS = "#8c6d4f"
 NOTES = "#8792a2"
-BLAMELESS = ("#2f6fa3", "#74aad1", "#b3d2e8")
+SITES = ("#2f6fa3", "#74aad1", "#b3d2e8")  # the largest that no finding blames
+TYPES = ("#23786d", "#68b0a4", "#b2d9d1")  # likewise
+BLAMELESS = "#4f6580"
 OTHER = "#c3cad3"
-BRIEF = "#dfe9f2"
+BRIEF = "#e1e6ec"
 
 
 def finding_colour(finding: Finding, index: int) -> str:

@@ -23,16 +23,12 @@ def time_unit(longest_ns: float) -> tuple[float, str]:
     return next(usable, _TIME_UNITS[-1])
 
 
-def short_count(count: float) -> str:
-    return f"{count / 1e6:,g} M" if count >= 1e6 else f"{count:,.0f}"
-
-
 def scale_bytes(axes: Axes, top: float) -> None:
     _scale(axes, top, 2.0 ** math.ceil(math.log2(max(top / 5, 1))), units.size)
 
 
 def scale_counts(axes: Axes, top: float) -> None:
-    _scale(axes, top, round_step(max(top / 5, 1)), short_count)
+    _scale(axes, top, round_step(max(top / 5, 1)), "{:,.0f}".format)
 
 
 def scale_durations(axes: Axes, top_ns: float) -> None:

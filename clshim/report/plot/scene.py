@@ -9,7 +9,7 @@ from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.model.process import Process
 from clshim.model.site_totals import SiteObjects, site_objects
 from clshim.report.plot import palette
-from clshim.report.plot.clock import Clock
+from clshim.report.plot.clock import BINS, Clock, clock_for
 from clshim.report.report import Report
 from clshim.trace.frames import Frame
 from clshim.trace.layout import Rows, lib
@@ -24,6 +24,7 @@ _MOMENTARY = {
     "use-after-fork": "used after fork",
     "failed-call": "call failed",
     "crash": "died",
+    "incomplete": "recording ends",
 }
 
 
@@ -82,8 +83,9 @@ class Scene:
         return next(filter(None, excerpts), [])
 
     def source_line(self, frame: Frame | None) -> str:
-        lines = dict(self.source_excerpt(frame))
-        return " ".join(lines.get(frame.line or 0, "").split()) if frame else ""
+        """Nothing for a line that says nothing, such as a lone brace."""
+        text = dict(self.source_excerpt(frame)).get(frame.line or 0, "") if frame else ""
+        return " ".join(text.split()) if any(map(str.isalnum, text)) else ""
 
     def whose(self, process: Process) -> str:
         """An ending for a panel's remark, where there is more than one process to choose from."""
@@ -110,6 +112,8 @@ class Scene:
         moments = []
         for entry in self.entries:
             times = [at.time_ns for _, at in entry.subjects if at.time_ns is not None]
+            if entry.kind == "incomplete":
+                times = [_known_ns(each) for each, _ in entry.subjects if not each.is_complete]
             is_shown = entry.finding.severity > Severity.NOTE or entry.kind == "crash"
             if times and is_shown and entry.kind in _MOMENTARY:
                 moments.append(Moment(min(times), _moment_label(entry), entry))
@@ -123,14 +127,27 @@ class Scene:
         return self.alarms("host-growth") + kills
 
     @cached_property
+    def known_until(self) -> float:
+        """The place on the clock where levels stop: none goes on past a death or a cut."""
+        if any(process.is_complete and not process.signal for process in self.processes):
+            return 1
+        last_ns = max(map(_known_ns, self.processes))
+        return float(self.clock.position(last_ns)) + 1 / BINS
+
+    @cached_property
     def clock(self) -> Clock:
         busy = [np.array([moment.time_ns for moment in self.moments], np.int64)]
         for process in self.processes:
             samples = process.tables.samples
-            busy += [samples["start_ns"], samples["end_ns"], np.array([process.end_ns])]
+            busy += [samples["start_ns"], samples["end_ns"], np.array([_known_ns(process)])]
         for entry in self.host_watched:
             busy += [_host_samples_at_work(process) for process, _ in entry.subjects]
-        return Clock(np.concatenate(busy))
+        return clock_for(np.concatenate(busy))
+
+
+def _known_ns(process: Process) -> int:
+    """Until when we know what it held."""
+    return process.end_ns if process.is_complete else int(process.tables.totals["now_ns"])
 
 
 def _moment_label(entry: Entry) -> str:

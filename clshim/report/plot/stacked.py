@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from clshim import units
 from clshim.diagnose.wording import place
-from clshim.model.bands import NO_BAND, Grouping, Measure, banded, brief_peaks
+from clshim.model.bands import NO_BAND, Grouping, Measure, banded, with_brief_peaks
 from clshim.model.process import Process
 from clshim.opencl.types import OBJECT_TYPES, noun
 from clshim.report.plot import palette
@@ -22,6 +22,7 @@ _NEAR = 4  # a device's limit is drawn once this many times the peak would reach
 _CANDIDATES = 12  # sites that may get a band of their own
 _VISIBLE = 0.015  # a band's least share of the height
 _BRIEF_SHARE = 0.05  # likewise, for peaks too brief to be told apart by site or type
+_BLAMELESS = {"bytes": (palette.SITES, "other sites"), "count": (palette.TYPES, "other types")}
 _FATES = {
     "leak": "leaked",
     "growth": "piled up",
@@ -40,7 +41,7 @@ def memory_panel(scene: Scene) -> Panel | None:
     entries = [each for each in scene.alarms("leak", "growth", "backlog") if each.finding.bytes]
     sites = dict.fromkeys(each.site for each in scene.sites if each.most_bytes)
     names = {site: _site_name(scene, site, entries) for site in list(sites)[:_CANDIDATES]}
-    bands, peaks = _bands(scene, "bytes", entries, names, "other sites")
+    bands, peaks = _bands(scene, "bytes", entries, names)
     if not peaks.any():
         return None
     keys = [band.key for band in reversed(bands)]
@@ -70,7 +71,7 @@ def objects_panel(scene: Scene) -> Panel | None:
         kind: f"{'other ' * (OBJECT_TYPES[kind] in blamed)}{noun(OBJECT_TYPES[kind])}s"
         for kind in most
     }
-    bands, peaks = _bands(scene, "count", entries, names, "other types")
+    bands, peaks = _bands(scene, "count", entries, names)
     if not peaks.any():
         return None
 
@@ -90,7 +91,9 @@ def _site_name(scene: Scene, site: int, entries: list[Entry]) -> str:
 
 def _remark(scene: Scene, split: str, peak: str) -> str:
     if len(scene.processes) > 1:
-        return f"{split}, summed over {len(scene.processes)} processes; what each left stays drawn"
+        return (
+            f"{split}, summed over {len(scene.processes)} processes, with what the ended ones left"
+        )
     return f"{split}; {peak} at the peak" if peak else split
 
 
@@ -104,7 +107,7 @@ def _near_limit(scene: Scene, peak: float) -> tuple[int, str] | None:
 
 
 def _bands(
-    scene: Scene, measure: Measure, entries: list[Entry], names: dict[int, str], rest: str
+    scene: Scene, measure: Measure, entries: list[Entry], names: dict[int, str]
 ) -> tuple[list[_Band], Rows]:
     """From the bottom up: findings, the largest of the named sites or types, and the rest."""
     edges = scene.clock.edges_ns
@@ -116,14 +119,13 @@ def _bands(
         grouping = _grouping(process, measure, blame.get(process, []), list(names), first)
         own = banded(process, grouping, measure, edges)
         levels += own
-        peaks += np.maximum(own.sum(axis=0), brief_peaks(process, measure, edges))
+        peaks += with_brief_peaks(own.sum(axis=0), process, measure, edges)
 
     keys = [_finding_key(entry, measure) for entry in named]
     further = units.counted(len(entries) - len(named), "further finding")
-    keys.append(Key(further, "", palette.FURTHER_FINDINGS))
+    keys.append(Key(further, _amount(entries[len(named) :], measure), palette.FURTHER_FINDINGS))
     bands = [_Band(*pair) for pair in zip(keys, levels, strict=False) if pair[1].any()]
-    blameless = _blameless(levels[first:], [*names.values(), rest], peaks.max() * _VISIBLE)
-    bands += blameless
+    bands += _blameless(levels[first:], list(names.values()), measure, peaks.max() * _VISIBLE)
     if (peaks - levels.sum(axis=0)).max() > peaks.max() * _BRIEF_SHARE:
         bands.append(_Band(Key("brief peaks", "", palette.BRIEF), peaks - levels.sum(axis=0)))
     return bands, peaks
@@ -156,19 +158,26 @@ def _grouping(
     return Grouping(first + len(named) + 1, band, leak_band)
 
 
-def _blameless(levels: Rows, names: list[str], least: float) -> list[_Band]:
+def _blameless(levels: Rows, names: list[str], measure: Measure, least: float) -> list[_Band]:
     """The last of the levels is the rest already, and takes in all that gets no band."""
+    colours, others = _BLAMELESS[measure]
     heights = levels[:-1].max(axis=1)
-    tallest = np.argsort(-heights, kind="stable")[: len(palette.BLAMELESS)]
+    tallest = np.argsort(-heights, kind="stable")[: len(colours)]
     shown = [row for row in tallest.tolist() if heights[row] > least]
     bands = [
         _Band(Key(names[row], "", colour), levels[row])
-        for row, colour in zip(shown, palette.BLAMELESS, strict=False)
+        for row, colour in zip(shown, colours, strict=False)
     ]
     rest = np.delete(levels, shown, axis=0).sum(axis=0)
     if rest.max() > least:
-        bands.append(_Band(Key(names[-1] if shown else "all else", "", palette.OTHER), rest))
+        bands.append(_Band(Key(others if shown else "all else", "", palette.OTHER), rest))
     return bands
+
+
+def _amount(entries: list[Entry], measure: Measure) -> str:
+    if measure == "bytes":
+        return units.size(sum(entry.finding.bytes or 0 for entry in entries))
+    return units.counted(sum(entry.finding.count or 0 for entry in entries), "object")
 
 
 def _finding_key(entry: Entry, measure: Measure) -> Key:
@@ -181,7 +190,7 @@ def _finding_key(entry: Entry, measure: Measure) -> Key:
 
 def _draw_bands(scene: Scene, bands: list[_Band], peaks: Rows, axes: Axes) -> None:
     """Each band is filled from the axis, behind those below it, so that no seam shows."""
-    fill_steps(axes, scene, peaks, palette.BRIEF, "brief peaks")
+    fill_steps(axes, scene, peaks, palette.BRIEF, "all")
     tops = np.cumsum([band.values for band in bands], axis=0)
     for band, top in reversed(list(zip(bands, tops, strict=True))):
         fill_steps(axes, scene, top, band.key.colour, band.key.name)

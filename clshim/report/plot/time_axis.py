@@ -62,7 +62,7 @@ class TimeAxis:
 
 
 def axis_note(scene: Scene) -> str:
-    note = "Time runs from the start of the run."
+    note = "Times count from the start of the program."
     if scene.clock.folds:
         note += " Hatched strips fold away long waits, such as for the driver or the compiler."
     return note
