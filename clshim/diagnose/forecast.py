@@ -32,7 +32,7 @@ def forecast(process: Process, climb: Climb) -> tuple[list[str], dict[str, Any]]
     details: dict[str, Any] = {
         "objects_per_second": rounded(climb.per_second),
         "bytes_per_second": rounded(bytes_per_second),
-        "bytes_per_call": rounded(int(climb.row["peak_bytes"]) / int(climb.row["created"])),
+        "bytes_per_call": round(int(climb.row["peak_bytes"]) / int(climb.row["created"])),
         "limit_bytes": None,
         "seconds_to_limit": None,
         "calls_to_limit": None,

@@ -1,6 +1,6 @@
 """Finds where host memory climbs unexplained: over many calls, or within one launch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ _COMPILER_BYTES = 160 << 20  # what a first launch may take, once
 _LEAST_LAUNCHES = 4
 _LEAST_CALLS = 32
 _LEAST_HOST_SAMPLES = 5
+_MOST_ONE_OFFS = 5
 _TRAITS = {function.name: function.traits for function in FUNCTIONS.values()}
 
 
@@ -28,6 +29,8 @@ class HostClimb:
     steady_bytes: float  # the same without one-off jumps
     first_sample: int  # of tables.samples: these hold the launches that took part
     end_sample: int
+    least_bytes: int = _LEAST_BYTES  # to count, at that point of the run
+    first_pass_bytes: float = 0  # before the start, as far as the later rate accounts for them
     is_one_pass: bool = False
     cut_short_in: Call | None = None
 
@@ -72,7 +75,9 @@ class Unexplained:
         for name in ("work_items", "launches"):
             done = np.append(self.samples[name][launching - 1], self.samples[name][end])
             if climb := self._steady(times, done, int(launching[0]), end + 1):
-                return climb
+                measured = np.diff(self.at(self.samples["start_ns"][self.launching[:2]]))[0]
+                expected = climb.steady_bytes * done[0] / max(done[-1] - done[0], 1)
+                return replace(climb, first_pass_bytes=float(np.clip(measured, 0, expected)))
         return None
 
     def _over_calls(self) -> HostClimb | None:
@@ -95,9 +100,10 @@ class Unexplained:
         if np.ptp(np.searchsorted(self.host_ns, times[[0, -1]])) < _LEAST_HOST_SAMPLES:
             return None
         floor = floor_ahead(self.at(times))
-        levels = np.interp(done[0] + (done[-1] - done[0]) * QUARTERS, done, floor)
+        finely = np.interp(np.linspace(done[0], done[-1], 33), done, floor)
+        levels = finely[::8]
         steady = 4 * float(median_rise(levels))
-        if steady < _LEAST_BYTES or not keeps_climbing(levels) or _is_stairs(floor, steady):
+        if steady < _LEAST_BYTES or not keeps_climbing(levels) or _is_stairs(finely):
             return None
         rise = float(floor[-1] - floor[0])
         return HostClimb(int(times[0]), int(times[-1]), rise, steady, first, end)
@@ -120,7 +126,17 @@ class Unexplained:
             start_ns, end_ns = call.start_ns, int(self.host_ns[-1])
             rise = self._gradual_rise(start_ns, end_ns)
             if rise >= least:
-                return HostClimb(start_ns, end_ns, rise, rise, first, end, True, call)
+                return HostClimb(
+                    start_ns,
+                    end_ns,
+                    rise,
+                    rise,
+                    first,
+                    end,
+                    least,
+                    is_one_pass=True,
+                    cut_short_in=call,
+                )
         return None
 
     def _in_a_pass(self) -> HostClimb | None:
@@ -138,17 +154,20 @@ class Unexplained:
         if rise < least[best]:
             return None
         first = sample if sample in self.launching else int(self.launching[ends == sample][0])
-        return HostClimb(start_ns, end_ns, rise, rise, first, sample + 1, is_one_pass=True)
+        return HostClimb(
+            start_ns, end_ns, rise, rise, first, sample + 1, int(least[best]), is_one_pass=True
+        )
 
     def _gradual_rise(self, start_ns: int, end_ns: int) -> float:
-        """Within one call; 0 for a jump, or for a rise that ended early."""
+        """Within one call; 0 for a jump. The last quarter may be level, as a dying process is."""
         if end_ns <= start_ns:
             return 0
-        levels = host_bytes_at(self.process, start_ns + (end_ns - start_ns) * QUARTERS)
-        return float(levels[-1] - levels[0]) if np.diff(levels).min() > 0 else 0
+        levels = self.at(start_ns + 1 + (end_ns - start_ns - 1) * QUARTERS)
+        return float(levels[-1] - levels[0]) if np.diff(levels)[:-1].min() > 0 else 0
 
 
-def _is_stairs(floor: Rows, steady_bytes: float) -> bool:
-    """Whether a long climb is only a few one-off allocations, which fell one to a quarter."""
-    steps = np.sort(np.diff(floor))
-    return bool(len(steps) >= 32 and steps[:-5].sum() < steady_bytes / 10)
+def _is_stairs(levels: Rows) -> bool:
+    """Whether it is only a few one-off allocations, which happened to fall one to a quarter."""
+    rises = np.diff(levels) > (levels[-1] - levels[0]) / 200
+    steps = np.count_nonzero(rises & ~np.append(False, rises[:-1]))
+    return bool(steps <= _MOST_ONE_OFFS and rises.mean() < 0.4)

@@ -53,7 +53,7 @@ def _merged(group: list[tuple[Finding, Process, Suspect]]) -> Finding:
 
 def _finding(process: Process, climb: HostClimb, suspect: Suspect) -> Finding | None:
     untouched, maybe_untouched = _untouched_bytes(process, climb)
-    if untouched >= climb.bytes * 0.9:
+    if climb.bytes - (maybe_untouched if climb.is_one_pass else untouched) < climb.least_bytes:
         return None
     comes_back = _comes_back(process, climb)
     finding = Finding(
@@ -62,7 +62,7 @@ def _finding(process: Process, climb: HostClimb, suspect: Suspect) -> Finding | 
         _message(climb, suspect),
         "Look for a host allocation in this loop that is never freed (heaptrack finds those). If "
         "there is none, the driver keeps the memory: report it to its vendor.",
-        bytes=int(climb.bytes),
+        bytes=int(climb.bytes + climb.first_pass_bytes),
         call=suspect.call,
         site=process.sites[process.site_id(suspect.stack)],
         evidence=[_extent(process, climb), _fate(climb, comes_back)],
@@ -79,7 +79,7 @@ def _finding(process: Process, climb: HostClimb, suspect: Suspect) -> Finding | 
         _blame_work_items(finding, process, climb, suspect)
     else:
         _say_when_full(finding, process, climb, suspect)
-    if maybe_untouched >= climb.bytes * 0.9:
+    if climb.bytes - maybe_untouched < climb.least_bytes:
         finding.severity = Severity.NOTE
         finding.inference = "The device's buffers are host memory, and may only now be touched."
     elif not climb.is_one_pass and _matches_what_was_read(process, suspect):
@@ -126,8 +126,8 @@ def _message(climb: HostClimb, suspect: Suspect) -> str:
     else:
         pace = f"{units.size(suspect.bytes_per_call)} per call of {suspect.call}"
     return (
-        f"Host memory grew by {units.size(climb.bytes)} that no live OpenCL object explains: "
-        f"{about} {pace}."
+        f"Host memory grew by {units.size(climb.bytes + climb.first_pass_bytes)} that no live "
+        f"OpenCL object explains: {about} {pace}."
     )
 
 
@@ -138,7 +138,8 @@ def _kernel(suspect: Suspect) -> str:
 def _extent(process: Process, climb: HostClimb) -> str:
     first, last = host_bytes_at(process, [climb.start_ns, climb.end_ns]).tolist()
     return (
-        f"It went from {units.size(first)} to {units.size(last)} in "
+        f"{'From the second launch on, it' if climb.first_pass_bytes else 'It'} went from "
+        f"{units.size(first)} to {units.size(last)} in "
         f"{units.duration(climb.end_ns - climb.start_ns)}, while OpenCL's objects never held more "
         f"than {units.size(int(process.tables.totals['peak_bytes']))}."
     )

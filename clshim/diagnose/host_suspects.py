@@ -62,7 +62,8 @@ def _launch(unexplained: Unexplained, climb: HostClimb) -> Suspect | None:
     starts = _stretches(unexplained, climb)
     if not len(rows) or not len(starts):
         return None
-    edges, lines = np.append(starts, climb.end_sample), [timeline(tables, row) for row in rows]
+    edges = np.append(starts, climb.end_sample)
+    lines = [timeline(tables, row) for row in rows.tolist()]
     items = np.array([np.diff(np.append(0, line.bytes)[edges]) for line in lines], float)
     launches = np.array([np.diff(np.append(0, line.count)[edges]) for line in lines], float)
     times = np.append(tables.samples["start_ns"][starts], climb.end_ns)

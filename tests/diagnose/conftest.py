@@ -1,0 +1,16 @@
+import pytest
+
+from clshim.diagnose.diagnose import diagnose
+from clshim.model.model import Model
+
+
+@pytest.fixture(scope="session")
+def scenario(build, trace):
+    """scenario("growth", "killed", env={}) gives the findings of tests/programs/trends/growth.c."""
+
+    def findings_of(program, name, **options):
+        traced = trace(build(f"trends/{program}.c"), name, **options)
+        assert traced.result.returncode in (0, 137), traced.result.stderr
+        return diagnose(Model(traced.path).replay())
+
+    return findings_of

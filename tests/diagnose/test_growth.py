@@ -1,0 +1,79 @@
+import pytest
+from support import line_of
+
+from clshim.diagnose import growth
+from clshim.diagnose.diagnose import diagnose
+from clshim.diagnose.finding import Severity
+from clshim.model.model import Model
+
+SOURCE = "trends/growth.c"
+BYTES = 64 << 10
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "others"),
+    [
+        ("freed_at_the_end", 400, []),
+        ("with_churn", 399, []),
+        ("cache_with_hits", 400, []),
+        ("killed", 400, ["crash"]),
+        ("after_a_level_start", 400, ["crash"]),
+    ],
+)
+def test_a_climb_is_found(scenario, name, count, others):
+    *rest, found = scenario("growth", name)
+    assert [finding.kind for finding in rest] == others
+    assert (found.kind, found.severity, found.object) == ("growth", Severity.WARNING, "mem")
+    assert (found.count, found.bytes) == (count, count * BYTES)
+    assert found.site.line == line_of(SOURCE)
+    assert sum(stack.count for stack in found.stacks) == count
+    assert found.details["seconds_to_limit"] > 0
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "handful",
+        "warm_up",
+        "bounded_cache",
+        "cache_that_saturates",
+        "set_up_with_writes",
+        "set_up_with_launches",
+        "set_up_kernels",
+        "batch_of_events",
+        "sawtooth",
+    ],
+)
+def test_a_correct_program_is_silent(scenario, name):
+    assert scenario("growth", name) == []
+
+
+@pytest.mark.parametrize("name", ["killed_in_a_sawtooth", "killed_on_a_plateau"])
+def test_a_death_alone_makes_no_growth(scenario, name):
+    assert [finding.kind for finding in scenario("growth", name)] == ["crash"]
+
+
+def test_a_leak_is_not_also_growth_but_has_an_outlook(build, trace):
+    model = Model(trace(build(SOURCE), "leaked").path).replay()
+    (leak,) = diagnose(model)
+    assert leak.kind == "leak"
+    sentences, details = growth.outlook(model.processes[0], leak.subjects[0].series)
+    assert "would reach" in sentences[0]
+    assert details["bytes_per_call"] == BYTES
+    # Each iteration makes four calls, and adds a buffer. Host memory may run out a little sooner.
+    most_calls = 4 * model.processes[0].devices[0].global_memory / BYTES
+    assert most_calls / 2 < details["calls_to_limit"] < most_calls * 1.1
+
+
+def test_a_recording_that_was_cut_shows_the_climb(build, trace):
+    flags = ["--no-report", "--max-size", "2M"]
+    traced = trace(build("cases/dies_after_many_calls.c"), flags=flags)
+    findings = {finding.kind: finding for finding in diagnose(Model(traced.path).replay())}
+    assert set(findings) == {"incomplete", "growth"}
+    assert "where the recording ends" in findings["growth"].evidence[0]
+
+
+def test_processes_are_merged(build, trace):
+    traced = trace("sh", "-c", '"$0" freed_at_the_end; "$0" freed_at_the_end', build(SOURCE))
+    (found,) = diagnose(Model(traced.path).replay())
+    assert (found.count, len(found.subjects)) == (800, 2)

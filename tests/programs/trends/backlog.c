@@ -1,0 +1,83 @@
+#include "scenario.h"
+
+enum { BATCHES = 64 };
+
+static void submit(size_t bytes, cl_event *event)
+{
+    cl_mem scratch = make_buffer(&env, bytes);
+    CHECK(clSetKernelArg(kernel, 0, sizeof scratch, &scratch));
+    CHECK(clEnqueueNDRangeKernel(env.queue, kernel, 1, 0, &FEW_ITEMS, 0, 0, NULL, event)); // SITE
+    CHECK(clReleaseMemObject(scratch));
+}
+
+// A user event stands in for a busy device.
+static void submit_while_busy(int count, size_t bytes)
+{
+    cl_event idle = clCreateUserEvent(env.context, &status);
+    CHECK(clEnqueueBarrierWithWaitList(env.queue, 1, &idle, NULL));
+    for (int i = 0; i < count; i++)
+        submit(bytes, NULL);
+    CHECK(clSetUserEventStatus(idle, CL_COMPLETE));
+    finish();
+    CHECK(clReleaseEvent(idle));
+}
+
+static void never_waits(void)
+{
+    submit_while_busy(BATCHES, 4 * MIB);
+}
+
+static void waits_too_seldom(void)
+{
+    for (int frame = 0; frame < 3; frame++)
+        submit_while_busy(BATCHES, 4 * MIB);
+}
+
+static void waits_regularly(void)
+{
+    for (int frame = 0; frame < 4; frame++)
+        submit_while_busy(BATCHES / 4, 4 * MIB);
+}
+
+static void few_buffers(void)
+{
+    submit_while_busy(4, 32 * MIB);
+}
+
+static void small_buffers(void)
+{
+    submit_while_busy(8 * BATCHES, KIB);
+}
+
+static void waits_for_an_earlier_event(void)
+{
+    cl_event events[BATCHES];
+    for (int i = 0; i < BATCHES + 3; i++) {
+        if (i < BATCHES)
+            submit(4 * MIB, &events[i]);
+        if (i >= 3) {
+            CHECK(clWaitForEvents(1, &events[i - 3]));
+            CHECK(clReleaseEvent(events[i - 3]));
+        }
+    }
+}
+
+static void device_keeps_up(void)
+{
+    for (int i = 0; i < BATCHES; i++) {
+        submit(MIB, NULL);
+        CHECK(clFlush(env.queue));
+        pause_us(30000);
+    }
+    finish();
+}
+
+int main(int argc, char **argv)
+{
+    const struct scenario list[] = {
+        SCENARIO(never_waits),     SCENARIO(waits_too_seldom), SCENARIO(waits_regularly),
+        SCENARIO(few_buffers),     SCENARIO(small_buffers),    SCENARIO(waits_for_an_earlier_event),
+        SCENARIO(device_keeps_up),
+    };
+    return RUN_SCENARIO(list);
+}
