@@ -44,7 +44,8 @@ def with_brief_peaks(levels: Rows, process: Process, measure: Measure, edges_ns:
 
 def thinned(times_ns: Rows, values: Rows, edges_ns: Rows) -> Rows:
     """The highest value in each bin. A value lasts until the next, and is 0 before the first."""
-    return np.append(0, values)[_highest_in_bins(times_ns, values, edges_ns) + 1]
+    chosen = _highest_in_bins(times_ns, values, edges_ns)
+    return np.asarray(np.append(0, values)[chosen + 1])
 
 
 def _bins_of(times_ns: Rows, edges_ns: Rows) -> Rows:

@@ -7,8 +7,8 @@ import numpy as np
 from clshim.model.holdings import holdings, own_bytes
 from clshim.model.model import Model
 from clshim.model.process import Process
+from clshim.model.sums import sums_by
 from clshim.opencl.types import OBJECT_TYPES
-from clshim.trace.layout import Rows
 
 SiteAndType = tuple[int, str]
 
@@ -47,18 +47,12 @@ def _add_process(groups: dict[SiteAndType, Group], process: Process) -> None:
         key = names[series][0], OBJECT_TYPES[names[series][1]]
         return among.setdefault(key, Group(*key))
 
-    for series, count, size in _sums(series_of[held.live], storage[held.live]):
+    for series, count, size in sums_by(series_of[held.live], storage[held.live]):
         group = group_of(groups, series)
         group.count += count
         group.bytes += size
     keeper, kept = np.divmod(np.unique(series_of[held.keepers] << 32 | held.kept), 1 << 32)
-    for pair, count, size in _sums(keeper << 32 | series_of[kept], storage[kept]):
+    for pair, count, size in sums_by(keeper << 32 | series_of[kept], storage[kept]):
         group = group_of(group_of(groups, pair >> 32).kept, pair % (1 << 32))
         group.count += count
         group.bytes += size
-
-
-def _sums(keys: Rows, sizes: Rows) -> list[tuple[int, int, int]]:
-    values, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    sums = map(int, np.bincount(inverse, sizes))
-    return list(zip(values.tolist(), counts.tolist(), sums, strict=True))

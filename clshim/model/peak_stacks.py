@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clshim.model.process import Process
+from clshim.model.sums import sums_by
 from clshim.opencl.types import OBJECT_TYPES
 from clshim.trace.frames import Frame
 
@@ -13,7 +14,7 @@ from clshim.trace.frames import Frame
 @dataclass(frozen=True)
 class HeldStack:
     frames: tuple[Frame, ...]  # innermost first
-    site: int
+    site: Frame | None
     type: str
     count: int
     bytes: int
@@ -28,13 +29,13 @@ def peak_stacks(process: Process, most: int) -> Iterator[HeldStack]:
     shares = np.maximum(counts / max(counts.sum(), 1), sizes / max(sizes.sum(), 1))
     largest, rest = np.split(origins[np.argsort(-shares, kind="stable")], [most])
 
-    names = series[["site", "kind"]].tolist()
-    columns = ["stack", "series", "count_at_peak", "bytes_at_peak"]
-    for stack, row, count, size in largest[columns].tolist():
+    names = [
+        (process.sites[max(site, 0)], kind) for site, kind in series[["site", "kind"]].tolist()
+    ]
+    columns = ["series", "count_at_peak", "bytes_at_peak"]
+    for stack, row, count, size in largest[["stack", *columns]].tolist():
         site, kind = names[row]
         yield HeldStack(process.frames(stack), site, OBJECT_TYPES[kind], count, size)
-    counts, sizes = (np.bincount(rest["series"], rest[name]) for name in columns[2:])
-    for row in np.unique(rest["series"]).tolist():
+    for row, _, count, size in sums_by(*(rest[name] for name in columns)):
         site, kind = names[row]
-        frames = tuple(filter(None, [process.sites[site]]))
-        yield HeldStack(frames, site, OBJECT_TYPES[kind], int(counts[row]), int(sizes[row]))
+        yield HeldStack((site,) if site else (), site, OBJECT_TYPES[kind], count, size)

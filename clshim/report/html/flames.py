@@ -6,25 +6,18 @@ from functools import cache
 
 from clshim.diagnose.stacks import MOST_STACKS
 from clshim.model import totals
-from clshim.model.peak_stacks import peak_stacks
+from clshim.model.peak_stacks import HeldStack, peak_stacks
 from clshim.opencl.types import noun
 from clshim.printable import printable
 from clshim.report.plot import palette
 from clshim.report.plot.scene import Scene
-from clshim.trace.frames import Frame, describe
+from clshim.trace.frames import describe
 
 _LONGEST_NAME = 200
 _DEEPEST = 100  # frames; of a deeper stack, the innermost are kept
 _SHARED = palette.OTHER  # a caller of several findings
 
-
-@dataclass(frozen=True)
-class _Path:
-    frames: tuple[Frame, ...]  # innermost first
-    object: str
-    count: int
-    bytes: int
-    colour: str
+_Path = tuple[HeldStack, str]  # and its colour
 
 
 @dataclass(eq=False)
@@ -36,10 +29,10 @@ class _Box:
     bytes: int = 0
     children: dict[str, "_Box"] = field(default_factory=dict)
 
-    def add(self, path: _Path) -> None:
-        self.count += path.count
-        self.bytes += path.bytes
-        self.colour = self.colour if self.colour == path.colour else _SHARED
+    def add(self, held: HeldStack, colour: str) -> None:
+        self.count += held.count
+        self.bytes += held.bytes
+        self.colour = colour if colour == self.colour else _SHARED
 
     def walk(self) -> Iterator["_Box"]:
         """Each box, then all that it calls."""
@@ -77,26 +70,25 @@ def _leaked(scene: Scene) -> Iterator[_Path]:
     for entry in scene.alarms("leak"):
         for stack in (stack for stack in entry.finding.stacks if stack.role == "created"):
             kind = entry.finding.object or "object"
-            yield _Path(stack.frames, kind, stack.count, stack.bytes, entry.colour)
+            yield HeldStack(stack.frames, stack.site, kind, stack.count, stack.bytes), entry.colour
 
 
 def _at_peak(scene: Scene) -> Iterator[_Path]:
     if peak := totals.peak(scene.model):
         for held in peak_stacks(peak.process, MOST_STACKS):
             entry = scene.entry_about(held.site, held.type)
-            colour = entry.colour if entry else palette.BLAMELESS
-            yield _Path(held.frames, held.type, held.count, held.bytes, colour)
+            yield held, entry.colour if entry else palette.BLAMELESS
 
 
 def _graph(title: str, paths: Iterable[_Path]) -> FlameGraph:
     name_of = cache(lambda frame: printable(describe(frame)[:_LONGEST_NAME])[:_LONGEST_NAME])
     root = _Box("all", 0, _SHARED)
-    for path in paths:
+    for held, colour in paths:
         box = root
-        root.add(path)
-        for name in [*map(name_of, reversed(path.frames[:_DEEPEST])), f"{noun(path.object)}s"]:
+        root.add(held, colour)
+        for name in [*map(name_of, reversed(held.frames[:_DEEPEST])), f"{noun(held.type)}s"]:
             if name not in box.children:
-                box.children[name] = _Box(name, box.depth + 1, path.colour)
+                box.children[name] = _Box(name, box.depth + 1, colour)
             box = box.children[name]
-            box.add(path)
+            box.add(held, colour)
     return FlameGraph(title, root)

@@ -69,9 +69,9 @@ class Scene:
         serious = (entry for entry in self.entries if entry.finding.severity > Severity.NOTE)
         return [entry for entry in serious if entry.kind in kinds]
 
-    def entry_about(self, site: int, object_type: str) -> Entry | None:
+    def entry_about(self, site: Frame | None, object_type: str) -> Entry | None:
         """The finding that blames a site's objects."""
-        return self._blamed.get((self.model.sites[site], object_type))
+        return self._blamed.get((site, object_type))
 
     @cached_property
     def _blamed(self) -> dict[tuple[Frame | None, str | None], Entry]:
