@@ -75,10 +75,14 @@ class Labels:
         self._encoded = lru_cache(maxsize=1 << 16)(lambda key: text(key).encode())
 
     def __call__(self, keys: Rows) -> Rows:
-        keys = np.ascontiguousarray(keys)
-        distinct = np.unique(keys)
-        texts = np.array([self._encoded(key) for key in distinct.tolist()], "S")
-        return texts.take(np.searchsorted(distinct, keys))
+        keys = keys.astype(np.int64)
+        if len(keys) and keys.min() >= 0 and keys.max() < len(keys):  # counting beats sorting
+            is_present = np.bincount(keys) > 0
+            distinct, places = np.flatnonzero(is_present), (np.cumsum(is_present) - 1).take(keys)
+        else:
+            distinct = np.unique(keys)
+            places = np.searchsorted(distinct, keys)
+        return np.array([self._encoded(key) for key in distinct.tolist()], "S").take(places)
 
 
 def label(text: str) -> str:

@@ -69,10 +69,14 @@ def _counters(process: Process) -> Iterator[tuple[str, Rows, Rows]]:
     tables = process.tables
     samples = tables.samples
     times = np.maximum.accumulate(_alternating(samples["start_ns"], samples["end_ns"]))
-    yield "OpenCL bytes", times, _alternating(samples["most_bytes"], samples["bytes"])
+    yield "OpenCL memory bytes", times, _alternating(samples["most_bytes"], samples["bytes"])
     for number in np.flatnonzero(tables.totals["created"]).tolist():
         line = timeline(tables, number)
-        yield f"live {OBJECT_TYPES[number]}", times, _alternating(line.most_count, line.count)
+        yield (
+            f"live {OBJECT_TYPES[number]} objects",
+            times,
+            _alternating(line.most_count, line.count),
+        )
     yield "host memory bytes", process.host_memory["time_ns"], process.host_memory["bytes"]
 
 
@@ -90,8 +94,10 @@ def _within(selection: Selection, times: Rows, values: Rows) -> tuple[Rows, Rows
 
 
 def _counter(name: str, pid: int, times: Rows, values: Rows) -> bytes:
-    head = f'{{"ph":"C","name":"{name}","pid":{pid},"ts":'.encode()
-    return joined([head, _microseconds(times), b',"args":{"value":', digits(values), b"}},\n"])
+    stem, _, unit = name.rpartition(" ")  # Perfetto puts the two together again
+    head = f'{{"ph":"C","name":"{stem}","pid":{pid},"ts":'.encode()
+    middle = f',"args":{{"{unit}":'.encode()
+    return joined([head, _microseconds(times), middle, digits(values), b"}},\n"])
 
 
 def _finding(

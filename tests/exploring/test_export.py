@@ -48,9 +48,9 @@ def test_perfetto_has_counters_findings_and_marks(tour):
     found = events(tour)
     counters = {}
     for counter in found["C"]:
-        counters.setdefault(counter["name"], []).append(counter["args"]["value"])
-    assert max(counters["OpenCL bytes"]) == report_of(tour)["peak_bytes"]
-    assert counters["live event"][-1] == 10 and max(counters["host memory bytes"]) > 1 << 20
+        counters.setdefault(counter["name"], []).extend(counter["args"].values())
+    assert max(counters["OpenCL memory"]) == report_of(tour)["peak_bytes"]
+    assert counters["live event"][-1] == 10 and max(counters["host memory"]) > 1 << 20
     instants = [(each["cat"], each["name"]) for each in found["i"]]
     assert ("mark", r'half "way"\x1b[31m') in instants
     kinds = [name.split(":")[0] for category, name in instants if category == "finding"]
