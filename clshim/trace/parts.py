@@ -7,7 +7,6 @@ from pathlib import Path
 from clshim.errors import ClshimError
 from clshim.trace.header import CALLS_SUFFIX
 from clshim.trace.names import Names
-from clshim.trace.pack import is_pack
 from clshim.trace.run import RUN_FILE, NewerFormatError, Run, read_run
 from clshim.trace.storage import Storage
 
@@ -56,7 +55,10 @@ def newest_trace(folder: Path) -> Path:
     """The trace in the folder that was written to last, or else the newest pack."""
     runs = [*folder.glob(f"*/{RUN_FILE}"), *folder.glob(f"*/rank-*/{RUN_FILE}")]
     times = {folder / run.relative_to(folder).parts[0]: run.stat().st_mtime_ns for run in runs}
-    times = times or {file: file.stat().st_mtime_ns for file in folder.iterdir() if is_pack(file)}
+    if not times:
+        from clshim.trace.pack import is_pack  # a folder's report need not wait for this import
+
+        times = {file: file.stat().st_mtime_ns for file in folder.iterdir() if is_pack(file)}
     if not times:
         raise ClshimError(
             "no trace in this folder: name one, or make one with `clshim trace ./app`"
