@@ -4,7 +4,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -133,11 +133,22 @@ def _demangled(symbol: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _source_path(path: str | None) -> str | None:
-    """Put back the bytes that `symbolic` replaced for not being UTF-8, if the file is there."""
-    if path is None or "\ufffd" not in path or not path.startswith("/"):
+    """Undo, where the file is there to tell, what `symbolic` does to a path: it replaces bytes
+    that are not UTF-8, and takes a single backslash as a sign that all are separators."""
+    if path is None or not re.search(r"[\\\ufffd]", path):
         return path
-    pattern = re.sub(r"[*?\[\ufffd]+", "*", path[1:])
-    for found in Path("/").glob(pattern):
-        if os.fsencode(found).decode(errors="replace") == path:
-            return str(found)
-    return path
+    blurred = _blurred(path)
+    return next(map(str, _paths_that_blur_to(blurred, Path("/"))), blurred)
+
+
+def _paths_that_blur_to(blurred: str, folder: Path) -> Iterator[Path]:
+    with suppress(OSError):
+        for path in folder.iterdir():
+            if blurred == _blurred(path):
+                yield path
+            elif blurred.startswith(_blurred(path) + "/"):
+                yield from _paths_that_blur_to(blurred, path)
+
+
+def _blurred(path: str | Path) -> str:
+    return os.fsencode(path).decode(errors="replace").replace("\\", "/")

@@ -56,8 +56,9 @@ def test_cpp_names_are_demangled_without_clone_suffixes(build_caller):
     assert places(caller.module, caller.offset) == [Place("render(int)", None, None)]
 
 
-def test_paths_that_are_not_utf8(build_caller):
-    assert has_lines(build_caller("-g", folder=os.fsdecode(b"caf\xe9 [1]")))
+@pytest.mark.parametrize("folder", [b"caf\xe9 [1]", b"back\\slash"])
+def test_awkward_paths(build_caller, folder):
+    assert has_lines(build_caller("-g", folder=os.fsdecode(folder)))
 
 
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
