@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -68,9 +69,8 @@ def _checkout_of(folder: Path) -> Path:
 
 def _relative(file: Path, root: Path) -> Path | None:
     for resolve in (os.path.normpath, os.path.realpath):
-        path, base = Path(resolve(root / file)), Path(resolve(root))
-        if path.is_relative_to(base):
-            return path.relative_to(base)
+        with suppress(ValueError):  # it lies elsewhere, or a damaged trace gave no real path
+            return Path(resolve(root / file)).relative_to(resolve(root))
     return None
 
 

@@ -7,8 +7,10 @@ import pytest
 from sarif_kit.validate import validation_errors
 from support import clshim, line_of
 
+from clshim.cli.loading import load_report
 from clshim.diagnose.finding import KINDS
-from clshim.report.sarif import RULES
+from clshim.report.sarif import RULES, render
+from clshim.trace.frames import Frame
 
 
 def valid_run(trace, *flags, cwd=None):
@@ -61,6 +63,12 @@ def test_any_file_name_makes_a_uri_that_leads_back_to_it():
 )
 def test_a_finding_without_a_line_is_placed_at_the_program(trace):
     assert first_place(valid_run(trace()))["artifactLocation"]["uri"] == "game"
+
+
+def test_a_path_that_no_file_can_have_still_gives_a_log():
+    report = load_report(game.traced())
+    report.findings[0].site = Frame("main", "/else\0where/game.c", 3)
+    assert validation_errors(json.loads(render(report))) == []
 
 
 def test_a_clean_run_has_no_results():
