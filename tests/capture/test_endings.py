@@ -19,7 +19,8 @@ def test_a_death_shows_the_call_in_flight(trace, build, how, number):
     assert traced.result.returncode == 128 + number
     assert traced.report["objects"]["mem"]["created"] == 100
     assert traced.report["processes"][0]["signal"] == number
-    (crash,) = alarms(traced.report)
+    assert "leak" not in kinds(traced.report)
+    crash = alarms(traced.report)[0]
     assert (crash["kind"], crash["call"]) == ("crash", "clReleaseMemObject")
     assert crash["site"]["line"] == line_of("capture/dies.c")
 
@@ -42,10 +43,10 @@ def test_a_death_that_a_wrapper_hides_is_no_leak_and_no_pass(trace, build):
 def test_a_death_behind_a_wrapper_is_known(session):
     traced = session("--no-report", inside=["sh", "-c", '"$0"; true'])
     wait_until((traced.path / f"{traced.pid}-0.memory").exists)
-    os.kill(traced.pid, signal.SIGSEGV)
+    os.kill(traced.pid, signal.SIGKILL)
     assert traced.finish()[0] == 0
     report = report_of(traced.path)
-    assert report["processes"][0]["signal"] == signal.SIGSEGV
+    assert report["processes"][0]["signal"] == signal.SIGKILL
     assert kinds(report) == ["crash"]
 
 

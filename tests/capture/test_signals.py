@@ -115,6 +115,6 @@ def test_a_hang_up_reaches_the_program_when_only_clshim_is_told(tmp_path):
     """The kernel tells only the leader of a terminal's session."""
     program = [sys.executable, "-c", "import time; print('ready'); time.sleep(60)"]
     terminal = pexpect.spawn(CLSHIM, ["trace", *program], cwd=tmp_path)
-    terminal.expect("ready")
+    terminal.expect("ready\r\n")
     terminal.ptyproc.fileobj.close()
     assert terminal.wait() == 128 + signal.SIGHUP
