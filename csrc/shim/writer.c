@@ -79,8 +79,8 @@ uint64_t *writer_move(struct writer *writer, uint64_t index)
     const size_t step = (offset + RECORD_BYTES - 1) / STEP_BYTES * STEP_BYTES;
     uint64_t *record = NULL;
 
+    drop_pages_before(writer, step); // now, since the wait for the lock may be long
     shim_lock();
-    drop_pages_before(writer, step);
     const size_t file_bytes = trace_grow_to(offset + RECORD_BYTES);
     if (file_bytes >= offset + RECORD_BYTES &&
         enter_window(writer, offset / WINDOW_BYTES * WINDOW_BYTES)) {
