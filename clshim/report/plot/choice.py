@@ -66,11 +66,11 @@ def _own_panel(scene: Scene, entry: Entry) -> Panel | None:
 
 
 def _needs_a_timeline(scene: Scene) -> bool:
-    """To place a moment that no other panel explains, or to show what was live at a failure."""
+    """To place a moment that no other panel explains, or show what filled the device."""
     for moment in scene.moments:
         if moment.entry is None or moment.entry.kind not in _HAVE_OWN_PANEL:
             return True
         details = moment.entry.finding.details
-        if details.get("live_bytes", 0) * 20 > details.get("requested_bytes", 0):
+        if details.get("live_bytes") and not details["pieces"]:
             return True
     return False

@@ -26,7 +26,8 @@ class Type:
     @property
     def options(self) -> dict[str, Any]:
         """For matplotlib's text. A dollar sign stays one."""
-        font = {"fontsize": self.size, "fontweight": self.weight, "fontfamily": self.family}
+        generic = "monospace" if "Mono" in self.family else "sans-serif"  # for an SVG's viewer
+        font = {"size": self.size, "weight": self.weight, "family": [self.family, generic]}
         return font | {"color": self.colour, "parse_math": False}
 
     @property

@@ -43,9 +43,9 @@ def lifetimes_panel(scene: Scene) -> Panel | None:
         for row, group in enumerate(groups):
             _draw_group(axes, scene, group, row, lines)
 
-    remark = "a line for each object of a sample, until its release"
+    remark = "of a sample of objects, from creation to release"
     if any(life.released_ns is None for group in groups for life in group.lifetimes):
-        remark += "; those that run off the end had none"
+        remark += "; an arrow is one that was never released"
     height = len(groups) * lines * _LINE_HEIGHT
     keys = [group.key for group in groups]
     return Panel("Lifetimes", remark, draw, keys, entries, height, is_timed=True)
