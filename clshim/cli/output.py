@@ -73,9 +73,10 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def _holds_trace(file: Path) -> bool:
+    from clshim.capture.folder import BUDGET_FILE
     from clshim.trace.pack import TRACE_FILE, is_pack
 
-    if not (file.exists() and TRACE_FILE.fullmatch(file.name)):
+    if not (file.exists() and (TRACE_FILE.fullmatch(file.name) or file.name == BUDGET_FILE)):
         return is_pack(file)
     try:
         read_run(Folder(file.parent))

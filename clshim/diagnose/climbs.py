@@ -5,12 +5,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from clshim.diagnose.host_memory import host_pace
 from clshim.diagnose.steadiness import QUARTERS, floor_ahead, keeps_climbing, median_rise
 from clshim.model.process import Process
 from clshim.model.replay import Tables
 from clshim.trace.layout import Row, Rows, lib
 
-LEAST_COUNT = 10
+_LEAST_COUNT = 10
 _LEAST_QUARTER_RISE = 2
 _WINDOWS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)  # of the calls up to the peak: a climb may start late
 _MOST_WORK_AFTER = 0.2  # of the work during the climb
@@ -34,6 +35,8 @@ class Climb:
     lasts_to_the_end: bool  # or else it filled a pool, or set up what was then worked on
     per_call: float  # objects, for each of the process's calls
     per_second: float
+    host_bytes: float  # at the peak
+    host_bytes_per_second: float  # 0 unless host memory rose steadily with it
 
     @property
     def calls(self) -> int:
@@ -52,21 +55,23 @@ def climbs(process: Process) -> dict[int, Climb]:
     """By series."""
     tables = process.tables
     if process not in _known or _known[process][0] is not tables:
-        _known[process] = tables, _find(tables)
+        _known[process] = tables, _find(process)
     return _known[process][1]
 
 
-def _find(tables: Tables) -> dict[int, Climb]:
-    series = tables.series
+def _find(process: Process) -> dict[int, Climb]:
+    series = process.tables.series
     rows = np.flatnonzero(
         (series["site"] >= 0)
         & (series["kind"] != lib.KIND_LAUNCHES)
-        & (series["peak_count"] >= LEAST_COUNT)
+        & (series["peak_count"] >= _LEAST_COUNT)
     )
     found: dict[int, Climb] = {}
     if len(rows):
-        ascents = _Ascents(tables, rows)
+        ascents = _Ascents(process, rows)
         for window in _WINDOWS:
+            if len(found) == len(rows):
+                break
             for climb in ascents.steady_within(window, except_for=list(found)):
                 found[climb.series] = climb
     return found
@@ -75,8 +80,9 @@ def _find(tables: Tables) -> dict[int, Climb]:
 class _Ascents:
     """The points of some series up to their peaks, one series after another."""
 
-    def __init__(self, tables: Tables, rows: Rows) -> None:
-        self.rows, self.series = rows, tables.series[rows]
+    def __init__(self, process: Process, rows: Rows) -> None:
+        tables = process.tables
+        self.process, self.rows, self.series = process, rows, tables.series[rows]
         self.samples, self.totals = tables.samples, tables.totals
         self.peak_sample = self._sample_of(self.series["peak_call"].astype(np.int64))
 
@@ -135,7 +141,8 @@ class _Ascents:
         per_call = rise / np.maximum(median_rise(calls), 1)
         per_second = 1e9 * rise / np.maximum(median_rise(times), 1)
         starts = levels[:, 0], calls[:, 0], times[:, 0]
-        columns = *starts, commands, launches, waits, lasts, per_call, per_second
+        host = host_pace(self.process, times[:, 0], times[:, -1])
+        columns = *starts, commands, launches, waits, lasts, per_call, per_second, *host
         return [
             Climb(*fields)
             for fields in zip(

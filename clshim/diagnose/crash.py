@@ -8,7 +8,7 @@ from dataclasses import replace
 from clshim import units
 from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.stacks import StackTally
-from clshim.diagnose.wording import listed, place
+from clshim.diagnose.wording import listed, place, signal_name
 from clshim.model.model import Model
 from clshim.model.process import Call, Process
 from clshim.opencl.functions import FUNCTIONS, Trait
@@ -43,7 +43,7 @@ def _of_part(model: Model, part: Part, earlier: Sequence[Finding]) -> Iterator[F
 
 
 def _of_signal(number: int, run: Run) -> Finding:
-    name = signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
+    name = signal_name(number)
     was_asked = number in _ASKED_TO_END
     finding = Finding(
         "crash",

@@ -5,12 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from clshim import units
-from clshim.diagnose.climbs import Climb
-from clshim.diagnose.host_memory import host_bytes_at, machine_bytes
-from clshim.diagnose.steadiness import QUARTERS, keeps_climbing, median_rise
+from clshim.diagnose.climbs import Climb, climbs
+from clshim.diagnose.host_memory import machine_bytes
 from clshim.model.process import Process
-
-_LEAST_HOST_RISE = 128 << 10  # in a quarter of the climb; less is the allocator's noise
 
 
 @dataclass(frozen=True)
@@ -59,6 +56,16 @@ def forecast(process: Process, climb: Climb) -> tuple[list[str], dict[str, Any]]
     ], details
 
 
+def outlook(process: Process, series: int) -> tuple[list[str], dict[str, Any]]:
+    """The forecast for a series that was still climbing towards a limit at the end, or nothing."""
+    climb = climbs(process).get(series)
+    if climb and climb.lasts_to_the_end:
+        sentences, details = forecast(process, climb)
+        if details["limit_bytes"]:
+            return sentences, details
+    return [], {}
+
+
 def rounded(number: float) -> float:
     """To the three figures that an estimate deserves."""
     return float(f"{number:.3g}")
@@ -82,13 +89,6 @@ def _device_limit(process: Process, climb: Climb) -> Iterator[_Limit]:
 
 def _machine_limit(process: Process, climb: Climb) -> Iterator[_Limit]:
     """Every object costs the driver host memory, and for small ones that runs out first."""
-    host, memory = process.host_memory, machine_bytes(process)
-    if not memory or not len(host) or climb.duration_ns <= 0:
-        return
-    levels = host_bytes_at(process, climb.start_ns + climb.duration_ns * QUARTERS)
-    if levels[-1] - levels[0] < 4 * _LEAST_HOST_RISE:
-        return
-    if (rise := float(median_rise(levels))) >= _LEAST_HOST_RISE and keeps_climbing(levels):
-        per_second = 4e9 * rise / climb.duration_ns
-        name = f"this machine's memory, as host memory rose by {units.size(per_second)} a second"
-        yield _Limit(name, memory, float(levels[-1]), per_second)
+    if (memory := machine_bytes(process)) and (pace := climb.host_bytes_per_second):
+        name = f"this machine's memory, as host memory rose by {units.size(pace)} a second"
+        yield _Limit(name, memory, climb.host_bytes, pace)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -50,12 +49,6 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
     return findings
 
 
-def outlook(process: Process, series: int) -> tuple[list[str], dict[str, Any]]:
-    """How fast a series grew and when it would reach a limit; nothing where it had stopped."""
-    climb = climbs(process).get(series)
-    return forecast(process, climb) if climb and climb.lasts_to_the_end else ([], {})
-
-
 def _growing(process: Process) -> Iterator[tuple[Severity, Peak]]:
     lasting = {
         series: climb
@@ -90,7 +83,7 @@ def _reaches(peak: Peak, amount: tuple[int, int]) -> bool:
 
 
 def _was_cut_short(peak: Peak) -> bool:
-    return not peak.process.has_exited and 2 * int(peak.row["count"]) >= peak.count
+    return 2 * int(peak.row["count"]) >= peak.count and not peak.process.has_exited
 
 
 def _is_set_up_for_later(peak: Peak, climb: Climb) -> bool:
@@ -136,10 +129,11 @@ def _finding(kind: str, severity: Severity, group: list[Peak]) -> Finding:
     process, climb = worst.process, climbs(worst.process)[worst.series]
     count, size = sum(peak.count for peak in group), sum(peak.bytes for peak in group)
     sentences, details = forecast(process, climb)
+    was_cut_short = _was_cut_short(worst)
     shape = (
         f"The count rose from {climb.start_count:,} to {worst.count:,} over "
         f"{units.counted(climb.calls, 'call')} and {units.duration(climb.duration_ns)}, "
-        f"in every quarter of them. {_fate(worst)}"
+        f"in every quarter of them. {_fate(process, was_cut_short)}"
     )
     return Finding(
         "growth",
@@ -157,7 +151,7 @@ def _finding(kind: str, severity: Severity, group: list[Peak]) -> Finding:
         evidence=[shape, *sentences],
         inference="Nothing showed that it would level off. It is a leak, unless they were to be "
         "released later."
-        if _was_cut_short(worst)
+        if was_cut_short
         else "It is no leak, but a longer run would hold more and more.",
         stacks=stacks_of(group, "created"),
         details=details,
@@ -172,12 +166,12 @@ def _pace(peak: Peak) -> str:
     return f"{kept}{size} with each call"
 
 
-def _fate(peak: Peak) -> str:
-    if not _was_cut_short(peak):
+def _fate(process: Process, was_cut_short: bool) -> str:
+    if not was_cut_short:
         return "They were released only at the end."
-    if not peak.process.is_complete:
+    if not process.is_complete:
         return "They were still held where the recording ends."
-    if peak.process.ending == Ending.RUNNING:
+    if process.ending == Ending.RUNNING:
         return "They are still held."
     return "They were still held when the process ended."
 

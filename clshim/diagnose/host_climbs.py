@@ -59,6 +59,23 @@ class Unexplained:
         explained = self._explained[np.maximum(started - 1, 0)]
         return np.asarray(host_bytes_at(self.process, times_ns) - explained)
 
+    def shares_by_place(self, climb: HostClimb) -> tuple[float, float]:
+        """How much of it was seen to appear within one call, and with the device idle between two.
+
+        The rest appeared between two looks that had a call's start or end between them.
+        """
+        first, last = np.searchsorted(self.host_ns, [climb.start_ns, climb.end_ns])
+        times, rises = self.host_ns[first : last + 1], np.diff(self.host_bytes[first : last + 1])
+        samples = self.samples
+        at = np.maximum(np.searchsorted(samples["start_ns"], times[:-1], side="right") - 1, 0)
+        has_one_call = np.diff(samples["calls"], prepend=0) == 1
+        has_waited = np.diff(samples["waits"], prepend=0) > 0
+        ends, next_starts = samples["end_ns"][at], np.append(samples["start_ns"][1:], 0)[at]
+        within = has_one_call[at] & (times[1:] <= ends)
+        between = has_waited[at] & (times[:-1] >= ends) & (times[1:] <= next_starts)
+        whole = max(float(rises.sum()), 1)
+        return float(rises[within].sum()) / whole, float(rises[between].sum()) / whole
+
     def _pass_end(self, samples: Rows) -> Rows:
         """For samples with a launch: the sample in which the program next waited, or the last."""
         waits = np.append(0, self.samples["waits"])[samples]

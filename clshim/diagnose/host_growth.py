@@ -19,6 +19,7 @@ from clshim.opencl.functions import FUNCTIONS
 from clshim.trace.layout import lib
 
 _MANY_CONTEXTS = 8
+_MOSTLY = 0.6
 _READING = [n for n, function in FUNCTIONS.items() if function.name.startswith("clEnqueueRead")]
 
 
@@ -32,7 +33,13 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
         unexplained = Unexplained(process)
         climb = unexplained.climb()
         suspect = suspect_of(unexplained, climb) if climb else None
-        if climb and suspect and (finding := _finding(process, climb, suspect)):
+        if climb and suspect and (finding := _finding(unexplained, climb, suspect)):
+            if process.number in hoarding and _freed_bytes(process) >= climb.bytes:
+                finding.severity = Severity.NOTE
+                finding.inference = (
+                    "The objects that pile up may keep the allocator from reusing the room of "
+                    "released buffers. Fix those first."
+                )
             groups[finding.site].append((finding, process, suspect))
     return [_merged(group) for group in groups.values()]
 
@@ -51,14 +58,36 @@ def _merged(group: list[tuple[Finding, Process, Suspect]]) -> Finding:
     return replace(worst, bytes=size, stacks=tally.stacks(), subjects=subjects)
 
 
-def _finding(process: Process, climb: HostClimb, suspect: Suspect) -> Finding | None:
+def _finding(unexplained: Unexplained, climb: HostClimb, suspect: Suspect) -> Finding | None:
+    process = unexplained.process
     untouched, maybe_untouched = _untouched_bytes(process, climb)
     if climb.bytes - (maybe_untouched if climb.is_one_pass else untouched) < climb.least_bytes:
         return None
+    within_calls, between_calls = unexplained.shares_by_place(climb)
+    keeps_results = not climb.is_one_pass and _matches_what_was_read(process, suspect)
+    if between_calls > _MOSTLY or (keeps_results and within_calls <= _MOSTLY):
+        suspect = replace(suspect, bytes_per_work_item=0)
+
+    finding = _describe(process, climb, suspect)
+    if within_calls > _MOSTLY:
+        finding.evidence.append("Most of it appeared while the program was inside OpenCL calls.")
+    if between_calls > _MOSTLY:
+        finding.evidence.append("Most of it appeared between calls, with nothing left to wait for.")
+        finding.inference = "The program itself keeps host memory in each iteration of this loop."
+    if climb.bytes - maybe_untouched < climb.least_bytes:
+        finding.severity = Severity.NOTE
+        finding.inference = "The device's buffers are host memory, and may only now be touched."
+    elif keeps_results:
+        finding.severity = Severity.NOTE
+        finding.inference = "It matches what the program read back: it may just keep its results."
+    return finding
+
+
+def _describe(process: Process, climb: HostClimb, suspect: Suspect) -> Finding:
     comes_back = _comes_back(process, climb)
     finding = Finding(
         "host-growth",
-        Severity.NOTE if comes_back and climb.is_one_pass else Severity.WARNING,
+        Severity.NOTE if comes_back else Severity.WARNING,
         _message(climb, suspect),
         "Look for a host allocation in this loop that is never freed (heaptrack finds those). If "
         "there is none, the driver keeps the memory: report it to its vendor.",
@@ -79,14 +108,6 @@ def _finding(process: Process, climb: HostClimb, suspect: Suspect) -> Finding | 
         _blame_work_items(finding, process, climb, suspect)
     else:
         _say_when_full(finding, process, climb, suspect)
-    if climb.bytes - maybe_untouched < climb.least_bytes:
-        finding.severity = Severity.NOTE
-        finding.inference = "The device's buffers are host memory, and may only now be touched."
-    elif not climb.is_one_pass and _matches_what_was_read(process, suspect):
-        finding.severity = Severity.NOTE
-        finding.inference = (
-            "It matches what the program read back, so it may just keep its results."
-        )
     return finding
 
 
@@ -101,6 +122,12 @@ def _untouched_bytes(process: Process, climb: HostClimb) -> tuple[float, float]:
     created_ns = before["start_ns"][np.argmax(before["most_bytes"] > 0)]
     resident = float(np.diff(host_bytes_at(process, [created_ns, climb.start_ns]))[0])
     return size if resident < 0.9 * size else 0, size
+
+
+def _freed_bytes(process: Process) -> float:
+    tables = process.tables
+    is_object = tables.series["kind"][tables.origins["series"]] < lib.TYPE_COUNT
+    return float(tables.origins["created_bytes"][is_object].sum()) - int(tables.totals["bytes"])
 
 
 def _comes_back(process: Process, climb: HostClimb) -> bool:
@@ -123,6 +150,7 @@ def _message(climb: HostClimb, suspect: Suspect) -> str:
     about = "at least" if climb.cut_short_in else "about"
     if suspect.bytes_per_work_item:
         pace = f"{units.size(suspect.bytes_per_work_item)} per work-item of {_kernel(suspect)}"
+        pace += "" if climb.is_one_pass else f", or {units.size(suspect.bytes_per_call)} per launch"
     else:
         pace = f"{units.size(suspect.bytes_per_call)} per call of {suspect.call}"
     return (
@@ -172,7 +200,7 @@ def _blame_work_items(
     }
     finding.inference = (
         "The runtime seems to keep memory for each work-item, as some emulators and simulators do. "
-        "An allocation of the program's own with each launch would look much the same."
+        "The trace does not see who allocates, so it could also be the program, at each launch."
     )
     finding.advice = (
         "Use a smaller global size, and split the work over several runs of the program if the "

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from clshim.diagnose.steadiness import QUARTERS, keeps_climbing, median_rise
 from clshim.model.process import Process
 from clshim.model.replay import Tables
 from clshim.opencl.types import OBJECT_TYPES
@@ -14,9 +15,11 @@ _BYTES_PER_OBJECT[[lib.TYPE_MEM, lib.TYPE_SVM, lib.TYPE_USM, lib.KIND_BACKLOG]] 
 _BYTES_PER_OBJECT[[lib.TYPE_KERNEL, lib.TYPE_COMMAND_BUFFER]] = 64 << 10
 _BYTES_PER_OBJECT[[lib.TYPE_QUEUE, lib.TYPE_PROGRAM]] = 2 << 20
 _BYTES_PER_OBJECT[lib.TYPE_CONTEXT] = 128 << 20
+_BYTES_PER_BYTE = 2.5  # of a buffer: drivers keep second copies, and allocators leave gaps
 _BYTES_PER_COMMAND = 2 << 10  # until it is waited for
 _BYTES_PER_BUILD = 16 << 20  # compilers keep memory, also after the program is released
 _BYTES_PER_KERNEL = 4 << 20  # some drivers compile again at a kernel's first launch
+_LEAST_QUARTER_RISE = 128 << 10  # less is the allocator's noise
 
 
 def machine_bytes(process: Process) -> int:
@@ -29,12 +32,23 @@ def host_bytes_at(process: Process, times_ns: ArrayLike) -> Rows:
     return np.asarray(np.interp(np.asarray(times_ns, float), host["time_ns"], host["bytes"]))
 
 
+def host_pace(process: Process, starts_ns: Rows, ends_ns: Rows) -> tuple[Rows, Rows]:
+    """For each stretch: the bytes at its end, and those per second where they rose steadily."""
+    if not len(process.host_memory):
+        return np.zeros(len(starts_ns)), np.zeros(len(starts_ns))
+    lengths_ns = np.maximum(ends_ns - starts_ns, 1)
+    levels = host_bytes_at(process, starts_ns[:, None] + np.outer(lengths_ns, QUARTERS))
+    rise = median_rise(levels)
+    is_steady = keeps_climbing(levels) & (rise >= _LEAST_QUARTER_RISE)
+    return levels[:, -1], np.where(is_steady, 4e9 * rise / lengths_ns, 0)
+
+
 def explained_bytes(tables: Tables) -> Rows:
     """For each sample. It never falls, since an allocator need not return what was freed."""
     samples = tables.samples
     waited = np.diff(samples["waits"], prepend=0) > 0
     unwaited = samples["commands"] - np.maximum.accumulate(np.where(waited, samples["commands"], 0))
-    held = samples["most_bytes"].astype(float) + samples["most_backlog_bytes"]
+    held = _BYTES_PER_BYTE * (samples["most_bytes"] + samples["most_backlog_bytes"])
     held += _overhead(tables) + unwaited * _BYTES_PER_COMMAND
 
     launches = tables.series[tables.series["kind"] == lib.KIND_LAUNCHES]

@@ -67,6 +67,8 @@ def _of_process(process: Process) -> Iterator[_Gap]:
         advice = _TRACE_AGAIN
         if "--max-size" in stopped or "ulimit" in stopped:
             advice = "Raise the limit, or trace a shorter run."
+        elif process.notes.unwrapped_functions:
+            advice = "Trace a run that opens fewer loaders or platforms at once."
         yield _Gap(problem, advice, process)
     if process.ending == Ending.RUNNING and not process.is_excerpt:
         yield _Gap(

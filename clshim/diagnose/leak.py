@@ -8,6 +8,7 @@ import numpy as np
 
 from clshim import units
 from clshim.diagnose.finding import Finding, Severity, Stack, Subject
+from clshim.diagnose.forecast import outlook
 from clshim.diagnose.incidents import MOST_EXAMPLES
 from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.wording import listed, place, times
@@ -130,6 +131,8 @@ def _finding(model: Model, site: int, kind: str, group: list[_Leaked]) -> Findin
         evidence.append(
             f"{'It keeps' if count == 1 else 'They keep'} alive {kept} that the program released."
         )
+    worst = max(group, key=lambda leaked: len(leaked.rows))
+    prospects, pace = outlook(worst.process, worst.series)
     numbers = first.column("number")[:MOST_EXAMPLES].tolist()
     return Finding(
         "leak",
@@ -141,10 +144,10 @@ def _finding(model: Model, site: int, kind: str, group: list[_Leaked]) -> Findin
         bytes=size,
         call=call,
         site=model.sites[site],
-        evidence=evidence,
+        evidence=evidence + prospects,
         examples=[first.process.object_name(kind, number) for number in numbers],
         stacks=stacks,
-        details={"holds": holds, "created": created},
+        details={"holds": holds, "created": created, **pace},
         subjects=[Subject(leaked.process.number, leaked.series) for leaked in group],
     )
 

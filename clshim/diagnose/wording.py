@@ -1,5 +1,6 @@
 """Phrases that several diagnoses use."""
 
+import signal
 from collections.abc import Iterable
 
 from clshim import units
@@ -26,6 +27,10 @@ def listed(items: Iterable[str], most: int = 4) -> str:
 def exact_size(byte_count: int) -> str:
     rounded = units.size(byte_count)
     return rounded if byte_count < 1024 else f"{rounded} ({byte_count:,} bytes)"
+
+
+def signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
 
 
 def process_name(process: Process) -> str:

@@ -174,7 +174,7 @@ class Process:
         """The last moment at which it is known to have lived."""
         moments = [self.reader.start_ns, int(self.tables.totals["now_ns"])]
         moments += [call.start_ns for call in self.in_flight]
-        return max(moments + self.host_memory["time_ns"][-1:].tolist())
+        return int(max(moments + self.host_memory["time_ns"][-1:].tolist()))
 
     @property
     def host_memory(self) -> Rows:

@@ -1,14 +1,13 @@
 """The report for people: the verdict, the findings, the totals, and what to try next."""
 
 import shlex
-import signal
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from clshim import units
 from clshim.diagnose.finding import UNSEEN_KINDS, Finding, Severity
-from clshim.diagnose.wording import listed, place
+from clshim.diagnose.wording import listed, place, signal_name
 from clshim.model import totals
 from clshim.opencl.types import noun
 from clshim.report.finding_text import COLOURS, finding_lines, headline
@@ -62,16 +61,12 @@ def _endings(report: Report) -> Iterator[str]:
     ranks: dict[str, list[int | None]] = {}
     for run in (part.run for part in report.model.parts if part.run):
         if run.signal and run.signal not in crashes:
-            ranks.setdefault(f"ended on {_signal_name(run.signal)}", []).append(run.rank)
+            ranks.setdefault(f"ended on {signal_name(run.signal)}", []).append(run.rank)
         elif run.exit_code:
             ranks.setdefault(f"exited with status {run.exit_code}", []).append(run.rank)
     for ending, who in ranks.items():
         numbers = [rank for rank in who if rank is not None]
         yield f"{ranges('Rank', numbers) if numbers else 'The program'} {ending}."
-
-
-def _signal_name(number: int) -> str:
-    return signal.Signals(number).name if number in list(signal.Signals) else f"signal {number}"
 
 
 def _clean_run(report: Report) -> Iterator[Line]:

@@ -111,6 +111,8 @@ class CallReader:
         """Why what was read may not be all that the process did. Ask after `chunks` and `slots`."""
         header, decoder = self.header, self._decoder
         problems = [f"recording stopped early: {header.stopped}"] if header.stopped else []
+        if unwrapped := sorted(self.notes.unwrapped_functions):
+            problems.append(f"too many functions were looked up to follow {', '.join(unwrapped)}")
         if header.running:
             return problems
         size = self.storage.size(self.name)
@@ -153,6 +155,5 @@ class _Output:
 
     def notes(self) -> tuple[Rows, bytes]:
         decoder = self._decoder
-        return self._notes[: decoder.note_count], self._note_bytes[
-            : decoder.note_byte_count
-        ].tobytes()
+        data = self._note_bytes[: decoder.note_byte_count].tobytes()
+        return self._notes[: decoder.note_count], data

@@ -143,7 +143,7 @@ class Notes:
         if kind == lib.NOTE_TEXT:
             self.texts[note_id] = os.fsdecode(contents)
         elif kind == lib.NOTE_PYTHON_CODE:
-            function, _, file = os.fsdecode(contents).partition("\0")
+            function, file, *_ = os.fsdecode(contents).split("\0")
             self.python_code[note_id] = function, file
         elif kind == lib.NOTE_DEVICES and contents:
             facts = np.frombuffer(contents, dtype_of("device_facts"))
@@ -154,7 +154,7 @@ class Notes:
     def _add_module(self, head: Row, path: bytes) -> None:
         start, end = int(head["start"]), int(head["end"])
         build_id = head["build_id"][: head["build_id_bytes"]].tobytes().hex()
-        module = Module(os.fsdecode(path), build_id, bool(head["is_opencl"]))
+        module = Module(os.fsdecode(path.partition(b"\0")[0]), build_id, bool(head["is_opencl"]))
         entry = start, end, int(head["bias"]), module
         loaded = self._places.modules
         if entry in loaded:

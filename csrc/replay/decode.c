@@ -86,7 +86,7 @@ static void add_note(struct decoder *decoder, const struct note_record *parts, s
                    NOTE_BYTES);
         decoder->notes[decoder->note_count++] =
             (struct note){last->kind, (uint32_t)decoder->note_byte_count, last->bytes};
-        decoder->note_byte_count += (last->bytes + 7) / 8 * 8;
+        decoder->note_byte_count += ((size_t)last->bytes + 7) / 8 * 8;
     }
 }
 

@@ -47,7 +47,7 @@ struct decoder {
     int64_t origin_ns; // the time to give for start_ticks
     uint64_t reserved_records;
     uint64_t possible_holes; // one for each thread that the ending interrupted
-    bool is_running; // an unfinished record then ends the reading, until the next try
+    bool is_running;         // an unfinished record then ends the reading, until the next try
 
     // What the latest decode() gave. Each has room for all that its records could hold.
     struct call *calls;

@@ -208,6 +208,6 @@ void incident_check_size(struct replay *replay, const struct step *step, uint32_
             record(replay, step, &incident, object->number);
         }
     }
-    if (object->size > replay->totals.largest_granted[object->type])
+    if (object->type < TYPE_COUNT && object->size > replay->totals.largest_granted[object->type])
         replay->totals.largest_granted[object->type] = object->size;
 }

@@ -7,8 +7,7 @@
 #include "table.h"
 
 enum { VALUE_ROLES = 32 };
-_Static_assert((int)KIND_MAPPING == TYPE_COUNT,
-               "kinds follow types, and totals has a row for each");
+_Static_assert(KIND_MAPPING - TYPE_COUNT == 0, "kinds follow types, and totals has a row for each");
 
 // Released memory that a queue's commands may still use.
 struct pending {

@@ -44,7 +44,7 @@ void operands_add_more(struct operands *operands, uint8_t role, uint64_t value)
 {
     const size_t held = operands->count - CALL_OPERANDS;
     if (held == operands->room) {
-        struct operand *larger = malloc(4 * held * sizeof *larger);
+        struct operand *larger = malloc((4 * held + 1) * sizeof *larger);
         if (!larger) {
             trace_stop(STOP_SYSTEM_ERROR, ENOMEM);
             return;
@@ -52,7 +52,7 @@ void operands_add_more(struct operands *operands, uint8_t role, uint64_t value)
         memcpy(larger, operands->more, held * sizeof *larger);
         operands_end(operands);
         operands->more = larger;
-        operands->room = 4 * held;
+        operands->room = 4 * held + 1;
     }
     operands->more[held] = (struct operand){value, role};
     operands->count++;

@@ -53,6 +53,7 @@ static inline void operands_add(struct operands *operands, uint8_t role, uint64_
 static inline void operands_read(struct operands *operands, const struct call *call,
                                  const struct step *steps)
 {
+    // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): the generator ends each list
     for (; steps->reading != READ_END; steps++) {
         const word value = call->arguments[steps->argument];
         if (steps->reading == READ_WORD)

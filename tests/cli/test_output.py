@@ -41,7 +41,7 @@ def test_traces_and_suppressions_are_never_overwritten(tmp_path):
     pack, known = tmp_path / "pack", tmp_path / "known.supp"
     assert clshim("pack", game.traced(), "-o", pack).returncode == 0
     (tmp_path / "cut").write_bytes(pack.read_bytes()[:30])
-    for file in (pack, tmp_path / "cut", *game.traced().glob("*.*")):
+    for file in (pack, tmp_path / "cut", *game.traced().iterdir()):
         assert "holds a trace" in refusal("-o", file, "--format", "json")
     known.write_text("leak:load_meshes\n")
     assert "would replace" in refusal("-o", known, "--suppressions", known)

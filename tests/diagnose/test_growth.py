@@ -1,7 +1,6 @@
 import pytest
 from support import line_of
 
-from clshim.diagnose import growth
 from clshim.diagnose.diagnose import diagnose
 from clshim.diagnose.finding import Severity
 from clshim.model.model import Model
@@ -57,12 +56,11 @@ def test_a_leak_is_not_also_growth_but_has_an_outlook(build, trace):
     model = Model(trace(build(SOURCE), "leaked").path).replay()
     (leak,) = diagnose(model)
     assert leak.kind == "leak"
-    sentences, details = growth.outlook(model.processes[0], leak.subjects[0].series)
-    assert "would reach" in sentences[0]
-    assert details["bytes_per_call"] == BYTES
+    assert "would reach" in leak.evidence[-1]
+    assert leak.details["bytes_per_call"] == BYTES
     # Each iteration makes four calls, and adds a buffer. Host memory may run out a little sooner.
     most_calls = 4 * model.processes[0].devices[0].global_memory / BYTES
-    assert most_calls / 2 < details["calls_to_limit"] < most_calls * 1.1
+    assert most_calls / 2 < leak.details["calls_to_limit"] < most_calls * 1.1
 
 
 def test_a_recording_that_was_cut_shows_the_climb(build, trace):

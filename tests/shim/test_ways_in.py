@@ -56,6 +56,23 @@ def test_each_caller_keeps_its_own_loader(build, trace, scopes):
     assert traced.report["processes"][0]["calls"] == 4
 
 
+def test_more_look_ups_than_there_are_wrappers_work_but_never_pass_as_clean(build, trace, tmp_path):
+    loader = build("ways_in/fake_loader.c", *LIBRARY, "-DPLATFORMS=7")
+    copies = [shutil.copy(loader, tmp_path / f"loader{number}.so") for number in range(520)]
+    script = """
+import ctypes, sys
+count = ctypes.c_uint()
+for path in sys.argv[1:]:
+    ctypes.CDLL(path).clGetPlatformIDs(0, None, ctypes.byref(count))
+    print(count.value, end="")
+"""
+    traced = trace(sys.executable, "-c", script, *copies)
+    assert traced.result.stdout == "7" * 520
+    [finding] = alarms(traced.report)
+    assert finding["kind"] == "incomplete"
+    assert "clGetPlatformIDs" in finding["message"]
+
+
 def test_a_users_interposer_still_runs_and_each_call_counts_once(build, trace):
     env = {"LD_PRELOAD": build("ways_in/interposer.c", *LIBRARY)}
     traced = trace(build("cases/sub_buffer_pins_parent.c"), env=env)

@@ -134,10 +134,12 @@ static void fills_a_buffer_in_one_launch(void)
 
 static void leaks_buffers(void)
 {
+    void *input = calloc(1, MIB);
     for (int i = 0; i < STEPS; i++) {
-        fill(make_buffer(&env, MIB), 0, MIB, NULL);
+        fill(clCreateBuffer(env.context, CL_MEM_COPY_HOST_PTR, MIB, input, &status), 0, MIB, NULL);
         slow_step();
     }
+    free(input);
 }
 
 static void keeps_its_results(void)
