@@ -1,17 +1,18 @@
 """Keeps an eye on the running program, at a cost that the program does not feel."""
 
+import math
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from clshim.capture.deaths import Deaths
 from clshim.capture.family import Family
-from clshim.capture.pace import SHORTEST_SECONDS, Pace
+from clshim.capture.pace import SHORTEST_SECONDS, Allowance, Pace
 from clshim.capture.pager import Pager
 from clshim.capture.sampler import Sampler
 
-MOST_OF_A_CORE = 0.03
-CREDIT_SECONDS = 0.25  # the span that the share is taken over, so that a short burst is allowed
+# Each has its own share of a core, or a machine with many processes would starve the samples.
+SURVEYS_SHARE, SAMPLES_SHARE = 0.02, 0.02
 LONGEST_SURVEY_SECONDS = 0.05  # a process that starts late must still be noticed soon
 
 
@@ -22,17 +23,19 @@ class Observer:
         self.sampler = Sampler(folder, self.deaths)
         self._pager = Pager()
         self._surveys = Pace(share_of_age=1 / 20, longest=LONGEST_SURVEY_SECONDS)
-        self._cpu_seconds = time.process_time()
-        self._paid_until = self._next_watch = 0.0
+        self._for_surveys, self._for_samples = Allowance(SURVEYS_SHARE), Allowance(SAMPLES_SHARE)
 
     def look(self) -> float:
         """Do what is due, and return the seconds until the next look."""
-        if time.monotonic() >= self._next_watch:
-            self._watch()
-        before = time.process_time()
+        if time.monotonic() >= self._for_surveys.next_time and self._surveys.is_due():
+            with self._for_surveys.charged():
+                self._survey()
+        if time.monotonic() >= self._next_sample():
+            with self._for_samples.charged():
+                self.sampler.sample()
         pause = self._pager.prepare(self.sampler.growing_files)
-        self._cpu_seconds += time.process_time() - before  # work taken off the program is no cost
-        return max(0.0, min(pause, self._next_watch - time.monotonic()))
+        next_survey = max(self._surveys.next_time, self._for_surveys.next_time)
+        return max(0.0, min(pause, min(next_survey, self._next_sample()) - time.monotonic()))
 
     def linger(self, seconds: float) -> list[int]:
         """Give the last descendants a moment to end, and return those that did not."""
@@ -49,18 +52,8 @@ class Observer:
     def close(self) -> None:
         self.sampler.close()
 
-    def _watch(self) -> None:
-        if self._surveys.is_due():
-            self._survey()
-        self.sampler.sample()
-        wanted = min([self._surveys.next_time, *self.sampler.next_times()])
-        self._next_watch = max(wanted, self._next_affordable_time())
-
-    def _next_affordable_time(self) -> float:
-        before, self._cpu_seconds = self._cpu_seconds, time.process_time()
-        self._paid_until = max(self._paid_until, time.monotonic() - CREDIT_SECONDS)
-        self._paid_until += (self._cpu_seconds - before) / MOST_OF_A_CORE
-        return self._paid_until
+    def _next_sample(self) -> float:
+        return max(min(self.sampler.next_times(), default=math.inf), self._for_samples.next_time)
 
     def _survey(self) -> None:
         self.sampler.discover()

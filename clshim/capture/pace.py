@@ -1,9 +1,12 @@
-"""How often to look at a process: closely while it is young, and then less and less."""
+"""How often to look at a process: closely while it is young, and never at a cost that shows."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 SHORTEST_SECONDS = 0.005
 LONGEST_SECONDS = 1.0
+CREDIT_SECONDS = 0.25  # the span that a share is taken over, so that a short burst is allowed
 
 
 class Pace:
@@ -24,3 +27,18 @@ class Pace:
         interval = (now - self._born) * self._share_of_age
         self.next_time = now + min(max(interval, SHORTEST_SECONDS), self._longest)
         return True
+
+
+class Allowance:
+    """Keeps one kind of work within a share of a core."""
+
+    def __init__(self, share_of_core: float) -> None:
+        self._share_of_core = share_of_core
+        self.next_time = 0.0
+
+    @contextmanager
+    def charged(self) -> Iterator[None]:
+        before = time.thread_time()
+        yield
+        self.next_time = max(self.next_time, time.monotonic() - CREDIT_SECONDS)
+        self.next_time += (time.thread_time() - before) / self._share_of_core

@@ -115,11 +115,12 @@ def _wrong_size(request: Request, at_creation: bool) -> _Cause | None:
     if not (request.pieces and request.device):
         return None
     limit = f"{units.size(request.device.max_allocation)} that {request.name_of(request.device)}"
-    reason = f"it is over the {limit} allows in one allocation"
+    barely = "just " * (units.size(request.size) == units.size(request.device.max_allocation))
+    reason = f"it is {barely}over the {limit} allows in one allocation"
     if request.incident.object_type == "svm" and len(request.devices) > 1:
         return _Cause(
             f"{reason}, and for SVM the context's smallest limit decides",
-            f"Leave that device out of the context. Or else: {request.splitting()}.",
+            f"{request.splitting()}, or leave that device out of the context.",
         )
     return _Cause(reason, f"{request.splitting()}.")
 

@@ -18,6 +18,7 @@ _LEAST_LAUNCHES = 4
 _LEAST_CALLS = 32
 _LEAST_HOST_SAMPLES = 5
 _MOST_ONE_OFFS = 5
+_MOST_RISING_SHARE = 0.6  # of the work; a jump is smeared over the time between two looks
 _TRAITS = {function.name: function.traits for function in FUNCTIONS.values()}
 
 
@@ -110,10 +111,11 @@ class Unexplained:
 
     def _steady(self, times: Rows, done: Rows, first: int, end: int) -> HostClimb | None:
         """Whether the memory that never comes back rises in step with the work done."""
-        sampled = max(int(np.searchsorted(times, self.host_ns[-1], side="right")), 1)
-        if sampled < len(times):  # the work went on a little after the last look
-            done = np.append(done[:sampled], np.interp(self.host_ns[-1], times, done))
-            times = np.append(times[:sampled], self.host_ns[-1])
+        last_ns = self._last_look(times[-1])
+        sampled = max(int(np.searchsorted(times, last_ns, side="right")), 1)
+        if sampled < len(times):  # the work went on a little after it
+            done = np.append(done[:sampled], np.interp(last_ns, times, done))
+            times = np.append(times[:sampled], last_ns)
         if np.ptp(np.searchsorted(self.host_ns, times[[0, -1]])) < _LEAST_HOST_SAMPLES:
             return None
         floor = floor_ahead(self.at(times))
@@ -124,6 +126,12 @@ class Unexplained:
             return None
         rise = float(floor[-1] - floor[0])
         return HostClimb(int(times[0]), int(times[-1]), rise, steady, first, end)
+
+    def _last_look(self, end_ns: int) -> int:
+        """That tells of the work up to then. A fall just after it is the teardown's."""
+        after = min(int(np.searchsorted(self.host_ns, end_ns)), len(self.host_ns) - 1)
+        has_fallen = after > 0 and self.host_bytes[after] < self.host_bytes[after - 1]
+        return int(self.host_ns[after - 1 if has_fallen else after])
 
     def _at_death(self) -> HostClimb | None:
         """In a launch, or a wait for one, that had not returned."""
@@ -187,4 +195,4 @@ def _is_stairs(levels: Rows) -> bool:
     """Whether it is only a few one-off allocations, which happened to fall one to a quarter."""
     rises = np.diff(levels) > (levels[-1] - levels[0]) / 200
     steps = np.count_nonzero(rises & ~np.append(False, rises[:-1]))
-    return bool(steps <= _MOST_ONE_OFFS and rises.mean() < 0.4)
+    return bool(steps <= _MOST_ONE_OFFS and rises.mean() < _MOST_RISING_SHARE)

@@ -38,6 +38,7 @@ VALUES = {
     "sources": ("succeeded", "SOURCES", "HASH"),
     "work_items": ("entered", "WORK_SIZE", "WORK_ITEMS"),
 }
+_LAST_STEP = "{.reading = READ_END}"  # spelled out, so that the compiler sees a list overflow
 _UNREAD = {"_", "...", "count", "status", "written"}
 _OBJECT = re.compile(rf"(|[-+^~]|new:)({'|'.join(OBJECT_TYPES)})(\[\])?")
 _ACTIONS = {"": "USE", "^": "HOLD", "~": "USE", "+": "RETAIN", "-": "RELEASE", "new:": "CREATE"}
@@ -95,7 +96,8 @@ def _description(function: Function) -> str:
         fields[supplied] = str(parameters.index(supplied))
     if Trait.COMMAND not in function.traits and any(word[0] == "-" for word in parameters):
         fields["releases"] = "true"
-    fields |= {when: f"{{{', '.join(steps)}}}" for when, steps in _steps(function).items() if steps}
+    for when, steps in _steps(function).items():
+        fields[when] = f"{{{', '.join([*steps, _LAST_STEP])}}}"
     listed = ", ".join(f".{field} = {value}" for field, value in sorted(fields.items()))
     return f"[{function.number}] = {{{listed}}},"
 
