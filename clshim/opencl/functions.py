@@ -25,6 +25,7 @@ class Trait(enum.IntFlag):
     WAITS = enum.auto()  # returns when its queue or events have finished
     OBSERVES = enum.auto()  # lets the program learn that its event has finished
     KEEPS = enum.auto()  # its command buffer keeps the other objects alive
+    FREQUENT = enum.auto()  # worth a copy of the hook that is compiled for its row alone
 
 
 @dataclass(frozen=True)

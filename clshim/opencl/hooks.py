@@ -120,6 +120,7 @@ def generated_files() -> dict[str, str]:
     functions = FUNCTIONS.values()
     lines = {
         "descriptions.inc": [_description(function) for function in functions],
+        "frequent.inc": [f"FREQUENT({f.number})" for f in functions if Trait.FREQUENT in f.traits],
         "hooks.inc": [_hook(function) for function in functions if function.exported],
         "table.h": [
             f"enum {{ FUNCTION_COUNT = {max(FUNCTIONS) + 1} }};",

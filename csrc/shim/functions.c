@@ -2,10 +2,6 @@
 
 #include <string.h>
 
-const struct function functions[FUNCTION_COUNT] = {
-#include "descriptions.inc"
-};
-
 unsigned function_number(const char *name)
 {
     for (unsigned number = 1; number < FUNCTION_COUNT; number++)

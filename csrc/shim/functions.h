@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #define EXPORT __attribute__((visibility("default")))
+#define HOT static inline __attribute__((always_inline))
 
 // OpenCL passes only integers and pointers, and 64-bit Linux gives each a word of its own. So one
 // hook can pass any call on untouched. The upper half of a 32-bit argument's word means nothing.
@@ -46,13 +47,15 @@ struct step {
 
 enum result { RESULT_STATUS, RESULT_VALUE, RESULT_NOTHING, RESULT_FUNCTION };
 
+enum { MOST_STEPS = 8 };
+
 struct function {
     const char *name;
     uint8_t arity;
     uint8_t result, result_role;
     uint8_t status, written; // optional out-parameters that we supply, or 0
     bool releases;
-    struct step entered[8], succeeded[2], failed[3]; // each ends with READ_END
+    struct step entered[MOST_STEPS], succeeded[2], failed[3]; // each ends with READ_END
 };
 
 extern const struct function functions[FUNCTION_COUNT];
@@ -60,7 +63,7 @@ extern const struct function functions[FUNCTION_COUNT];
 // 0 for a name that has no row.
 unsigned function_number(const char *name);
 
-static inline word function_call(const struct function *function, void *real, const word *a)
+HOT word function_call(const struct function *function, void *real, const word *a)
 {
     typedef word short_call(word, word, word, word, word, word);
     typedef word long_call(word, word, word, word, word, word, word, word, word, word, word, word,

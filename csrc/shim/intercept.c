@@ -10,7 +10,10 @@
 
 enum { CL_PLATFORM_NOT_FOUND_KHR = -1001, SAME_STACK_BYTES = 16 << 10 };
 
-#define HOT static inline __attribute__((always_inline))
+// Defined here, so that the compiler can fold a frequent function's row into its hook.
+const struct function functions[FUNCTION_COUNT] = {
+#include "descriptions.inc"
+};
 
 // The records are put together in words, since loading a word from stored bytes stalls.
 HOT uint64_t first_word(unsigned kind, uint16_t duration, const struct thread *thread)
@@ -34,12 +37,12 @@ HOT void put_operands(uint64_t words[RECORD_WORDS], const struct operands *opera
     words[5] = operands->first_values[2];
 }
 
-static void store_more_operands(uint64_t *place, const struct operands *operands, size_t first)
+static void store_more_operands(uint64_t *place, const struct operand *more, size_t count)
 {
     struct operands_record record = {.kind = RECORD_OPERANDS};
-    for (size_t i = 0; i < MORE_OPERANDS && CALL_OPERANDS + first + i < operands->count; i++) {
-        record.roles[i] = operands->more[first + i].role;
-        record.values[i] = operands->more[first + i].value;
+    for (size_t i = 0; i < MORE_OPERANDS && i < count; i++) {
+        record.roles[i] = more[i].role;
+        record.values[i] = more[i].value;
     }
     uint64_t words[RECORD_WORDS];
     memcpy(words, &record, sizeof words);
@@ -49,7 +52,7 @@ static void store_more_operands(uint64_t *place, const struct operands *operands
 HOT void show_in_flight(uint64_t *slot, const uint64_t *words, const struct operands *operands)
 {
     if (operands->count > CALL_OPERANDS)
-        store_more_operands(slot + RECORD_WORDS, operands, 0);
+        store_more_operands(slot + RECORD_WORDS, operands->more, operands->count - CALL_OPERANDS);
     else
         slot[RECORD_WORDS] = RECORD_UNWRITTEN;
     record_store(slot, words);
@@ -59,8 +62,9 @@ HOT void append_call(struct thread *thread, const uint64_t *words, const struct 
 {
     const size_t more = (operands->count + MORE_OPERANDS - 1 - CALL_OPERANDS) / MORE_OPERANDS;
     const uint64_t first = writer_reserve(more + 1);
-    for (size_t i = 0; i < more; i++)
-        store_more_operands(writer_locate(&thread->writer, first + i), operands, i * MORE_OPERANDS);
+    for (size_t i = 0, done = 0; i < more; i++, done += MORE_OPERANDS)
+        store_more_operands(writer_locate(&thread->writer, first + i), operands->more + done,
+                            operands->count - CALL_OPERANDS - done);
     record_store(writer_locate(&thread->writer, first + more), words);
 }
 
@@ -73,10 +77,9 @@ HOT int32_t status_of(const struct function *function, const word *arguments, wo
     return function->result == RESULT_VALUE && !result ? STATUS_RETURNED_NULL : 0;
 }
 
-HOT void read_outcome(const struct call *call, struct operands *operands, word result,
-                      int32_t status)
+HOT void read_outcome(const struct function *function, const struct call *call,
+                      struct operands *operands, word result, int32_t status)
 {
-    const struct function *function = call->function;
     if (function->result == RESULT_VALUE) // a failed link still gives a program
         operands_add(operands, function->result_role, result);
     if (status) {
@@ -91,11 +94,11 @@ HOT void read_outcome(const struct call *call, struct operands *operands, word r
 
 HOT word record(unsigned number, const struct call *call, uint32_t stack, uint8_t flags, int error)
 {
-    const struct function *function = call->function;
+    const struct function *function = &functions[number];
     struct thread *thread = call->thread;
     word *arguments = call->arguments;
-    struct operands operands;
-    operands_start(&operands);
+    struct operand few[FEW_OPERANDS];
+    struct operands operands = {.more = few, .room = FEW_OPERANDS};
     operands_read(&operands, call, function->entered);
 
     word unasked_status = 0, unasked_written = 0;
@@ -130,7 +133,7 @@ HOT word record(unsigned number, const struct call *call, uint32_t stack, uint8_
         if (early)
             record_commit(early, words);
         if (!is_placed) {
-            read_outcome(call, &operands, result, status);
+            read_outcome(function, call, &operands, result, status);
             words[0] = first_word(number, duration, thread);
             put_operands(words, &operands);
             append_call(thread, words, &operands);
@@ -162,8 +165,8 @@ static word wrap_result(const struct function *function, const word *arguments, 
     return result;
 }
 
-word intercept(unsigned number, struct target target, word *arguments, const void *frame,
-               uintptr_t caller)
+HOT word pass_on(unsigned number, struct target target, word *arguments, const void *frame,
+                 uintptr_t caller)
 {
     const struct function *function = &functions[number];
     if (!target.real)
@@ -181,7 +184,7 @@ word intercept(unsigned number, struct target target, word *arguments, const voi
     word result;
     if (thread) {
         const int error = errno;
-        const struct call call = {function, target.real, arguments, thread};
+        const struct call call = {target.real, arguments, thread};
         const uint32_t stack = stack_identify(thread, frame, caller);
         result = record(number, &call, stack, outer_frame ? CALL_NESTED : 0, error);
         thread_leave(local.outermost ? outer : NULL);
@@ -190,4 +193,34 @@ word intercept(unsigned number, struct target target, word *arguments, const voi
     }
     local.outer_frame = outer_frame;
     return function->result == RESULT_FUNCTION ? wrap_result(function, arguments, result) : result;
+}
+
+typedef word route(unsigned, struct target, word *, const void *, uintptr_t);
+
+static word pass_any_on(unsigned number, struct target target, word *arguments, const void *frame,
+                        uintptr_t caller)
+{
+    return pass_on(number, target, arguments, frame, caller);
+}
+
+#define FREQUENT(known)                                                                            \
+    static word pass_on_##known(unsigned number, struct target target, word *arguments,            \
+                                const void *frame, uintptr_t caller)                               \
+    {                                                                                              \
+        (void)number;                                                                              \
+        return pass_on(known, target, arguments, frame, caller);                                   \
+    }
+#include "frequent.inc"
+#undef FREQUENT
+
+#define FREQUENT(known) [known] = pass_on_##known,
+static route *const own_routes[FUNCTION_COUNT] = {
+#include "frequent.inc"
+};
+
+word intercept(unsigned number, struct target target, word *arguments, const void *frame,
+               uintptr_t caller)
+{
+    route *const chosen = own_routes[number] ? own_routes[number] : pass_any_on;
+    return chosen(number, target, arguments, frame, caller);
 }

@@ -40,22 +40,24 @@ static const struct {
     {0x4092, TYPE_CONTEXT}, // CL_ACCELERATOR_CONTEXT_INTEL
 };
 
-void operands_add_more(struct operands *operands, uint8_t role, uint64_t value)
+struct operands operands_with_more(struct operands operands, uint8_t role, uint64_t value)
 {
-    const size_t held = operands->count - CALL_OPERANDS;
-    if (held == operands->room) {
-        struct operand *larger = malloc((4 * held + 1) * sizeof *larger);
+    const size_t held = operands.count - CALL_OPERANDS;
+    if (held == operands.room) {
+        const size_t room = 4 * held + FEW_OPERANDS;
+        struct operand *larger = room <= UINT32_MAX ? malloc(room * sizeof *larger) : NULL;
         if (!larger) {
             trace_stop(STOP_SYSTEM_ERROR, ENOMEM);
-            return;
+            return operands;
         }
-        memcpy(larger, operands->more, held * sizeof *larger);
-        operands_end(operands);
-        operands->more = larger;
-        operands->room = 4 * held + 1;
+        memcpy(larger, operands.more, held * sizeof *larger);
+        operands_end(&operands);
+        operands.more = larger;
+        operands.room = (uint32_t)room;
     }
-    operands->more[held] = (struct operand){value, role};
-    operands->count++;
+    operands.more[held] = (struct operand){value, role};
+    operands.count++;
+    return operands;
 }
 
 static uint64_t word_at(word address, size_t index)
@@ -157,7 +159,7 @@ static uint64_t single_value(const struct call *call, struct step step)
     }
 }
 
-void operands_read_step(struct operands *operands, const struct call *call, struct step step)
+static void add_step(struct operands *operands, const struct call *call, struct step step)
 {
     const word *argument = &call->arguments[step.argument];
     switch (step.reading) {
@@ -183,4 +185,11 @@ void operands_read_step(struct operands *operands, const struct call *call, stru
     default:
         operands_add(operands, step.role, single_value(call, step));
     }
+}
+
+struct operands operands_with_step(struct operands operands, const struct call *call,
+                                   struct step step)
+{
+    add_step(&operands, call, step);
+    return operands;
 }

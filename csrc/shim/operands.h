@@ -10,7 +10,6 @@
 struct thread;
 
 struct call {
-    const struct function *function;
     void *real;
     word *arguments;
     struct thread *thread;
@@ -21,51 +20,56 @@ struct operand {
     uint8_t role;
 };
 
+enum { FEW_OPERANDS = 12 };
+
 // Copied on entry, since a call may overwrite its own wait list with its event.
 struct operands {
-    size_t count, room;
-    uint32_t first_roles;
+    uint32_t count, room, first_roles;
     uint64_t first_values[CALL_OPERANDS];
-    struct operand *more, few[12];
+    struct operand *more; // the caller's FEW_OPERANDS, until a long list needs the heap
 };
 
-void operands_add_more(struct operands *operands, uint8_t role, uint64_t value);
-void operands_read_step(struct operands *operands, const struct call *call, struct step step);
+// These work on a copy, so that the hook's own can stay in registers.
+struct operands operands_with_more(struct operands operands, uint8_t role, uint64_t value);
+struct operands operands_with_step(struct operands operands, const struct call *call,
+                                   struct step step);
 
-static inline void operands_start(struct operands *operands)
+HOT void operands_add(struct operands *operands, uint8_t role, uint64_t value)
 {
-    operands->count = operands->first_roles = 0;
-    operands->first_values[0] = operands->first_values[1] = operands->first_values[2] = 0;
-    operands->more = operands->few;
-    operands->room = sizeof operands->few / sizeof *operands->few;
-}
-
-static inline void operands_add(struct operands *operands, uint8_t role, uint64_t value)
-{
-    if (value && operands->count < CALL_OPERANDS) {
-        operands->first_roles |= (uint32_t)role << 8 * operands->count;
-        operands->first_values[operands->count++] = value;
-    } else if (value) {
-        operands_add_more(operands, role, value);
+    if (!value)
+        return;
+    if (operands->count >= CALL_OPERANDS) {
+        *operands = operands_with_more(*operands, role, value);
+        return;
     }
+    if (operands->count == 0) // a computed index would force them into memory
+        operands->first_values[0] = value;
+    else if (operands->count == 1)
+        operands->first_values[1] = value;
+    else
+        operands->first_values[2] = value;
+    operands->first_roles |= (uint32_t)role << 8 * operands->count++;
 }
 
-static inline void operands_read(struct operands *operands, const struct call *call,
-                                 const struct step *steps)
+HOT void operands_read(struct operands *operands, const struct call *call, const struct step *steps)
 {
-    // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): the generator ends each list
-    for (; steps->reading != READ_END; steps++) {
-        const word value = call->arguments[steps->argument];
-        if (steps->reading == READ_WORD)
-            operands_add(operands, steps->role, value);
+#pragma GCC unroll 8
+    for (unsigned i = 0; i < MOST_STEPS; i++) {
+        // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): the generator ends each list
+        const struct step step = steps[i];
+        if (step.reading == READ_END)
+            break;
+        const word value = call->arguments[step.argument];
+        if (step.reading == READ_WORD)
+            operands_add(operands, step.role, value);
         else if (value)
-            operands_read_step(operands, call, *steps);
+            *operands = operands_with_step(*operands, call, step);
     }
 }
 
-static inline void operands_end(struct operands *operands)
+HOT void operands_end(struct operands *operands)
 {
-    if (operands->more != operands->few)
+    if (operands->room != FEW_OPERANDS)
         free(operands->more);
 }
 

@@ -36,7 +36,7 @@ static bool try_borrow(struct remembered *entry)
 // NULL where the whole set is in use.
 static struct remembered *borrow(const void *frame, uintptr_t caller)
 {
-    uint64_t key = hash_word(hash_word(0, caller), (uintptr_t)frame);
+    uint64_t key = hash_word(caller << 16, (uintptr_t)frame);
     unsigned set = key >> (64 - SET_BITS);
     uint32_t tag = key;
     for (unsigned way = 0; way < WAYS; way++)

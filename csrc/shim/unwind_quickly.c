@@ -51,20 +51,25 @@ static bool has_resized(const struct step *step, const char *frame)
     return now.address != step[1].places.address || now.rbp != step[1].places.rbp;
 }
 
+static bool is_same(const struct step *step, const char *frame)
+{
+    return word_at(frame, step->places.address) == step->address;
+}
+
 // The first step that no longer holds. All before it do, and so its places are still right.
 static uint32_t first_change(const struct trail *trail, const char *frame)
 {
     const struct step *step = trail->steps;
     const struct step *end = step + trail->count;
     if (trail->uses_rbp) {
-        while (step < end && word_at(frame, step->places.address) == step->address &&
-               !has_resized(step, frame))
+        while (step < end && is_same(step, frame) && !has_resized(step, frame))
             step++;
     } else {
-#pragma GCC unroll 4
-        for (; step != end; step++)
-            if (word_at(frame, step->places.address) != step->address)
-                break;
+        while (step + 3 < end && is_same(step, frame) && is_same(step + 1, frame) &&
+               is_same(step + 2, frame) && is_same(step + 3, frame))
+            step += 4;
+        while (step < end && is_same(step, frame))
+            step++;
     }
     return step - trail->steps;
 }
@@ -133,15 +138,10 @@ static void start_afresh(struct trail *trail, uint32_t epoch)
     trail->uses_rbp = false;
 }
 
-enum unwound unwind_quickly(struct trail *trail, struct frames *frames, const void *frame,
-                            uint32_t epoch)
+// Apart, so that a stack that is the same does not pay for its registers.
+__attribute__((noinline)) static enum unwound rewalk(uint32_t depth, struct trail *trail,
+                                                     struct frames *frames, const void *frame)
 {
-    if (trail->epoch != epoch)
-        start_afresh(trail, epoch);
-    uint32_t depth = first_change(trail, frame);
-    if (depth && depth == trail->count)
-        return UNWOUND_SAME;
-
     frames->truncated = false;
     trail->count = walk_from(depth, trail, frames, frame);
     if (!trail->count)
@@ -150,6 +150,15 @@ enum unwound unwind_quickly(struct trail *trail, struct frames *frames, const vo
     // Some threads and coroutines end their stack with a zero.
     frames->count = trail->count - !frames->words[trail->count - 1];
     return UNWOUND_CHANGED;
+}
+
+enum unwound unwind_quickly(struct trail *trail, struct frames *frames, const void *frame,
+                            uint32_t epoch)
+{
+    if (__builtin_expect(trail->epoch != epoch, false))
+        start_afresh(trail, epoch);
+    uint32_t depth = first_change(trail, frame);
+    return depth && depth == trail->count ? UNWOUND_SAME : rewalk(depth, trail, frames, frame);
 }
 
 #else

@@ -7,6 +7,8 @@
 
 #include <string.h>
 
+enum { PREFETCH_BYTES = 768 };
+
 // A thread's view of the file. Threads in the same window share its mapping.
 struct writer {
     uint64_t first, count; // the records that `records` reaches
@@ -30,9 +32,12 @@ static inline uint64_t writer_reserve(uint64_t records)
 // NULL once recording has stopped.
 static inline uint64_t *writer_locate(struct writer *writer, uint64_t index)
 {
-    if (__builtin_expect(index - writer->first < writer->count, true))
-        return writer->records + (index - writer->first) * RECORD_WORDS;
-    return writer_move(writer, index);
+    if (__builtin_expect(index - writer->first >= writer->count, false))
+        return writer_move(writer, index);
+    uint64_t *place = writer->records + (index - writer->first) * RECORD_WORDS;
+    // The next locked instruction would wait for a store to a cold line.
+    __builtin_prefetch((const void *)((uintptr_t)place + PREFETCH_BYTES), true);
+    return place;
 }
 
 // The first word holds the kind and the check, and goes last: a kill leaves all or nothing.
