@@ -1,12 +1,11 @@
 """failed-allocation: an allocation failed, at its creation or at its first use."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from clshim import units
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, calls_in, finding_of
-from clshim.diagnose.limits import Request
+from clshim.diagnose.limits import Cause, Request
 from clshim.diagnose.wording import exact_size, listed, place, times
 from clshim.model.model import Model
 from clshim.opencl.errors import error_name
@@ -23,12 +22,6 @@ _SVM_NEEDS = {
     _ATOMICS_FLAG: (1 << 3, "CL_MEM_SVM_ATOMICS"),
 }
 _SURE_ALIGNMENT = 128  # of the largest OpenCL C type
-
-
-class _Cause(NamedTuple):
-    reason: str
-    advice: str
-    inference: str | None = None
 
 
 def is_allocation(incident: Incident) -> bool:
@@ -100,43 +93,34 @@ def _state(incident: Incident) -> str:
     return f"{units.size(incident['live_bytes'])} was live at the time{largest}."
 
 
-def _wrong_size(request: Request, at_creation: bool) -> _Cause | None:
-    if meant := request.unsigned_32_bit_size:
-        then = f" {request.splitting()}." if request.pieces else ""
-        return _Cause(
-            f"the size is {request.size - (1 << 64):,} as a signed number",
-            f"Compute the size in size_t, from the first factor on.{then}",
-            f"The size overflowed a 32-bit int; read as unsigned, it is {exact_size(meant)}.",
-        )
-    if request.size >= 1 << 63:
-        return _Cause("the size is negative as a signed number", "Check how it is computed.")
+def _wrong_size(request: Request, at_creation: bool) -> Cause | None:
+    if negative := request.negative_size():
+        return negative
     if at_creation and not request.size and not request.incident.call.startswith("clCreateImage"):
-        return _Cause("the size is 0", "Skip the allocation where there is nothing to store.")
-    if not (request.pieces and request.device):
+        return Cause("the size is 0", "Skip the allocation where there is nothing to store.")
+    if not request.pieces:
         return None
-    limit = f"{units.size(request.device.max_allocation)} that {request.name_of(request.device)}"
-    barely = "just " * (units.size(request.size) == units.size(request.device.max_allocation))
-    reason = f"it is {barely}over the {limit} allows in one allocation"
+    reason = f"it is {request.excess()}"
     if request.incident.object_type == "svm" and len(request.devices) > 1:
-        return _Cause(
+        return Cause(
             f"{reason}, and for SVM the context's smallest limit decides",
             f"{request.splitting()}, or leave that device out of the context.",
         )
-    return _Cause(reason, f"{request.splitting()}.")
+    return Cause(reason, f"{request.splitting()}.")
 
 
-def _wrong_svm_request(request: Request) -> _Cause | None:
+def _wrong_svm_request(request: Request) -> Cause | None:
     if request.incident.object_type != "svm":
         return None
     flags, alignment = request.incident["flags"], request.incident["alignment"]
     if alignment.bit_count() > 1:
-        return _Cause(f"the alignment {alignment} is not a power of two", "Pass 0, or one that is.")
+        return Cause(f"the alignment {alignment} is not a power of two", "Pass 0, or one that is.")
     if (
         flags & ~(_ACCESS_FLAGS | _FINE_GRAIN_FLAG | _ATOMICS_FLAG)
         or (flags & _ACCESS_FLAGS).bit_count() > 1
         or (flags & _ATOMICS_FLAG and not flags & _FINE_GRAIN_FLAG)
     ):
-        return _Cause(
+        return Cause(
             f"the flags {flags:#x} are not valid for SVM",
             "Pass one access flag and no host-pointer flag. CL_MEM_SVM_ATOMICS needs "
             "CL_MEM_SVM_FINE_GRAIN_BUFFER.",
@@ -149,7 +133,7 @@ def _wrong_svm_request(request: Request) -> _Cause | None:
         ]
         if lacking or not device.svm_capabilities:
             feature = lacking[0] if device.svm_capabilities else "SVM"
-            return _Cause(
+            return Cause(
                 f"{request.name_of(device)} does not support {feature}",
                 "Check CL_DEVICE_SVM_CAPABILITIES for every device of the context, and fall back "
                 "to what all have, or to buffers.",
@@ -157,7 +141,7 @@ def _wrong_svm_request(request: Request) -> _Cause | None:
     return None
 
 
-def _exhaustion(request: Request) -> _Cause:
+def _exhaustion(request: Request) -> Cause:
     incident, device = request.incident, request.device
     at_creation = Trait.ALLOCATES in incident.traits
     needed = incident["live_bytes"] + (request.size if at_creation else 0)
@@ -165,21 +149,21 @@ def _exhaustion(request: Request) -> _Cause:
         None if at_creation else "Drivers may allocate storage only when a command first uses it."
     )
     if device and 0 < device.global_memory < needed:
-        return _Cause(
+        return Cause(
             f"{units.size(needed)} would be live, and {request.name_of(device)} has "
             f"{units.size(device.global_memory)}",
             "Release what is no longer needed first, or work on the data in parts.",
             late,
         )
     if error_name(incident["status"]) == "CL_INVALID_IMAGE_SIZE":
-        return _Cause(
+        return Cause(
             "a dimension is 0, or over the device's limit for images",
             "Compare each with CL_DEVICE_IMAGE2D_MAX_WIDTH and its siblings.",
         )
     guess = "Other processes, fragmentation or a limit on host memory may have taken the rest."
     if incident["alignment"] > _SURE_ALIGNMENT:
         guess = f"The driver may not support an alignment of {incident['alignment']:,}."
-    return _Cause(
+    return Cause(
         "no limit that the device states explains it",
         "Try a smaller size, and check what else uses the device and the process's limits "
         "(ulimit -v). If both are clear, send this report to the driver's vendor.",

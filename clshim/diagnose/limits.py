@@ -1,7 +1,7 @@
 """What failed-allocation and over-limit share: a size, against its context's devices."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from clshim import units
 from clshim.diagnose.incidents import Incident
@@ -9,6 +9,12 @@ from clshim.diagnose.wording import exact_size
 from clshim.trace.notes import Device
 
 _LEAST_NEGATIVE_INT = (1 << 64) - (1 << 31)
+
+
+class Cause(NamedTuple):
+    reason: str
+    advice: str
+    inference: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,24 @@ class Request:
         if self.device and self.device.max_allocation < size < 1 << 63:
             return -(-size // self.device.max_allocation)
         return None
+
+    def negative_size(self) -> Cause | None:
+        if meant := self.unsigned_32_bit_size:
+            then = f" {self.splitting()}." if self.pieces else ""
+            return Cause(
+                f"the size is {self.size - (1 << 64):,} as a signed number",
+                f"Compute the size in size_t, from the first factor on.{then}",
+                f"The size overflowed a 32-bit int; read as unsigned, it is {exact_size(meant)}.",
+            )
+        if self.size >= 1 << 63:
+            return Cause("the size is negative as a signed number", "Check how it is computed.")
+        return None
+
+    def excess(self) -> str:
+        assert self.device
+        limit = units.size(self.device.max_allocation)
+        barely = "just " * (units.size(self.size) == limit)
+        return f"{barely}over the {limit} that {self.name_of(self.device)} allows in one allocation"
 
     def name_of(self, device: Device) -> str:
         position = f" (device {self.devices.index(device) + 1} of {len(self.devices)})"

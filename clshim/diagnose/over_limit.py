@@ -5,28 +5,34 @@ from collections.abc import Sequence
 from clshim import units
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, finding_of
-from clshim.diagnose.limits import Request
-from clshim.diagnose.wording import exact_size
+from clshim.diagnose.limits import Cause, Request
 from clshim.model.model import Model
 from clshim.trace.layout import lib
 
 
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
-    groups = by_site(model, lib.INCIDENT_OVER_LIMIT, wanted=lambda it: bool(Request(it).pieces))
-    return [_finding(group) for group in groups]
+    return [_finding(group) for group in by_site(model, lib.INCIDENT_OVER_LIMIT, wanted=_is_over)]
+
+
+def _is_over(incident: Incident) -> bool:
+    request = Request(incident)
+    return bool(request.negative_size() or request.pieces)
 
 
 def _finding(group: list[Incident]) -> Finding:
     request = Request(group[0])
-    assert request.device
+    negative = request.negative_size()
+    cause = negative or Cause(
+        f"it is {request.excess()}", f"{request.splitting()}: other drivers refuse such a size."
+    )
     finding = finding_of(
         group,
         "over-limit",
-        Severity.WARNING,
-        f"{group[0].call} was granted {exact_size(request.size)}, though the device allows only "
-        f"{units.size(request.device.max_allocation)} in one allocation.",
-        f"{request.splitting()}: other drivers refuse such a size.",
+        Severity.ERROR if negative else Severity.WARNING,
+        f"{group[0].call} was granted {units.size(request.size)}, though {cause.reason}.",
+        cause.advice,
     )
-    finding.bytes = request.size
-    finding.evidence, finding.details = request.limits(), request.details()
+    finding.bytes = None if negative else request.size
+    finding.evidence = [f"It asked for {request.size:,} bytes.", *request.limits()]
+    finding.inference, finding.details = cause.inference, request.details()
     return finding

@@ -4,7 +4,13 @@ import pytest
 from support import alarms, line_of
 
 MIB = 1 << 20
-NEED_STRICT_DRIVER = {"over_limit", "first_use", "svm_unsupported"}
+NEED_STRICT_DRIVER = {
+    "over_limit",
+    "granted_overflow",
+    "granted_negative",
+    "first_use",
+    "svm_unsupported",
+}
 
 # A scenario of faults.c: the mark of its line, words of its message, and fields of its finding.
 FAULTS = {
@@ -56,6 +62,12 @@ FAULTS = {
         "64 MiB",
         {"kind": "over-limit", "limit_bytes": 64 * MIB, "pieces": 3},
     ),
+    "granted_overflow": (
+        "granted_overflow",
+        "-1,378,967,296",
+        {"kind": "over-limit", "severity": "error", "unsigned_32_bit_bytes": 2_916_000_000},
+    ),
+    "granted_negative": ("granted_negative", "negative", {"kind": "over-limit", "bytes": None}),
     "first_use": (
         "first_use",
         "no limit",

@@ -230,10 +230,22 @@ static void too_large(void)
     CHECK(clReleaseMemObject(buffer));
 }
 
-// The next three need strict_driver.c.
+// The next five need strict_driver.c.
 static void over_limit(void)
 {
     CHECK(clReleaseMemObject(clCreateBuffer(env.context, 0, (faulty ? 160 : 64) * MIB, NULL, NULL))); // over_limit
+}
+
+static void granted_overflow(void)
+{
+    const int bytes = faulty ? -1378967296 : 4096;
+    CHECK(clReleaseMemObject(clCreateBuffer(env.context, 0, bytes, NULL, NULL))); // granted_overflow
+}
+
+static void granted_negative(void)
+{
+    const long bytes = faulty ? -(1L << 40) : 4096;
+    CHECK(clReleaseMemObject(clCreateBuffer(env.context, 0, bytes, NULL, NULL))); // granted_negative
 }
 
 static void first_use(void)
@@ -294,7 +306,7 @@ int main(int argc, char **argv)
         SCENARIO(open_svm_mapping), SCENARIO(svm_size_0), SCENARIO(svm_alignment),
         SCENARIO(svm_flags), SCENARIO(too_large), SCENARIO(over_limit), SCENARIO(first_use),
         SCENARIO(svm_unsupported), SCENARIO(failed_call), SCENARIO(rebuild),
-        SCENARIO(use_after_fork), {0},
+        SCENARIO(use_after_fork), SCENARIO(granted_overflow), SCENARIO(granted_negative), {0},
     };
     return run_scenario(scenarios, argc, argv);
 }

@@ -1,6 +1,6 @@
 // An OpenCL layer with the habits of other drivers than PoCL. It states a limit of 64 MiB without
-// enforcing it, has no fine-grained SVM, and fails the first use of a buffer over 32 MiB. It also
-// calls OpenCL itself, through the loader.
+// enforcing it, even on a negative size, has no fine-grained SVM, and fails the first use of a
+// buffer over 32 MiB. It also calls OpenCL itself, through the loader.
 #include <CL/cl_layer.h>
 #include <string.h>
 
@@ -15,6 +15,11 @@ static cl_int device_info(cl_device_id device, cl_device_info name, size_t size,
     if (!status && value && name == CL_DEVICE_SVM_CAPABILITIES)
         *(cl_ulong *)value = CL_DEVICE_SVM_COARSE_GRAIN_BUFFER;
     return status;
+}
+
+static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size, void *host, cl_int *status)
+{
+    return next.clCreateBuffer(context, flags, size >> 63 ? 1 : size, host, status);
 }
 
 static void *svm_alloc(cl_context context, cl_svm_mem_flags flags, size_t size, cl_uint alignment)
@@ -51,6 +56,7 @@ cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch *target, cl_uint *coun
     memcpy(&next, target, *count * sizeof(void *));
     strict = next;
     strict.clGetDeviceInfo = device_info;
+    strict.clCreateBuffer = create_buffer;
     strict.clSVMAlloc = svm_alloc;
     strict.clEnqueueFillBuffer = fill;
     *dispatch = &strict;

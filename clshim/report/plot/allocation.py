@@ -30,7 +30,7 @@ def _request(entry: Entry, asked: int) -> Bar:
     else:
         label += f"{units.size(finding.details['requested_bytes'])}, which is {units.size(asked)} "
         label += "if it overflowed a 32-bit int"
-    outcome = "refused" if entry.kind == "failed-allocation" else "granted, but not portable"
+    outcome = "refused" if entry.kind == "failed-allocation" else "granted, but over the limit"
     return Bar(label, asked, Key(outcome, place(finding.site), entry.colour, entry.number))
 
 
