@@ -19,6 +19,7 @@ from clshim.trace.run import Run
 _ASKED_TO_END = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE}
 _MISUSE = ("over-release", "use-after-release", "use-after-fork", "failed-allocation")
 _PILING_UP = ("growth", "backlog", "host-growth")
+_FATAL_COUNT, _FATAL_BYTES = 10_000, 256 << 20
 _WAITING = {function.name for function in FUNCTIONS.values() if Trait.WAITS in function.traits}
 
 
@@ -110,6 +111,19 @@ def _point_at_causes(crash: Finding, findings: list[Finding]) -> None:
     if not causes or crash.severity == Severity.NOTE:
         return
     crash.evidence += [f"Before that, in {place(f.site)}: {f.message}" for f in causes[:3]]
-    suspect = f"the {causes[0].kind} in {place(causes[0].site)}"
+    cause = next((each for each in causes if _could_kill(each, crash)), None)
+    if not cause:
+        return
+    suspect = f"the {cause.kind} in {place(cause.site)}"
     crash.inference = " ".join(filter(None, [crash.inference, f"The likely cause is {suspect}."]))
     crash.advice = f"Fix {suspect} first."
+
+
+def _could_kill(finding: Finding, crash: Finding) -> bool:
+    """A small pile is to blame only where the process died adding to it."""
+    return (
+        finding.kind in _MISUSE
+        or (finding.count or 0) >= _FATAL_COUNT
+        or (finding.bytes or 0) >= _FATAL_BYTES
+        or (finding.call, finding.site) == (crash.call, crash.site)
+    )

@@ -6,7 +6,7 @@ from typing import Any
 
 from clshim import units
 from clshim.diagnose.climbs import Climb, climbs
-from clshim.diagnose.host_memory import machine_bytes
+from clshim.diagnose.host_memory import machine_bytes, most_bytes_for
 from clshim.model.process import Process
 
 
@@ -89,6 +89,9 @@ def _device_limit(process: Process, climb: Climb) -> Iterator[_Limit]:
 
 def _machine_limit(process: Process, climb: Climb) -> Iterator[_Limit]:
     """Every object costs the driver host memory, and for small ones that runs out first."""
-    if (memory := machine_bytes(process)) and (pace := climb.host_bytes_per_second):
+    memory, pace = machine_bytes(process), climb.host_bytes_per_second
+    # A faster rise is something else's doing.
+    most_pace = climb.per_second * most_bytes_for(int(climb.row["kind"]), climb.object_bytes)
+    if memory and 0 < pace <= most_pace:
         name = f"this machine's memory, as host memory rose by {units.size(pace)} a second"
         yield _Limit(name, memory, climb.host_bytes, pace)

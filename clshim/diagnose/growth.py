@@ -19,10 +19,10 @@ from clshim.trace.layout import lib
 
 _LEAST_RUN_SHARE = 1 / 3
 _LEAST_WAITS = 4
-_LEAST_FROM_ONE_STACK = 8
+_LEAST_FROM_ONE_STACK, _LEAST_FROM_ALL_STACKS = 8, 100
 _COSTLY_TYPES = (lib.TYPE_CONTEXT, lib.TYPE_QUEUE, lib.TYPE_PROGRAM)
 # Either a count or a size in bytes will do.
-_SOME, _MANY, _VERY_MANY = (16, 1 << 20), (100, 64 << 20), (10_000, 1 << 30)
+_SOME, _MANY, _VERY_MANY = (16, 1 << 20), (1000, 64 << 20), (10_000, 1 << 30)
 _LAUNCHING = {function.name for function in FUNCTIONS.values() if Trait.LAUNCHES in function.traits}
 _PROFILING = next(n for n, each in FUNCTIONS.items() if each.name == "clGetEventProfilingInfo")
 
@@ -65,7 +65,7 @@ def _severity(peak: Peak, climb: Climb) -> Severity | None:
     """None for what ordinary programs do."""
     if not (_reaches(peak, _SOME) or peak.row["kind"] in _COSTLY_TYPES):
         return None
-    if peak.shares[0].count < _LEAST_FROM_ONE_STACK and peak.count < _MANY[0]:
+    if peak.shares[0].count < _LEAST_FROM_ONE_STACK and peak.count < _LEAST_FROM_ALL_STACKS:
         return None  # a helper with many callers, not a loop
     if _is_set_up_for_later(peak, climb):
         return None

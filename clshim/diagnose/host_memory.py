@@ -43,6 +43,11 @@ def host_pace(process: Process, starts_ns: Rows, ends_ns: Rows) -> tuple[Rows, R
     return levels[:, -1], np.where(is_steady, 4e9 * rise / lengths_ns, 0)
 
 
+def most_bytes_for(kind: int, object_bytes: float) -> float:
+    """The host memory that one object can account for."""
+    return float(_BYTES_PER_OBJECT[kind]) + _BYTES_PER_BYTE * object_bytes
+
+
 def explained_bytes(tables: Tables) -> Rows:
     """For each sample. It never falls, since an allocator need not return what was freed."""
     samples = tables.samples

@@ -1,5 +1,5 @@
 import pytest
-from support import line_of
+from support import ROOT, line_of
 
 from clshim.diagnose.diagnose import diagnose
 from clshim.diagnose.finding import Severity
@@ -47,9 +47,23 @@ def test_a_correct_program_is_silent(scenario, name):
     assert scenario("growth", name) == []
 
 
-@pytest.mark.parametrize("name", ["killed_in_a_sawtooth", "killed_on_a_plateau"])
+@pytest.mark.parametrize(
+    "name", ["killed_in_a_sawtooth", "killed_on_a_plateau", "killed_while_setting_up"]
+)
 def test_a_death_alone_makes_no_growth(scenario, name):
     assert [finding.kind for finding in scenario("growth", name)] == ["crash"]
+
+
+def test_a_small_climb_is_not_blamed_for_a_death(scenario):
+    crash, growth = scenario("growth", "killed")
+    assert growth.message in crash.evidence[-1]
+    assert "growth" not in f"{crash.inference} {crash.advice}"
+
+
+def test_events_get_no_forecast_from_the_memory_of_buffers(build, trace):
+    findings = trace(build(ROOT / "scripts" / "leaky.c")).report["findings"]
+    forecasts = {each["object"]: "seconds_to_limit" in each["details"] for each in findings}
+    assert forecasts == {"mem": True, "event": False}
 
 
 def test_a_leak_is_not_also_growth_but_has_an_outlook(build, trace):

@@ -169,12 +169,20 @@ static void killed_on_a_plateau(void)
     raise(SIGKILL);
 }
 
+static void killed_while_setting_up(void)
+{
+    for (int i = 0; i < 200; i++)
+        make_buffer(&env, KIB);
+    raise(SIGKILL);
+}
+
 int main(int argc, char **argv)
 {
     const struct scenario list[] = {
         SCENARIO(freed_at_the_end),
         SCENARIO(leaked),
         SCENARIO(killed),
+        SCENARIO(killed_while_setting_up),
         SCENARIO(with_churn),
         SCENARIO(after_a_level_start),
         SCENARIO(cache_with_hits),
