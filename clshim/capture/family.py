@@ -27,6 +27,10 @@ class Family:
         self._known = procfs.pids()
         self._members: dict[int, Pace] = {}
 
+    @property
+    def pids(self) -> set[int]:
+        return set(self._members)
+
     def add(self, pid: int) -> None:
         self._members[pid] = Pace(share_of_age=1 / 4)
 

@@ -30,6 +30,8 @@ class Observer:
         if time.monotonic() >= self._for_surveys.next_time and self._surveys.is_due():
             with self._for_surveys.charged():
                 self._survey()
+            if self.sampler.pids >= self.family.pids:  # nobody is about to make a first call
+                self._surveys.put_off(LONGEST_SURVEY_SECONDS)
         if time.monotonic() >= self._next_sample():
             with self._for_samples.charged():
                 self.sampler.sample()

@@ -19,6 +19,9 @@ class Pace:
     def age(self) -> float:
         return time.monotonic() - self._born
 
+    def put_off(self, seconds: float) -> None:
+        self.next_time = max(self.next_time, time.monotonic() + seconds)
+
     def is_due(self) -> bool:
         """A yes also sets the next time."""
         now = time.monotonic()

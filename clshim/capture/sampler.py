@@ -14,6 +14,8 @@ from clshim.trace.memory import MEMORY_SUFFIX, ROW, pack_row
 
 CALLS_FILE = re.compile(r"(\d+)-\d+\.calls")
 PATIENCE_SECONDS = 1.0  # for a process to map the file that it has just made
+LEVEL_BYTES = 256 << 10  # a smaller change is not worth a closer look
+LEVEL_SHARE, LONGEST_LEVEL_SECONDS = 1 / 4, 0.05  # of the time for which memory has been level
 
 
 class Probe:
@@ -25,6 +27,7 @@ class Probe:
         self.calls = calls
         self._deaths = deaths
         self._files: ExitStack | None = None
+        self._level, self._level_since = 0, time.monotonic()
 
     def sample(self) -> None:
         """Raises OSError when there will be no more samples."""
@@ -37,11 +40,19 @@ class Probe:
         if written < ROW.size:  # out of room: half a row would read as damage
             self._output.truncate(self._output.tell() - written)
             raise OSError("no room for more samples")
+        self._rest_while_level(size)
 
     def close(self) -> None:
         if self._files:
             with suppress(OSError):
                 self._files.close()
+
+    def _rest_while_level(self, size: int) -> None:
+        """Where cores are few, each of our wake-ups delays one of the program's threads."""
+        now = time.monotonic()
+        if abs(size - self._level) >= LEVEL_BYTES:
+            self._level, self._level_since = size, now
+        self.pace.put_off(min((now - self._level_since) * LEVEL_SHARE, LONGEST_LEVEL_SECONDS))
 
     def _attach(self) -> bool:
         """The pid may be another namespace's, so believe it only if it has the file mapped."""
