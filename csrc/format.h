@@ -62,6 +62,7 @@ enum record_kind {
     NOTE_UNKNOWN_FUNCTION = 0xff17, // text: the program fetched a function that has no row
     NOTE_UNWRAPPED = 0xff18,        // text: the program got a function that we could not wrap
     NOTE_UNKNOWN_PYTHON = 0xff19,   // text: the version of an interpreter that we cannot read
+    NOTE_DEEP_BOUND = 0xff1a,       // text: a library whose calls go past the hooks
 };
 
 enum call_flag {

@@ -26,7 +26,8 @@ def proven(model: Model, *kinds: int) -> list[list[Incident]]:
 
 def _doubted_types(process: Process) -> set[int]:
     notes = process.notes
-    if notes.unwrapped_functions or any(map(_MAY_CREATE.search, notes.unknown_functions)):
+    has_unseen_calls = notes.unwrapped_functions or notes.deep_bound
+    if has_unseen_calls or any(map(_MAY_CREATE.search, notes.unknown_functions)):
         return set(range(lib.TYPE_COUNT))
     if process.header.forked or process.is_excerpt:
         return set()  # its unknown handles are older than its record

@@ -69,6 +69,8 @@ def _of_process(process: Process) -> Iterator[_Gap]:
             advice = "Raise the limit, or trace a shorter run."
         elif process.notes.unwrapped_functions:
             advice = "Trace a run that opens fewer loaders or platforms at once."
+        elif process.notes.deep_bound:
+            advice = "Load it without that flag, or name it in LD_PRELOAD."
         yield _Gap(problem, advice, process)
     if process.ending == Ending.RUNNING and not process.is_excerpt:
         yield _Gap(

@@ -113,6 +113,8 @@ class CallReader:
         problems = [f"recording stopped early: {header.stopped}"] if header.stopped else []
         if unwrapped := sorted(self.notes.unwrapped_functions):
             problems.append(f"too many functions were looked up to follow {', '.join(unwrapped)}")
+        for library in sorted(self.notes.deep_bound):
+            problems.append(f"{library} was loaded with RTLD_DEEPBIND, which hides its calls")
         if header.running:
             return problems
         size = self.storage.size(self.name)

@@ -74,6 +74,7 @@ class Notes:
         self.marks: list[Mark] = []
         self.unknown_functions: set[str] = set()  # fetched by the program, but not in our table
         self.unwrapped_functions: set[str] = set()  # whose calls we could not see
+        self.deep_bound: set[str] = set()  # libraries whose calls we could not see
         self.unknown_python: str | None = None
         self.stack_ids: list[int] = []  # in the order of their notes
         self.unnamed: dict[Module, set[int]] = defaultdict(set)  # offsets still to be resolved
@@ -133,6 +134,8 @@ class Notes:
             self.unknown_functions.add(os.fsdecode(note))
         elif kind == lib.NOTE_UNWRAPPED:
             self.unwrapped_functions.add(os.fsdecode(note))
+        elif kind == lib.NOTE_DEEP_BOUND:
+            self.deep_bound.add(os.fsdecode(note))
         elif kind == lib.NOTE_UNKNOWN_PYTHON:
             self.unknown_python = os.fsdecode(note)
         else:

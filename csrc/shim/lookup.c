@@ -1,6 +1,7 @@
 #include "lookup.h"
 
 #include "binding.h"
+#include "deep_binding.h"
 #include "elf_symbols.h"
 #include "functions.h"
 #include "wrappers.h"
@@ -126,6 +127,7 @@ EXPORT UNINSTRUMENTED ALLOWS_TAIL_CALLS void *dlsym(void *handle, const char *na
 EXPORT int dlclose(void *handle)
 {
     static void *real;
+    note_deep_binding();
     const int result = ((int (*)(void *))next_function(&real, "dlclose"))(handle);
     const int error = errno;
     modules_drop_unloaded();

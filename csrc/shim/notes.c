@@ -112,6 +112,15 @@ void note_once(struct thread *thread, enum record_kind kind, const char *text)
     }
 }
 
+void note_blind_spot(enum record_kind kind, const char *name)
+{
+    struct thread *const outer = local.active;
+    struct thread *thread = trace_is_recording() ? thread_enter() : NULL;
+    if (thread)
+        note_once(thread, kind, name);
+    thread_leave(outer);
+}
+
 void notes_forget(void)
 {
     if (known)

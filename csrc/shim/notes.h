@@ -25,6 +25,9 @@ uint32_t note_text(struct thread *thread, const char *text);
 // Writes a note of bare text, unless the same was written before.
 void note_once(struct thread *thread, enum record_kind kind, const char *text);
 
+// The same from outside a hook, for something that the trace will not show.
+void note_blind_spot(enum record_kind kind, const char *name);
+
 void notes_forget(void);
 
 #endif

@@ -1,4 +1,5 @@
 // Follows the process itself: its start, its forks and its exit.
+#include "deep_binding.h"
 #include "elf_symbols.h"
 #include "functions.h"
 #include "lock.h"
@@ -31,6 +32,7 @@ static void start_child(void)
 static void mark_exit(int status, void *unused)
 {
     (void)unused;
+    note_deep_binding();
     trace_mark_ending(ENDING_EXIT, status);
 }
 
@@ -52,7 +54,7 @@ __attribute__((constructor)) static void start_process(void)
 
 EXPORT void _exit(int status)
 {
-    mark_exit(status, NULL);
+    trace_mark_ending(ENDING_EXIT, status); // and no more, since signal handlers call this
     ((exit_function *)next_function(&real_exit, "_exit"))(status);
     __builtin_unreachable();
 }

@@ -62,15 +62,6 @@ static void *assign(uint64_t duty)
     return NULL;
 }
 
-static void note_blind_spot(enum record_kind kind, const char *name)
-{
-    struct thread *const outer = local.active;
-    struct thread *thread = trace_is_recording() ? thread_enter() : NULL;
-    if (thread)
-        note_once(thread, kind, name);
-    thread_leave(outer);
-}
-
 void *wrapper_for(const char *name, void *real)
 {
     if (module_at((uintptr_t)real) == module_at((uintptr_t)wrapper_for))

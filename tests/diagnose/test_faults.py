@@ -133,6 +133,7 @@ def test_a_use_after_release_is_named_where_the_call_crashed(findings):
     crash, misuse = findings("use_that_crashes")
     assert (crash["kind"], crash["call"]) == ("crash", "clWaitForEvents")
     assert (misuse["kind"], misuse["object"]) == ("use-after-release", "event")
+    assert "likely cause is the use-after-release" in crash["inference"]
     assert (
         misuse["site"]["line"] == crash["site"]["line"] == line_of("faults.c", "use_that_crashes")
     )

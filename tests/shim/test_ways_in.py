@@ -73,6 +73,25 @@ for path in sys.argv[1:]:
     assert "clGetPlatformIDs" in finding["message"]
 
 
+@pytest.mark.parametrize("ending", ["", "_ctypes.dlclose(plugin._handle)"])
+@pytest.mark.parametrize("is_preloaded", [False, True])
+def test_a_deep_bound_library_never_passes_as_clean(build, trace, ending, is_preloaded):
+    library = build("ways_in/counts_platforms.c", *LIBRARY, "-DLIBRARY")
+    script = f"""
+import ctypes, _ctypes, os
+ctypes.CDLL("libOpenCL.so.1").clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))
+plugin = ctypes.CDLL("{library}", os.RTLD_DEEPBIND)
+assert plugin.count_platforms()
+{ending}
+"""
+    env = {"LD_PRELOAD": library} if is_preloaded else {}
+    traced = trace(sys.executable, "-c", script, env=env)
+    assert traced.result.returncode == 0, traced.result.stderr
+    found = [(each["kind"], library.name in each["message"]) for each in alarms(traced.report)]
+    assert found == ([] if is_preloaded else [("incomplete", True)])
+    assert traced.report["processes"][0]["calls"] == 1 + is_preloaded
+
+
 def test_a_users_interposer_still_runs_and_each_call_counts_once(build, trace):
     env = {"LD_PRELOAD": build("ways_in/interposer.c", *LIBRARY)}
     traced = trace(build("cases/sub_buffer_pins_parent.c"), env=env)
