@@ -8,16 +8,30 @@ from contextlib import suppress
 PIDFD_GET_INFO = 0xC040FF0B
 PIDFD_INFO_EXIT = 1 << 3
 PIDFD_INFO = struct.Struct("=Q52xi")  # what is asked for and then given; the wait status
+MOST_EXPECTED = 256  # each takes a descriptor
 
 
 class Deaths:
     def __init__(self) -> None:
         self.signals: dict[str, int] = {}
         self._pidfds: dict[str, int] = {}
+        self._expected: dict[int, int] = {}
+
+    def expect(self, pids: set[int]) -> None:
+        """Hold on to these, since one may die before we have seen its first call."""
+        for pid in self._expected.keys() - pids:
+            os.close(self._expected.pop(pid))
+        for pid in list(pids - self._expected.keys())[: MOST_EXPECTED - len(self._expected)]:
+            if (pidfd := _open(pid)) is not None:
+                self._expected[pid] = pidfd
+
+    def follow_if_expected(self, name: str, pid: int) -> None:
+        if pid in self._expected:
+            self._pidfds[name] = self._expected.pop(pid)
 
     def follow(self, name: str, pid: int) -> None:
-        with suppress(OSError, AttributeError):  # a Python built for old kernels has no pidfd_open
-            self._pidfds[name] = os.pidfd_open(pid)
+        if name not in self._pidfds and (pidfd := _open(pid)) is not None:
+            self._pidfds[name] = pidfd
 
     def collect(self) -> None:
         for name, pidfd in list(self._pidfds.items()):
@@ -28,6 +42,12 @@ class Deaths:
                 if os.WIFSIGNALED(status):
                     self.signals[name] = os.WTERMSIG(status)
             os.close(self._pidfds.pop(name))
+
+
+def _open(pid: int) -> int | None:
+    with suppress(OSError, AttributeError):  # a Python built for old kernels has no pidfd_open
+        return os.pidfd_open(pid)
+    return None
 
 
 def _wait_status(pidfd: int) -> int | None:

@@ -60,5 +60,6 @@ class Observer:
     def _survey(self) -> None:
         self.sampler.discover()
         self.deaths.collect()
+        self.deaths.expect(self.family.pids)
         with suppress(OSError):
             self.family.survey(recording=self.sampler.pids)

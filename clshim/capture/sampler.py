@@ -92,6 +92,7 @@ class Sampler:
             for file in self.folder.iterdir():
                 if file.name not in self.calls_files and (match := CALLS_FILE.fullmatch(file.name)):
                     self.calls_files.add(file.name)
+                    self._deaths.follow_if_expected(file.name, int(match[1]))
                     self._probes.append(Probe(int(match[1]), file, self._deaths))
 
     def sample(self) -> None:

@@ -8,9 +8,11 @@ examples:
 """
 
 import argparse
+from pathlib import Path
 
 from clshim.cli.loading import add_trace_argument, progress_bar, trace_path
 from clshim.cli.streaming import stream, warn_of_gaps
+from clshim.errors import ClshimError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +26,8 @@ def run(arguments: argparse.Namespace) -> int:
     from clshim.model.model import Model
     from clshim.report.history import history
 
+    if not arguments.trace and Path(arguments.object).exists():
+        raise ClshimError(f"name an object of {arguments.object} too, such as mem#1")
     model = Model(trace_path(arguments))
     with progress_bar() as progress:
         name = find_object(model, arguments.object, progress)

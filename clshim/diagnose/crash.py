@@ -8,7 +8,7 @@ from dataclasses import replace
 from clshim import units
 from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.stacks import StackTally
-from clshim.diagnose.wording import listed, place, signal_name
+from clshim.diagnose.wording import listed, place, process_name, signal_name
 from clshim.model.model import Model
 from clshim.model.process import Call, Process
 from clshim.opencl.functions import FUNCTIONS, Trait
@@ -38,18 +38,20 @@ def _of_part(model: Model, part: Part, earlier: Sequence[Finding]) -> Iterator[F
     if run := part.run:
         dead = [process for process in model.processes if process.part is part and process.signal]
         for process in dead:
-            yield _of_process(process, _of_signal(process.signal or 0, run), earlier)
+            who = "The program" if process.signal == run.signal else process_name(process)
+            yield _of_process(process, _of_signal(who, process.signal or 0, run), earlier)
         if run.signal and all(process.signal != run.signal for process in dead):
-            yield _of_signal(run.signal, run)  # a wrapper, or a program that never got to OpenCL
+            # A wrapper, or a program that never got to OpenCL.
+            yield _of_signal("The program", run.signal, run)
 
 
-def _of_signal(number: int, run: Run) -> Finding:
+def _of_signal(who: str, number: int, run: Run) -> Finding:
     name = signal_name(number)
     was_asked = number in _ASKED_TO_END
     finding = Finding(
         "crash",
         Severity.NOTE if was_asked else Severity.ERROR,
-        f"The program {'was ended by' if was_asked else 'died of'} {name}.",
+        f"{who} {'was ended by' if was_asked else 'died of'} {name}.",
         "Let it run to its end to check for leaks: what was live at the signal is not one."
         if was_asked
         else "Run it under a debugger, or look at its core dump, for the faulting frame.",

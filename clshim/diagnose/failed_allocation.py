@@ -160,6 +160,13 @@ def _exhaustion(request: Request) -> Cause:
             "a dimension is 0, or over the device's limit for images",
             "Compare each with CL_DEVICE_IMAGE2D_MAX_WIDTH and its siblings.",
         )
+    if not device:
+        return Cause(
+            "the devices' limits are not in the trace",
+            "Compare the size with the limits that `clshim doctor` lists. They are recorded only "
+            "when a context is created, so under clshim.tracing(), create it inside the block.",
+            late,
+        )
     guess = "Other processes, fragmentation or a limit on host memory may have taken the rest."
     if incident["alignment"] > _SURE_ALIGNMENT:
         guess = f"The driver may not support an alignment of {incident['alignment']:,}."

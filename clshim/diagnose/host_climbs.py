@@ -33,7 +33,12 @@ class HostClimb:
     least_bytes: int = _LEAST_BYTES  # to count, at that point of the run
     first_pass_bytes: float = 0  # before the start, as far as the later rate accounts for them
     is_one_pass: bool = False
+    other_passes_bytes: float = 0  # kept likewise, where they were too few to make a trend
     cut_short_in: Call | None = None
+
+    @property
+    def whole_bytes(self) -> float:
+        return self.bytes + self.first_pass_bytes + self.other_passes_bytes
 
 
 class Unexplained:
@@ -179,9 +184,15 @@ class Unexplained:
         if rise < least[best]:
             return None
         first = sample if sample in self.launching else int(self.launching[ends == sample][0])
-        return HostClimb(
+        climb = HostClimb(
             start_ns, end_ns, rise, rise, first, sample + 1, int(least[best]), is_one_pass=True
         )
+        if len(self.launching) >= _LEAST_LAUNCHES:
+            return climb
+        alike = float(np.minimum(rises[rises >= rise / 2], rise).sum())
+        kept = float(np.diff(self.at(np.array([starts_ns[0], ends_ns[-1]])))[0])
+        others = min(alike, kept) - rise
+        return replace(climb, other_passes_bytes=others if others >= rise / 2 else 0)
 
     def _gradual_rise(self, start_ns: int, end_ns: int) -> float:
         """Within one call; 0 for a jump. The last quarter may be level, as a dying process is."""

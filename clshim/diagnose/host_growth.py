@@ -21,6 +21,7 @@ from clshim.trace.layout import lib
 _MANY_CONTEXTS = 8
 _MOSTLY = 0.6
 _READING = [n for n, function in FUNCTIONS.items() if function.name.startswith("clEnqueueRead")]
+_COPYING = [n for n, function in FUNCTIONS.items() if "Memcpy" in function.name]
 
 
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
@@ -61,7 +62,7 @@ def _merged(group: list[tuple[Finding, Process, Suspect]]) -> Finding:
 def _finding(unexplained: Unexplained, climb: HostClimb, suspect: Suspect) -> Finding | None:
     process = unexplained.process
     untouched, maybe_untouched = _untouched_bytes(process, climb)
-    if climb.bytes - (maybe_untouched if climb.is_one_pass else untouched) < climb.least_bytes:
+    if climb.bytes - untouched < climb.least_bytes:
         return None
     within_calls, between_calls = unexplained.shares_by_place(climb)
     keeps_results = not climb.is_one_pass and _matches_what_was_read(process, suspect)
@@ -74,7 +75,7 @@ def _finding(unexplained: Unexplained, climb: HostClimb, suspect: Suspect) -> Fi
     if between_calls > _MOSTLY:
         finding.evidence.append("Most of it appeared between calls, with nothing left to wait for.")
         finding.inference = "The program itself keeps host memory in each iteration of this loop."
-    if climb.bytes - maybe_untouched < climb.least_bytes:
+    if climb.bytes - maybe_untouched < climb.least_bytes and not climb.cut_short_in:
         finding.severity = Severity.NOTE
         finding.inference = "The device's buffers are host memory, and may only now be touched."
     elif keeps_results:
@@ -91,7 +92,7 @@ def _describe(process: Process, climb: HostClimb, suspect: Suspect) -> Finding:
         _message(climb, suspect),
         "Look for a host allocation in this loop that is never freed (heaptrack finds those). If "
         "there is none, the driver keeps the memory: report it to its vendor.",
-        bytes=int(climb.bytes + climb.first_pass_bytes),
+        bytes=int(climb.whole_bytes),
         call=suspect.call,
         site=process.sites[process.site_id(suspect.stack)],
         evidence=[_extent(process, climb), _fate(climb, comes_back)],
@@ -142,8 +143,14 @@ def _comes_back(process: Process, climb: HostClimb) -> bool:
 
 
 def _matches_what_was_read(process: Process, suspect: Suspect) -> bool:
-    read = float(process.tables.functions["moved_bytes"][_READING].sum())
-    return 0.75 * read <= suspect.bytes_per_call * suspect.calls <= 1.25 * read
+    tables = process.tables
+    moved = tables.functions["moved_bytes"]
+    is_mapping = tables.series["kind"][tables.origins["series"]] == lib.KIND_MAPPING
+    read = float(moved[_READING].sum())
+    # The trace does not tell which of these went towards the host.
+    either_way = float(moved[_COPYING].sum() + tables.origins["created_bytes"][is_mapping].sum())
+    kept = suspect.bytes_per_call * suspect.calls
+    return 0.75 * (read or either_way / 3) <= kept <= 1.25 * (read + either_way)
 
 
 def _message(climb: HostClimb, suspect: Suspect) -> str:
@@ -154,7 +161,7 @@ def _message(climb: HostClimb, suspect: Suspect) -> str:
     else:
         pace = f"{units.size(suspect.bytes_per_call)} per call of {suspect.call}"
     return (
-        f"Host memory grew by {units.size(climb.bytes + climb.first_pass_bytes)} that no live "
+        f"Host memory grew by {units.size(climb.whole_bytes)} that no live "
         f"OpenCL object explains: {about} {pace}."
     )
 
@@ -165,8 +172,9 @@ def _kernel(suspect: Suspect) -> str:
 
 def _extent(process: Process, climb: HostClimb) -> str:
     first, last = host_bytes_at(process, [climb.start_ns, climb.end_ns]).tolist()
+    subject = "From the second launch on, it" if climb.first_pass_bytes else "It"
     return (
-        f"{'From the second launch on, it' if climb.first_pass_bytes else 'It'} went from "
+        f"{'In one of the passes, it' if climb.other_passes_bytes else subject} went from "
         f"{units.size(first)} to {units.size(last)} in "
         f"{units.duration(climb.end_ns - climb.start_ns)}, while OpenCL's objects never held more "
         f"than {units.size(int(process.tables.totals['peak_bytes']))}."
@@ -181,7 +189,7 @@ def _fate(climb: HostClimb, comes_back: bool) -> str:
         )
     if comes_back:
         return "It came back after the pass."
-    if climb.is_one_pass:
+    if climb.is_one_pass and not climb.other_passes_bytes:
         return "It rose within one pass, and did not come back after it."
     return "It did not come back between passes."
 
@@ -219,6 +227,8 @@ def _blame_work_items(
             f"{'' if finding.details['comes_back'] else ', over all launches together'}; "
             f"the largest launch had {suspect.largest_launch:,}."
         )
+        if climb.cut_short_in:
+            finding.advice += " For the true rate, trace a launch that is small enough to finish."
 
 
 def _say_when_full(finding: Finding, process: Process, climb: HostClimb, suspect: Suspect) -> None:

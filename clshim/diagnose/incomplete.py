@@ -11,6 +11,7 @@ from clshim.model.process import Ending, Process
 
 _TRACE_AGAIN = "Trace the program again, to a disk with room, and copy the whole folder."
 _MOST_EVIDENCE = 8
+_ROOM_TO_START = 16 << 10
 
 
 class _Gap(NamedTuple):
@@ -51,9 +52,13 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
 
 
 def _of_runs(model: Model) -> Iterator[_Gap]:
-    yield from (_Gap(reason, _TRACE_AGAIN) for reason in model.unreadable)
+    is_cramped = any(part.run and part.run.max_size < _ROOM_TO_START for part in model.parts)
+    advice = "Raise --max-size: it leaves no room to start." if is_cramped else _TRACE_AGAIN
+    yield from (_Gap(reason, advice) for reason in model.unreadable)
     for part in model.parts:
-        yield from (_Gap(problem, _TRACE_AGAIN) for problem in part.problems)
+        was_deleted = part.run and part.run.deleted
+        advice = "Trace again, into a folder that nothing clears." if was_deleted else _TRACE_AGAIN
+        yield from (_Gap(problem, advice) for problem in part.problems)
         if part.run and part.run.unseen and model.processes:
             yield _Gap(
                 f"{listed(part.run.unseen)} loaded OpenCL out of clshim's sight",
@@ -62,7 +67,7 @@ def _of_runs(model: Model) -> Iterator[_Gap]:
 
 
 def _of_process(process: Process) -> Iterator[_Gap]:
-    stopped = process.header.stopped or ""
+    stopped, run = process.header.stopped or "", process.part.run
     for problem in process.problems:
         advice = _TRACE_AGAIN
         if "--max-size" in stopped or "ulimit" in stopped:
@@ -78,10 +83,17 @@ def _of_process(process: Process) -> Iterator[_Gap]:
             "Report again when it has ended, or follow it with `clshim watch`.",
             process,
         )
+    elif process.ending == Ending.UNKNOWN and not (run and run.end_wall_ns):
+        yield _Gap(
+            f"how {process_name(process)} ended is unknown",
+            "Let clshim outlive the program, and pack or copy the trace only once both have ended.",
+            process,
+        )
     elif process.ending == Ending.UNKNOWN:
         yield _Gap(
             f"{process_name(process)} ended without exiting, and how is unknown",
-            "To learn its signal, trace it directly, or `exec` it from its wrapper script.",
+            "To learn its signal, trace it directly, or `exec` it from its wrapper script. In "
+            "Python, close() and join() a Pool, so that its workers exit.",
             process,
         )
 

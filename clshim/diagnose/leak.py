@@ -157,16 +157,18 @@ def _imbalance(count: int, retains: list[Stack], stacks: list[Stack]) -> str:
     released = sum(stack.count for stack in stacks if stack.role == "released")
     subject = "It was" if count == 1 else "They were"
     where = listed(place(stack.site) for stack in retains)
-    drops = f"released only {times(released)}" if released else "never released"
-    return f"{subject} retained {times(retained)} more (in {where}), and {drops}."
+    return (
+        f"{subject} retained {times(retained)} (in {where}). With the creation, that makes "
+        f"{count + retained:,} references, of which the program released {released:,}."
+    )
 
 
 def _advice(kind: str, call: str, retains: list[Stack], site: Frame | None) -> str:
     release = release_function(kind)
     if site and site.module is None:
         return (
-            "Drop every Python reference to it when it is done with, or release it by hand "
-            f"(.release(), or {release} through ctypes)."
+            f"Drop every Python reference to it when it is done with, or call {release} by ctypes. "
+            "No destructor runs at os._exit, by which multiprocessing's forked workers leave."
         )
     if retains:
         return (

@@ -58,7 +58,11 @@ class Request:
                 f"The size overflowed a 32-bit int; read as unsigned, it is {exact_size(meant)}.",
             )
         if self.size >= 1 << 63:
-            return Cause("the size is negative as a signed number", "Check how it is computed.")
+            return Cause(
+                "the size is negative as a signed number",
+                "Compute the size in size_t, from the first factor on.",
+                "A count overflowed an int, or was negative, before it was multiplied further.",
+            )
         return None
 
     def excess(self) -> str:

@@ -86,11 +86,17 @@ def pair(
     # A site that is in both traces cannot have turned into another.
     befores = [each for each in befores if not new_sites.like(each.likeness)]
     afters = [each for each in afters if not old_sites.like(each.likeness)]
-    for fields in _LOOSER_LIKENESSES:
+    # Against a stripped build, only the OpenCL function is left to go by.
+    is_one_stripped = _has_names(befores) != _has_names(afters)
+    for fields in (*_LOOSER_LIKENESSES, *([()] if is_one_stripped else [])):
         paired = {each for both in pairs for each in both}
         befores, afters = ([x for x in side if x not in paired] for side in (befores, afters))
         pairs += _pair_by(fields, befores, afters)
     return [(before.finding, after.finding) for before, after in pairs]
+
+
+def _has_names(located: list[Located]) -> bool:
+    return any(each.likeness.function for each in located)
 
 
 def _pair_by(

@@ -1,11 +1,11 @@
 """rebuild: the same source is built again and again."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from clshim import units
 from clshim.diagnose.finding import Finding, Severity
-from clshim.diagnose.incidents import Incident, by_site, calls_in, finding_of, incidents_of
+from clshim.diagnose.incidents import Incident, calls_in, finding_of, incidents_of
 from clshim.model.model import Model
 from clshim.trace.layout import lib
 
@@ -14,18 +14,23 @@ WARNING_BUILDS = 5
 
 
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
-    builds: Counter[tuple[int, int]] = Counter()
+    groups, most_builds = defaultdict[int, list[Incident]](list), Counter[int]()
+    for builds in _by_source(model):
+        if calls_in(builds) >= LEAST_BUILDS:
+            # The line that built it once, at the start, is not the one to blame.
+            builds.sort(key=lambda incident: -incident["count"])
+            site = builds[0].process.site_id(builds[0]["stack"])
+            groups[site] += builds
+            most_builds[site] = max(most_builds[site], calls_in(builds))
+    return [_finding(group, most_builds[site]) for site, group in groups.items()]
+
+
+def _by_source(model: Model) -> list[list[Incident]]:
+    builds = defaultdict(list)
     for process in model.processes:
         for incident in incidents_of(process, lib.INCIDENT_BUILD):
-            builds[_program(incident)] += incident["count"]
-    groups = by_site(
-        model, lib.INCIDENT_BUILD, wanted=lambda it: builds[_program(it)] >= LEAST_BUILDS
-    )
-    return [_finding(group, max(builds[_program(it)] for it in group)) for group in groups]
-
-
-def _program(incident: Incident) -> tuple[int, int]:
-    return incident.process.number, incident["hash"]
+            builds[process.number, incident["hash"]].append(incident)
+    return list(builds.values())
 
 
 def _finding(group: list[Incident], most_builds: int) -> Finding:

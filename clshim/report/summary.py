@@ -5,7 +5,7 @@ from collections import Counter
 
 from clshim import units
 from clshim.diagnose.finding import UNSEEN_KINDS, Finding
-from clshim.diagnose.wording import listed
+from clshim.diagnose.wording import listed, process_name
 from clshim.model.process import Ending
 from clshim.model.totals import total_calls
 from clshim.opencl.types import noun
@@ -31,9 +31,16 @@ def verdict(report: Report) -> str:
         return f"{tally(alarms)} in {scope}."
     if report.suppressed:
         return f"No problems in {scope}, apart from {len(report.suppressed):,} suppressed."
-    if endings - {Ending.EXITED, Ending.REPLACED}:
+    if unjudged := [process for process in report.model.processes if not process.has_exited]:
+        if len(unjudged) < len(report.model.processes) or not _was_signalled(report):
+            names = listed(map(process_name, unjudged), 2)
+            return f"No problems in {scope}, but a signal ended {names} before leaks could show."
         return f"No problems in {scope}, but leaks show only when a program exits."
     return f"No leaks or other problems in {scope}."
+
+
+def _was_signalled(report: Report) -> bool:
+    return any(part.run and part.run.signal for part in report.model.parts)
 
 
 def tally(findings: list[Finding]) -> str:

@@ -75,7 +75,7 @@ def _clean_run(report: Report) -> Iterator[Line]:
     if (peak := totals.peak(report.model)) and peak.bytes:
         facts.append(f"peak {units.size(peak.bytes)}")
     if report.findings:
-        facts.append(tally(report.findings))
+        facts.append(f"{tally(report.findings)} ({listed(each.kind for each in report.findings)})")
     yield Line(
         [f"{', '.join(facts)}.", "More:", _command(report.model.path, "report", "--all")], "dim"
     )
@@ -171,7 +171,8 @@ def _totals(report: Report, whole: bool) -> Iterator[Line]:
         if t.created or t.retained or t.released
     ]
     if rows:
-        heads = ["Objects", "created", "retained", "released", "most live", "still live"]
+        most = "most live in a process" if len(report.model.processes) > 1 else "most live"
+        heads = ["Objects", "created", "retained", "released", most, "still live"]
         head, *body = table([heads, *([f"  {name}", *cells] for name, *cells in rows)], "<>>>>>")
         yield from [Line([head], "bold"), *(Line([row]) for row in body)]
     if (peak := totals.peak(report.model)) and peak.bytes:

@@ -219,6 +219,7 @@ static void describe(struct replay *replay, const struct step *step, const struc
         object->size = value_of(step, ROLE_SIZE);
         object->offset = value_of(step, ROLE_OFFSET);
         object->detail = value_of(step, ROLE_PIXEL_BYTES);
+        object->flags |= value_of(step, ROLE_HOST_POINTER) ? OBJECT_ON_HOST : 0;
     } else if (object->type == TYPE_EVENT && step->traits & TRAIT_COMMAND) {
         object->queue = step->rows[TYPE_QUEUE];
         object->command = (uint64_t)replay->totals.commands;

@@ -115,7 +115,7 @@ void queue_add_backlog(struct replay *replay, uint32_t row)
 {
     const struct object *object = OBJECT(row);
     struct object *parent = OBJECT(object->parent);
-    if (!is_unfinished(replay, object->queue, object->command))
+    if (object->flags & OBJECT_ON_HOST || !is_unfinished(replay, object->queue, object->command))
         return;
     if (!(object->flags & OBJECT_ALIAS)) {
         append(replay, object);

@@ -21,6 +21,7 @@ enum object_flag {
     OBJECT_ALIAS = 8,     // it has no storage of its own
     OBJECT_LOGGED = 16,   // it goes to TABLE_DELETED in the end
     OBJECT_UNLISTED = 32, // its handle no longer leads to it
+    OBJECT_ON_HOST = 64,  // its storage is the program's own
 };
 
 // Objects refer to each other by row, and row 0 is no object.

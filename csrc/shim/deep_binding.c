@@ -2,6 +2,7 @@
 
 #include "elf_symbols.h"
 #include "functions.h"
+#include "modules.h"
 #include "notes.h"
 #include "trace_file.h"
 
@@ -63,9 +64,12 @@ static int try_loader(struct dl_phdr_info *info, size_t size, void *data)
 
 void note_deep_binding(void)
 {
+    // A shim that was loaded late rebinds such a library instead.
+    if (trace_state != TRACE_RECORDING || modules_miss_dlclose)
+        return;
     const int error = errno;
     struct search search = {0};
-    if (trace_state == TRACE_RECORDING && dl_iterate_phdr(try_loader, &search))
+    if (dl_iterate_phdr(try_loader, &search))
         note_blind_spot(NOTE_DEEP_BOUND, search.library);
     errno = error;
 }

@@ -284,3 +284,14 @@ assert summary(run) == [("leak", "context", 1)]
     assert [(each.kind, each.count) for each in clshim.load(tmp_path / "trace").findings] == [
         ("leak", 3)
     ]
+
+
+def test_limits_from_before_the_block_are_called_unknown(script):
+    script(
+        """
+        with clshim.tracing() as run, pytest.raises(cl.Error):
+            cl.Buffer(context, cl.mem_flags.READ_WRITE, 1 << 40)
+        (failure,) = run.findings
+        assert "limits are not in the trace" in failure.message
+        """
+    )

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import sys
 
 import pytest
 from support import alarms, kinds, line_of, report_of, wait_until
@@ -84,3 +85,23 @@ def test_a_running_trace_can_be_reported_on(session):
     traced.order("churn 100000")
     assert traced.finish() == (0, "")
     assert kinds(report_of(traced.path)) == []
+
+
+@pytest.mark.skipif(KERNEL < (6, 15), reason="older kernels tell only a parent how a process died")
+def test_a_worker_that_is_ended_just_after_its_first_call_is_named(trace):
+    worker = """
+import ctypes, os, time
+loader = ctypes.CDLL("libOpenCL.so.1")
+time.sleep(1)
+loader.clReleaseEvent(None)
+os.kill(os.getpid(), 15)
+"""
+    report = trace("sh", "-c", '"$0" -c "$1"; true', sys.executable, worker).report
+    assert report["processes"][0]["signal"] == signal.SIGTERM
+    assert "a signal ended python" in report["verdict"]
+    assert not any("The program" in finding["message"] for finding in report["findings"])
+
+
+def test_a_limit_that_leaves_no_room_to_start_is_named(trace, build):
+    report = trace(build("capture/family.c"), flags=["--max-size", "1K"]).report
+    assert [("--max-size" in finding["advice"]) for finding in report["findings"]] == [True]

@@ -14,7 +14,14 @@ def test_a_pile_is_found(scenario, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["waits_regularly", "few_buffers", "small_buffers", "waits_for_an_earlier_event"]
+    "name",
+    [
+        "waits_regularly",
+        "few_buffers",
+        "small_buffers",
+        "waits_for_an_earlier_event",
+        "tiles_of_its_own_array",
+    ],
 )
 def test_a_correct_program_is_silent(scenario, name):
     assert scenario("backlog", name) == []

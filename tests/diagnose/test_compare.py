@@ -34,6 +34,7 @@ def changes(old, new):
         ([MOVED, ("allocate", "obtain")], {"file": "lib/renamed.c"}),
         ([MOVED, ("CL_MEM_READ_WRITE", "0")], {}),
         ([MOVED], {"flags": ()}),
+        ([MOVED], {"flags": ("-s",)}),
     ],
 )
 def test_a_rebuild_changes_nothing(edits, options):

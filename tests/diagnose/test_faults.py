@@ -78,7 +78,7 @@ FAULTS = {
         "3 times",
         {"kind": "failed-call", "error": "CL_INVALID_KERNEL_ARGS"},
     ),
-    "rebuild": ("rebuild", "the same source", {"kind": "rebuild", "count": 5}),
+    "rebuild": ("rebuild", "the same source", {"kind": "rebuild", "count": 6}),
     "use_after_fork": ("use_after_fork", "", {"kind": "use-after-fork", "count": 1}),
 }
 

@@ -26,8 +26,14 @@ def test_memory_kept_per_work_item(scenario, keeping, name, kernel):
     assert room == pytest.approx(details["machine_memory_bytes"], rel=0.2)
 
 
-def test_a_launch_that_is_killed_half_way_gives_a_lower_bound(scenario, keeping):
-    crash, found = scenario("host_growth", "killed_half_way", env=keeping)
+def test_passes_too_few_for_a_trend_are_added_up(scenario, keeping):
+    (found,) = scenario("host_growth", "three_passes", env=keeping)
+    assert found.bytes == pytest.approx(3 * 1024 * PER_ITEM, rel=0.3)
+
+
+@pytest.mark.parametrize("name", ["killed_half_way", "killed_beside_a_large_buffer"])
+def test_a_launch_that_is_killed_half_way_gives_a_lower_bound(scenario, keeping, name):
+    crash, found = scenario("host_growth", name, env=keeping)
     assert (found.details["kernel"], found.details["is_lower_bound"]) == ("mark", True)
     assert PER_ITEM / 8 < found.details["bytes_per_work_item"] < PER_ITEM
     assert "at least" in found.message
@@ -69,6 +75,7 @@ def test_leaked_buffers_explain_themselves(scenario):
     assert [finding.kind for finding in scenario("host_growth", "leaks_buffers")] == ["leak"]
 
 
-def test_results_that_are_kept_make_a_note(scenario):
-    (found,) = scenario("host_growth", "keeps_its_results")
+@pytest.mark.parametrize("name", ["keeps_its_results", "keeps_mapped_results"])
+def test_results_that_are_kept_make_a_note(scenario, name):
+    (found,) = scenario("host_growth", name)
     assert (found.kind, found.severity) == ("host-growth", Severity.NOTE)

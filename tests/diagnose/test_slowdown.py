@@ -6,7 +6,8 @@ from clshim.diagnose.finding import Severity
 
 @pytest.fixture
 def scanning(faulty_driver):
-    return faulty_driver | {"SCAN_PER_EVENT": 40_000}
+    """A launch stays within a time slice, so that a busy machine leaves some undisturbed."""
+    return faulty_driver | {"SCAN_PER_EVENT": 8_000}
 
 
 @pytest.mark.parametrize(

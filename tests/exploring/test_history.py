@@ -112,3 +112,9 @@ def test_launches_follow_arguments_and_clones_across_batches(trace, steered, rec
             for index in batch.calls["index"][steps["row"][steps["action"] == AS_ARGUMENT]]:
                 seen.setdefault(index, set()).add(buffer)
     assert [seen[index] for index in sorted(seen)] == launches
+
+
+def test_a_forgotten_object_is_asked_for(tour):
+    refused = clshim("history", tour)
+    assert refused.returncode == 2
+    assert "name an object" in refused.stderr

@@ -274,6 +274,9 @@ static void failed_call(void)
 static void rebuild(void)
 {
     const char *source = "kernel void k(global int *v) { *v = N; }";
+    cl_program first = clCreateProgramWithSource(env.context, 1, &source, NULL, NULL);
+    CHECK(clBuildProgram(first, 0, NULL, "-DN=0", NULL, NULL));
+    CHECK(clReleaseProgram(first));
     for (int i = 0; i < 5; i++) {
         char options[16];
         snprintf(options, sizeof options, "-DN=%d", faulty ? 0 : i);

@@ -72,12 +72,24 @@ static void device_keeps_up(void)
     finish();
 }
 
+static void tiles_of_its_own_array(void)
+{
+    char *array = calloc(BATCHES, MIB);
+    for (int i = 0; i < BATCHES; i++) {
+        cl_mem tile = clCreateBuffer(env.context, CL_MEM_USE_HOST_PTR, MIB, array + i * MIB, NULL);
+        fill(tile, 0, MIB, NULL);
+        CHECK(clReleaseMemObject(tile));
+    }
+    finish();
+    free(array);
+}
+
 int main(int argc, char **argv)
 {
     const struct scenario list[] = {
         SCENARIO(never_waits),     SCENARIO(waits_too_seldom), SCENARIO(waits_regularly),
         SCENARIO(few_buffers),     SCENARIO(small_buffers),    SCENARIO(waits_for_an_earlier_event),
-        SCENARIO(device_keeps_up),
+        SCENARIO(device_keeps_up), SCENARIO(tiles_of_its_own_array),
     };
     return RUN_SCENARIO(list);
 }

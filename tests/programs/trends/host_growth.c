@@ -45,6 +45,14 @@ static void one_pass(void)
     finish();
 }
 
+static void three_passes(void)
+{
+    for (int pass = 0; pass < 3; pass++) {
+        launch(kernel, 2 * PASS_ITEMS, NULL);
+        finish();
+    }
+}
+
 static void *kill_when_large(void *unused)
 {
     struct rusage usage;
@@ -62,6 +70,15 @@ static void killed_half_way(void)
     pthread_t killer;
     pthread_create(&killer, NULL, kill_when_large, NULL);
     launch(kernel, 16 * PASS_ITEMS, NULL);
+}
+
+static void killed_beside_a_large_buffer(void)
+{
+    pause_us(100000);
+    fill(make_buffer(&env, 300 * MIB), 0, 300 * MIB, NULL);
+    finish();
+    pause_us(100000);
+    killed_half_way();
 }
 
 static void leaks_without_launches(void)
@@ -154,13 +171,29 @@ static void keeps_its_results(void)
     CHECK(clReleaseMemObject(frame));
 }
 
+static void keeps_mapped_results(void)
+{
+    cl_mem frame = make_buffer(&env, MIB);
+    char *film = kept = malloc(STEPS * MIB);
+    for (int i = 0; i < STEPS; i++) {
+        slow_step();
+        void *view = clEnqueueMapBuffer(env.queue, frame, 1, CL_MAP_READ, 0, MIB, 0, 0, 0, &status);
+        memcpy(film + i * MIB, view, MIB);
+        CHECK(clEnqueueUnmapMemObject(env.queue, frame, view, 0, NULL, NULL));
+    }
+    free(film);
+    CHECK(clReleaseMemObject(frame));
+}
+
 int main(int argc, char **argv)
 {
     const struct scenario list[] = {
         SCENARIO(two_kernels),
         SCENARIO(passes_of_many_sizes),
         SCENARIO(one_pass),
+        SCENARIO(three_passes),
         SCENARIO(killed_half_way),
+        SCENARIO(killed_beside_a_large_buffer),
         SCENARIO(leaks_without_launches),
         SCENARIO(leaks_whatever_the_size),
         SCENARIO(one_off_allocations),
@@ -170,6 +203,7 @@ int main(int argc, char **argv)
         SCENARIO(fills_a_buffer_in_one_launch),
         SCENARIO(leaks_buffers),
         SCENARIO(keeps_its_results),
+        SCENARIO(keeps_mapped_results),
     };
     return RUN_SCENARIO(list);
 }
