@@ -7,6 +7,7 @@ from clshim.trace.layout import Rows
 QUARTERS = np.linspace(0, 1, 5)
 _LEAST_LAST_RISE = 0.5  # of the median quarter's
 _LEAST_RISING_STEPS = 6  # of nine
+_LEAST_LATE_RISE = 0.2  # of the whole rise; a straight line has 5/9 after its fifth tenth
 
 
 def median_rise(levels: Rows) -> Rows:
@@ -23,12 +24,13 @@ def keeps_climbing(levels: Rows) -> Rows:
 
 
 def rises_gradually(tenths: Rows) -> Rows:
-    """For noisy levels: most steps rise, none makes half of the rise, and none undoes a quarter."""
+    """For noisy levels: most steps rise, none jumps or falls far, and it does not level off."""
     steps, whole = np.diff(tenths), tenths[..., -1:] - tenths[..., :1]
     return np.asarray(
         ((steps > whole / 36).sum(axis=-1) >= _LEAST_RISING_STEPS)
         & (steps < whole / 2).all(axis=-1)
         & (steps > -whole / 4).all(axis=-1)
+        & (steps[..., 4:].sum(axis=-1) >= _LEAST_LATE_RISE * whole[..., 0])
     )
 
 
