@@ -1,7 +1,6 @@
 import pytest
 
 from clshim.diagnose.diagnose import diagnose
-from clshim.diagnose.finding import Severity
 from clshim.model.model import Model
 
 
@@ -12,11 +11,6 @@ def scenario(build, trace):
     def findings_of(program, name, **options):
         traced = trace(build(f"trends/{program}.c"), name, **options)
         assert traced.result.returncode in (0, 137), traced.result.stderr
-        # Any loop may really slow down on a busy machine, and that earns a note.
-        return [
-            finding
-            for finding in diagnose(Model(traced.path).replay())
-            if (finding.kind, finding.severity) != ("slowdown", Severity.NOTE)
-        ]
+        return diagnose(Model(traced.path).replay())
 
     return findings_of

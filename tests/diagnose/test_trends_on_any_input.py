@@ -36,6 +36,20 @@ def test_a_plateau_is_no_climb(height, knee):
     assert not keeps_climbing(height * np.minimum(QUARTERS, knee))
 
 
+@pytest.mark.parametrize(
+    ("tenths", "is_gradual"),
+    [
+        ([10, 20, 30, 40, 50, 60, 70, 80, 90, 100], True),
+        ([10, 26, 31, 45, 44, 63, 75, 72, 88, 97], True),
+        ([10, 32, 45, 55, 63, 71, 78, 84, 90, 95], True),
+        ([10, 11, 12, 13, 90, 92, 94, 96, 98, 100], False),
+        ([15, 21, 38, 46, 48, 50, 48, 49, 47, 52], False),  # the machine settled at a slower pace
+    ],
+)
+def test_only_a_rise_that_goes_on_is_gradual(tenths, is_gradual):
+    assert rises_gradually(np.array([tenths])).tolist() == [is_gradual]
+
+
 @pytest.fixture(scope="module")
 def traces(build, trace, faulty_driver):
     env = faulty_driver | {"KEEP_PER_WORK_ITEM": 64 << 10}
