@@ -22,7 +22,7 @@ static void slow_step(void)
 
 static void two_kernels(void)
 {
-    cl_kernel heavy = kernel_from("kernel void heavy(global int *v) { *v = 2; }", "heavy", output);
+    cl_kernel heavy = kernel_with("kernel void heavy(global int *v) { *v = 2; }", "heavy", output);
     for (int pass = 0; pass < 8; pass++) {
         step();
         launch(heavy, PASS_ITEMS, NULL);
@@ -141,7 +141,7 @@ static void touches_a_buffer_lazily(void)
 static void fills_a_buffer_in_one_launch(void)
 {
     cl_mem large = make_buffer(&env, 256 * MIB);
-    cl_kernel pages = kernel_from(
+    cl_kernel pages = kernel_with(
         "kernel void pages(global int *v) { v[1024 * get_global_id(0)] = 1; }", "pages", large);
     launch(pages, 256 * MIB / 4096, NULL);
     finish();

@@ -24,13 +24,10 @@ static cl_mem output;
 static cl_int status;
 static const size_t FEW_ITEMS = 64;
 
-static inline cl_kernel kernel_from(const char *source, const char *name, cl_mem argument)
+static inline cl_kernel kernel_with(const char *source, const char *name, cl_mem argument)
 {
-    cl_program program = clCreateProgramWithSource(env.context, 1, &source, NULL, &status);
-    CHECK(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
-    cl_kernel made = clCreateKernel(program, name, &status);
+    cl_kernel made = kernel_from(&env, source, name);
     CHECK(clSetKernelArg(made, 0, sizeof argument, &argument));
-    CHECK(clReleaseProgram(program));
     return made;
 }
 
@@ -68,7 +65,7 @@ static inline int run_scenario(int argc, char **argv, const struct scenario *lis
             continue;
         env = env_open();
         output = make_buffer(&env, 4 * KIB);
-        kernel = kernel_from("kernel void mark(global int *v) { v[0] = 1; }", "mark", output);
+        kernel = kernel_with("kernel void mark(global int *v) { v[0] = 1; }", "mark", output);
         list[i].run();
         CHECK(clReleaseKernel(kernel));
         CHECK(clReleaseMemObject(output));
