@@ -1,12 +1,20 @@
 """The faulty programs of programs/cases, against the right answers in expected.toml."""
 
+import json
+import os
+import re
+import signal
+import subprocess
 import sys
+import time
 import tomllib
 
 import pytest
-from support import PROGRAMS, alarms, line_of
+from support import CLSHIM, PROGRAMS, alarms, clshim, line_of, report_of
 
 CASES = tomllib.loads((PROGRAMS / "cases" / "expected.toml").read_text())
+CASE_KEYS = {"source", "flags", "env", "faulty", "options", "interrupt", "twin"}
+CASE_KEYS |= {"exit", "findings", "may", "created"}
 
 
 def agrees(wanted, got):
@@ -27,25 +35,89 @@ def calls_through(finding, function):
     )
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_case(name, build, trace, faulty_driver):
-    case, source = CASES[name], f"cases/{CASES[name]['source']}"
-    command = [sys.executable, PROGRAMS / source] if source.endswith(".py") else [build(source)]
-    traced = trace(
-        *command, env=case.get("env", {}) | (faulty_driver if case.get("faulty") else {})
+def points_at(finding, where, source):
+    frames = [finding["site"]] if finding["site"] else []
+    frames += [f for stack in finding["stacks"] for f in stack["frames"] if where == "stack"]
+    places = [(frame["file"], frame["line"]) for frame in frames]
+    return where == "any" or (str(PROGRAMS / source), line_of(source)) in places
+
+
+def sentences_of(finding):
+    parts = [finding.get(key) for key in ("message", "evidence", "inference", "advice")]
+    return re.sub(r"(?<=\d),(?=\d{3})", "", json.dumps(parts, ensure_ascii=False))
+
+
+def matches(wanted, finding, source):
+    fields = dict(wanted)
+    where, callers = fields.pop("site", "site"), fields.pop("callers", {})
+    says, never = fields.pop("says", []), fields.pop("never", [])
+    may_be_note = fields.pop("note", False)
+    return (
+        agrees(fields, finding)
+        and (may_be_note or finding["severity"] != "note")
+        and all(re.search(pattern, sentences_of(finding)) for pattern in says)
+        and not any(re.search(pattern, sentences_of(finding)) for pattern in never)
+        and agrees(callers, {each: calls_through(finding, each) for each in callers})
+        and points_at(finding, where, source)
     )
 
-    assert traced.result.returncode == case.get("exit", traced.result.returncode)
-    found = [each for each in alarms(traced.report) if each["kind"] not in case.get("may", [])]
-    assert sorted(each["kind"] for each in found) == sorted(f["kind"] for f in case["findings"])
-    for wanted in map(dict, case["findings"]):
-        [finding] = [each for each in found if each["kind"] == wanted["kind"]]
-        where, callers = wanted.pop("site", "site"), wanted.pop("callers", {})
-        assert agrees(wanted, finding), finding
-        assert agrees(callers, {each: calls_through(finding, each) for each in callers})
-        frames = [finding["site"]]
-        frames += [f for stack in finding["stacks"] for f in stack["frames"] if where == "stack"]
-        places = [(frame["file"], frame["line"]) for frame in frames]
-        assert where == "any" or (str(PROGRAMS / source), line_of(source)) in places
-    created = {kind: each["created"] for kind, each in traced.report["objects"].items()}
+
+def interrupted(arguments, env, seconds):
+    """The exit status of clshim when it gets SIGTERM after that long."""
+    env = os.environ | {name: str(value) for name, value in env.items()}
+    with subprocess.Popen([CLSHIM, *arguments], env=env, start_new_session=True) as process:
+        try:
+            time.sleep(seconds)
+            process.terminate()
+            return process.wait(timeout=120)
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+@pytest.fixture
+def run_case(build, faulty_driver, tmp_path):
+    """run_case(case, *compiler flags) gives the exit status and the JSON report."""
+
+    def run(case, *flags):
+        source, path = f"cases/{case['source']}", tmp_path / "trace"
+        if source.endswith(".py"):
+            program = [sys.executable, PROGRAMS / source]
+        else:
+            program = [build(source, *case.get("flags", []), *flags)]
+        env = case.get("env", {}) | (faulty_driver if case.get("faulty") else {})
+        arguments = ["trace", "--no-report", *case.get("options", []), "-o", path, "--", *program]
+        if "interrupt" in case:
+            return interrupted(arguments, env, case["interrupt"]), report_of(path)
+        return clshim(*arguments, env=env).returncode, report_of(path)
+
+    return run
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case(name, run_case):
+    case, source = CASES[name], f"cases/{CASES[name]['source']}"
+    assert set(case) <= CASE_KEYS
+    status, report = run_case(case)
+
+    assert status == case.get("exit", status)
+    unexplained = list(report["findings"])
+    for wanted in case.get("findings", []):
+        found = [each for each in unexplained if matches(wanted, each, source)]
+        assert found, f"{wanted} is not among {json.dumps(report['findings'], indent=1)}"
+        unexplained.remove(found[0])
+    others = [each for each in alarms(report) if each in unexplained]
+    assert [each for each in others if each["kind"] not in case.get("may", [])] == []
+    created = {kind: each["created"] for kind, each in report["objects"].items()}
     assert agrees(case.get("created", {}), created)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if CASES[name].get("twin")])
+def test_mended_twin(name, run_case):
+    case = {key: value for key, value in CASES[name].items() if key != "interrupt"}
+    status, report = run_case(case, "-DFIXED")
+
+    assert status == 0
+    assert alarms(report) == []
+    mended = {wanted["kind"] for wanted in case["findings"]}
+    assert [each for each in report["findings"] if each["kind"] in mended] == []
