@@ -28,6 +28,7 @@ class Tables:
     stacks: Rows
     functions: Rows
     incidents: Rows
+    placements: Rows
 
 
 _STRUCTS = {
@@ -42,6 +43,7 @@ _STRUCTS = {
     "stacks": "stack_tally",
     "functions": "function_tally",
     "incidents": "incident",
+    "placements": "placement",
 }
 
 

@@ -54,7 +54,7 @@ static void record(struct replay *replay, const struct step *step, const struct 
         incident->flags = value_of(step, ROLE_FLAGS);
         incident->alignment = value_of(step, ROLE_ALIGNMENT);
         incident->query = value_of(step, ROLE_QUERY);
-        incident->live_bytes = (uint64_t)replay->totals.bytes;
+        incident->live_bytes = (uint64_t)placement_live_bytes(replay, (uint32_t)context->detail);
         incident->largest_granted =
             like->type < TYPE_COUNT ? replay->totals.largest_granted[like->type] : 0;
         incident->context = context->number;

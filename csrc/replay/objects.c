@@ -29,6 +29,8 @@ static void free_if_unneeded(struct replay *replay, uint32_t row)
     const struct object *object = OBJECT(row);
     if (object->state == STATE_DELETED && object->flags & OBJECT_UNLISTED && !object->pins) {
         replay->remembered--;
+        if (is_pointer_type(object->type))
+            block_remove(replay, row);
         object_free_row(replay, row);
     }
 }
@@ -100,8 +102,10 @@ static void delete_unheld(struct replay *replay, uint32_t row)
         const uint32_t parent = object->parent;
         object->state = STATE_DELETED;
         replay->remembered++;
-        if (own_bytes(object))
+        if (own_bytes(object)) {
             origin_change(replay, object->payer, 0, -own_bytes(object));
+            placement_change(replay, object->placement, -own_bytes(object));
+        }
         if (object->type == TYPE_MEM && object->command)
             queue_add_backlog(replay, row);
         if (object->flags & OBJECT_LOGGED)
@@ -237,12 +241,8 @@ static void describe(struct replay *replay, const struct step *step, const struc
 // The SVM or USM block that a buffer is made over.
 static uint32_t block_under(const struct replay *replay, uint64_t host_pointer)
 {
-    for (unsigned type = TYPE_SVM; host_pointer && type <= TYPE_USM; type++) {
-        const uint32_t row = map_get(&replay->handles, host_pointer, type);
-        if (OBJECT(row)->references)
-            return row;
-    }
-    return 0;
+    const uint32_t row = host_pointer ? block_at(replay, host_pointer) : 0;
+    return OBJECT(row)->references ? row : 0;
 }
 
 static void attach(struct replay *replay, const struct step *step, uint32_t row)
@@ -315,6 +315,10 @@ uint32_t object_create(struct replay *replay, const struct step *step,
     describe(replay, step, operand, object);
     attach(replay, step, row);
     map_set(&replay->handles, operand->value, type, row);
+    if (is_pointer_type(type))
+        block_add(replay, row);
+    if (own_bytes(object))
+        placement_add(replay, step, object, own_bytes(object));
     if (earlier) {
         OBJECT(earlier)->flags |= OBJECT_UNLISTED;
         free_if_unneeded(replay, earlier);

@@ -10,6 +10,7 @@ static bool prepare(struct replay *replay)
     PUSH(object, TABLE_OBJECTS)->type = TYPE_COUNT;
     PUSH(link, TABLE_LINKS);
     PUSH(origin, TABLE_ORIGINS);
+    PUSH(placement, TABLE_PLACEMENTS);
     PUSH(stack_tally, TABLE_STACKS);
     vector_push(&replay->pending, sizeof(struct pending));
     for (unsigned type = 0; type < TYPE_COUNT; type++)
@@ -36,15 +37,25 @@ void replay_destroy(struct replay *replay)
         return;
     for (unsigned table = 0; table < TABLE_COUNT; table++)
         free(replay->tables[table].rows);
+    blocks_destroy(replay);
     void *const blocks[] = {
-        replay->free_objects.rows,    replay->free_links.rows,
-        replay->changed_series.rows,  replay->efforts.rows,
-        replay->limits.rows,          replay->pending.rows,
-        replay->free_pending.rows,    replay->handles.entries,
-        replay->mappings.entries,     replay->series.entries,
-        replay->origins.entries,      replay->incidents.entries,
-        replay->devices.entries,      replay->first_pending.entries,
-        replay->last_pending.entries, replay,
+        replay->free_objects.rows,
+        replay->free_links.rows,
+        replay->changed_series.rows,
+        replay->efforts.rows,
+        replay->limits.rows,
+        replay->pending.rows,
+        replay->free_pending.rows,
+        replay->handles.entries,
+        replay->mappings.entries,
+        replay->series.entries,
+        replay->origins.entries,
+        replay->incidents.entries,
+        replay->devices.entries,
+        replay->first_pending.entries,
+        replay->last_pending.entries,
+        replay->placements.entries,
+        replay,
     };
     for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++)
         free(blocks[i]);

@@ -47,8 +47,10 @@ struct object {
     uint32_t payer;   // the origin that its bytes count under
     uint32_t heir;    // the origin of its latest alias
     uint32_t ordinal; // in its series
+    uint32_t placement;
     uint16_t function;
     uint8_t type, state, flags;
+    bool is_unrestricted; // a vendor's flag lifted the limit on its size
 };
 
 enum link_kind {
@@ -96,6 +98,17 @@ struct origin {
     uint32_t series, stack;
     uint32_t created_stack; // of the memory in a backlog
     uint16_t function;
+};
+
+// The storage that one origin has created in contexts with one set of devices. With origin 0, that
+// of all origins.
+struct placement {
+    int64_t bytes, peak_bytes;
+    int64_t largest, rises; // of one object; how many objects were the largest so far
+    uint32_t origin;
+    uint32_t devices; // a NOTE_DEVICES's id, or 0 for the host or an unknown context
+    uint32_t total;   // the row for all origins
+    bool is_argument; // one of the objects was set as a kernel's
 };
 
 // A stretch of the run: about 1/512 of the calls or of the time so far, whichever ends first.
@@ -155,6 +168,8 @@ enum incident_kind {
     INCIDENT_FAILED_COMMAND = 6,    // an event's status said so; `stack` enqueued it
     INCIDENT_OVER_LIMIT = 7,
     INCIDENT_BUILD = 8, // any successful build of known source
+    // A copy between a live block and a freed block's address, which malloc may have reused.
+    INCIDENT_DOUBTFUL_COPY = 9,
 };
 
 // Calls that are alike in all fields up to `is_certain`. The later fields are the first call's.
@@ -174,9 +189,11 @@ struct incident {
     uint64_t size; // asked for; or of the largest memory object that a failed command needed
     uint64_t smallest_size, largest_size; // over all the calls
     uint64_t flags, alignment, query, index;
-    uint64_t live_bytes, largest_granted; // the latter of this type, until then
+    uint64_t live_bytes;      // in contexts with its devices
+    uint64_t largest_granted; // of this type, until then
     uint64_t context, context_changes;
     uint32_t devices, name;
+    bool is_unrestricted; // as for an object
 };
 
 struct totals {
@@ -185,6 +202,7 @@ struct totals {
     int64_t launches, waits; // the latter: calls that told the program that commands had finished
     int64_t objects, bytes, backlog_bytes;
     int64_t objects_at_peak, peak_bytes, peak_ns;
+    int64_t plain_uses, plain_copies; // SVM and USM calls that were content with other memory
     int64_t now_ns;
 };
 
@@ -200,7 +218,8 @@ enum table {
     TABLE_STACKS = 8,
     TABLE_FUNCTIONS = 9,
     TABLE_INCIDENTS = 10,
-    TABLE_COUNT = 11,
+    TABLE_PLACEMENTS = 11,
+    TABLE_COUNT = 12,
 };
 
 struct replay;

@@ -25,6 +25,8 @@ struct replay {
     struct vector free_objects, free_links, changed_series;
     struct vector efforts, limits, pending, free_pending;
     struct map handles, mappings, series, origins, incidents, devices, last_pending, first_pending;
+    struct map placements;
+    void *blocks; // a tsearch() tree
     struct totals totals;
     struct sample sample; // the open one
     int64_t sample_end_call, sample_end_ns;
@@ -55,6 +57,7 @@ struct step {
 #define LINK(row) (&ROWS(link, TABLE_LINKS)[row])
 #define SERIES(row) (&ROWS(series, TABLE_SERIES)[row])
 #define ORIGIN(row) (&ROWS(origin, TABLE_ORIGINS)[row])
+#define PLACEMENT(row) (&ROWS(placement, TABLE_PLACEMENTS)[row])
 #define STACK(id) (&ROWS(stack_tally, TABLE_STACKS)[id])
 
 static inline uint64_t value_of(const struct step *step, enum value_role role)
@@ -89,6 +92,18 @@ void object_forget(struct replay *replay, uint32_t row);
 void object_unpin(struct replay *replay, uint32_t row);
 uint32_t object_context(const struct replay *replay, const struct step *step);
 struct link *link_add(struct replay *replay, uint32_t owner, enum link_kind kind, uint32_t target);
+
+// placements.c
+void placement_add(struct replay *replay, const struct step *step, struct object *object,
+                   int64_t bytes);
+void placement_change(struct replay *replay, uint32_t row, int64_t bytes);
+int64_t placement_live_bytes(const struct replay *replay, uint32_t devices);
+
+// blocks.c
+void block_add(struct replay *replay, uint32_t row);
+void block_remove(struct replay *replay, uint32_t row);
+uint32_t block_at(const struct replay *replay, uint64_t address);
+void blocks_destroy(struct replay *replay);
 
 // kernels.c: arguments and launches.
 uint32_t kernel_argument_object(const struct replay *replay, uint64_t handle);

@@ -1,0 +1,51 @@
+"""Live storage by where it is: contexts with the same devices count together, and others apart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clshim.model.process import Process
+from clshim.trace.notes import Device
+
+
+@dataclass(frozen=True)
+class DeviceSet:
+    """The devices of a context. Its storage may be on any of them."""
+
+    devices: tuple[Device, ...]
+
+    @property
+    def name(self) -> str:
+        if len(self.devices) == 1:
+            return self.devices[0].name
+        return f"the context's {len(self.devices)} devices"
+
+    @property
+    def global_memory(self) -> int:
+        """Of all of them together, or 0 where one does not say."""
+        sizes = [device.global_memory for device in self.devices]
+        return sum(sizes) if all(sizes) else 0
+
+
+@dataclass(frozen=True)
+class DeviceUse(DeviceSet):
+    live_bytes: int  # from every site, at the end
+    peak_bytes: int
+    share: float  # of the series' bytes, the part that is on these devices
+
+
+def devices_of(process: Process, series: int) -> list[DeviceUse]:
+    """Where the storage of a row of tables.series is, the largest share first. Host USM, and
+    storage in a context whose creation was not seen, is on no known device and left out."""
+    placements = process.tables.placements
+    origins = np.flatnonzero(process.tables.origins["series"] == series)
+    own = placements[np.isin(placements["origin"], origins[origins > 0])]
+    uses = []
+    for row in np.unique(own["total"]):
+        total = placements[row]
+        if devices := process.notes.devices.get(int(total["devices"])):
+            share = own["peak_bytes"][own["total"] == row].sum() / own["peak_bytes"].sum()
+            uses.append(
+                DeviceUse(devices, int(total["bytes"]), int(total["peak_bytes"]), float(share))
+            )
+    return sorted(uses, key=lambda use: -use.share)

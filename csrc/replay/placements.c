@@ -1,0 +1,58 @@
+// Which devices the storage is on, as far as its context tells.
+#include "state.h"
+
+static uint32_t placement_for(struct replay *replay, uint32_t origin, uint32_t devices)
+{
+    uint32_t row = map_get(&replay->placements, origin, devices);
+    if (!row) {
+        row = (uint32_t)replay->tables[TABLE_PLACEMENTS].count;
+        *PUSH(placement, TABLE_PLACEMENTS) =
+            (struct placement){.origin = origin, .devices = devices};
+        map_set(&replay->placements, origin, devices, row);
+    }
+    return row;
+}
+
+static void add_bytes(struct placement *placement, int64_t bytes)
+{
+    placement->bytes += bytes;
+    if (placement->bytes > placement->peak_bytes)
+        placement->peak_bytes = placement->bytes;
+    if (bytes > placement->largest) {
+        placement->largest = bytes;
+        placement->rises++;
+    }
+}
+
+// USM that names no device is host memory.
+static bool is_on_host(const struct step *step, const struct object *object)
+{
+    for (uint32_t i = 0; object->type == TYPE_USM && i < step->call->operand_count; i++)
+        if (step->operands[i].role == (ACTION_USE | TYPE_DEVICE))
+            return false;
+    return object->type == TYPE_USM;
+}
+
+void placement_add(struct replay *replay, const struct step *step, struct object *object,
+                   int64_t bytes)
+{
+    const uint32_t devices =
+        is_on_host(step, object) ? 0 : (uint32_t)OBJECT(object_context(replay, step))->detail;
+    object->placement = placement_for(replay, object->origin, devices);
+    if (!PLACEMENT(object->placement)->total) {
+        const uint32_t total = placement_for(replay, 0, devices);
+        PLACEMENT(object->placement)->total = total;
+    }
+    placement_change(replay, object->placement, bytes);
+}
+
+void placement_change(struct replay *replay, uint32_t row, int64_t bytes)
+{
+    add_bytes(PLACEMENT(row), bytes);
+    add_bytes(PLACEMENT(PLACEMENT(row)->total), bytes);
+}
+
+int64_t placement_live_bytes(const struct replay *replay, uint32_t devices)
+{
+    return PLACEMENT(map_get(&replay->placements, 0, devices))->bytes;
+}
