@@ -33,6 +33,7 @@ class Stack:
     role: str  # created, retained, released, used...
     count: int
     frames: tuple[Frame, ...]
+    truncated: bool = False  # its outer frames are missing
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,10 +74,14 @@ def _finding(report: Report, finding: internal.Finding) -> Finding:
         call=finding.call,
         advice=finding.advice,
         examples=tuple(finding.examples),
-        stacks=tuple(Stack(s.role, s.count, tuple(map(_frame, s.frames))) for s in finding.stacks),
+        stacks=tuple(map(_stack, finding.stacks)),
         details=finding.details,
         _text=_text(report, finding),
     )
+
+
+def _stack(stack: internal.Stack) -> Stack:
+    return Stack(stack.role, stack.count, tuple(map(_frame, stack.frames)), stack.is_truncated)
 
 
 def _frame(frame: frames.Frame) -> Frame:
@@ -84,10 +89,13 @@ def _frame(frame: frames.Frame) -> Frame:
 
 
 def _text(report: Report, finding: internal.Finding) -> str:
-    stacks = [
-        replace(s, frames=tuple(takewhile(_is_within_test, s.frames))) for s in finding.stacks
-    ]
+    stacks = list(map(_without_test_runner, finding.stacks))
     return plain(finding_lines(report, replace(finding, stacks=stacks))).rstrip()
+
+
+def _without_test_runner(stack: internal.Stack) -> internal.Stack:
+    kept = tuple(takewhile(_is_within_test, stack.frames))
+    return stack if kept == stack.frames else replace(stack, frames=kept, is_truncated=False)
 
 
 def _is_within_test(frame: frames.Frame) -> bool:

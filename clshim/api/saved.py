@@ -17,6 +17,7 @@ from clshim.api.findings import Finding, findings_of
 from clshim.errors import ClshimError
 from clshim.model.model import Model
 from clshim.printable import printable
+from clshim.report.coverage import coverage
 from clshim.report.report import Report, make_report
 
 if TYPE_CHECKING:
@@ -32,9 +33,9 @@ class Trace:
         self._findings = findings_of(report)
 
     def __repr__(self) -> str:
-        return (
-            f"<clshim.Trace {str(self._path)!r}: {units.counted(len(self._findings), 'finding')}>"
-        )
+        findings = units.counted(len(self._findings), "finding")
+        scope = "" if self._report.alarms else f". {coverage(self._report.model)}"
+        return f"<clshim.Trace {str(self._path)!r}: {findings}{scope}>"
 
     @property
     def findings(self) -> list[Finding]:

@@ -43,6 +43,7 @@ class Stack:
     frames: tuple[Frame, ...]  # innermost first
     site: Frame | None  # the innermost that is the user's
     bytes: int = 0
+    is_truncated: bool = False  # its outer frames are missing
 
 
 @dataclass(frozen=True)

@@ -29,10 +29,11 @@ class StackTally:
         for rank, ((process, stack), count) in enumerate(self._counts[role].most_common()):
             site = process.sites[process.site_id(stack)]
             frames = process.frames(stack) if rank < MOST_STACKS else (site,) if site else ()
-            key = tuple(map(_line, frames))
+            is_truncated = rank >= MOST_STACKS or process.stacks.is_truncated(stack)
+            key = tuple(map(_line, frames)), is_truncated
             same = merged.get(key, Stack(role, 0, frames, site))
             size = same.bytes + self._bytes[role, process, stack]
-            merged[key] = Stack(role, same.count + count, same.frames, site, size)
+            merged[key] = Stack(role, same.count + count, same.frames, site, size, is_truncated)
         return sorted(merged.values(), key=lambda stack: -stack.count)
 
 

@@ -18,6 +18,7 @@ class HeldStack:
     type: str
     count: int
     bytes: int
+    is_truncated: bool  # its outer frames are missing
 
 
 def peak_stacks(process: Process, most: int) -> Iterator[HeldStack]:
@@ -35,7 +36,8 @@ def peak_stacks(process: Process, most: int) -> Iterator[HeldStack]:
     columns = ["series", "count_at_peak", "bytes_at_peak"]
     for stack, row, count, size in largest[["stack", *columns]].tolist():
         site, kind = names[row]
-        yield HeldStack(process.frames(stack), site, OBJECT_TYPES[kind], count, size)
+        frames, is_truncated = process.frames(stack), process.stacks.is_truncated(stack)
+        yield HeldStack(frames, site, OBJECT_TYPES[kind], count, size, is_truncated)
     for row, _, count, size in sums_by(*(rest[name] for name in columns)):
         site, kind = names[row]
-        yield HeldStack((site,) if site else (), site, OBJECT_TYPES[kind], count, size)
+        yield HeldStack((site,) if site else (), site, OBJECT_TYPES[kind], count, size, True)

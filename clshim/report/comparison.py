@@ -9,6 +9,7 @@ from clshim.diagnose.compare import Change, Comparison, compare
 from clshim.diagnose.finding import UNSEEN_KINDS, Finding
 from clshim.diagnose.wording import listed, place
 from clshim.model import totals
+from clshim.report.coverage import limits
 from clshim.report.finding_text import finding_lines
 from clshim.report.json_report import SCHEMA, Fields, finding_fields
 from clshim.report.json_text import dumps
@@ -33,9 +34,12 @@ def verdict(comparison: Comparison) -> str:
     counts = {name: len(findings) for name, findings in _groups(comparison).items()}
     words = [f"{count:,} {name}" for name, count in counts.items() if count]
     if not words:
-        return "No errors or warnings in either run."
+        return f"No errors or warnings in either run. {limits()}"
     sentence = f"Findings: {listed(words, most=len(words))}."
-    return sentence if comparison.regressions else f"Nothing is new or worse. {sentence}"
+    if comparison.regressions:
+        return sentence
+    is_clean = counts["fixed"] == sum(counts.values())
+    return f"Nothing is new or worse. {sentence}" + f" {limits()}" * is_clean
 
 
 def _groups(comparison: Comparison) -> dict[str, list[Finding]]:

@@ -11,7 +11,7 @@ from clshim.diagnose.wording import listed, process_name
 from clshim.model.process import Process
 from clshim.report.lines import Line
 from clshim.report.report import Report
-from clshim.report.summary import ranges, title
+from clshim.report.summary import TRUNCATED, ranges, title
 from clshim.trace.frames import Frame, describe
 
 COLOURS = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
@@ -104,6 +104,7 @@ def _chain(stack: Stack, from_caller: bool) -> tuple[str, ...]:
     names = [describe(frame) for frame in frames[:MOST_FRAMES]] + ["..."] * (
         len(frames) > MOST_FRAMES
     )
+    names += [TRUNCATED] * stack.is_truncated
     through = [] if from_caller else _binding(stack)
     return (*names[:1], *through, *(f"< {name}" for name in names[1:]))
 
@@ -121,6 +122,8 @@ def _whole_stacks(stacks: list[Stack]) -> Iterator[Line]:
         own = set(users_frames(stack))
         for frame in stack.frames:
             yield _row("", _located(frame), "" if frame in own else "dim")
+        if stack.is_truncated:
+            yield _row("", TRUNCATED, "dim")
 
 
 def _whereabouts(processes: list[Process]) -> str:

@@ -7,6 +7,7 @@ from itertools import islice
 from clshim.model.weights import Weighed
 from clshim.report.call_text import process_name
 from clshim.report.columns import label
+from clshim.report.summary import TRUNCATED
 from clshim.trace.frames import Frame, describe
 
 _LINES_AT_ONCE = 256
@@ -22,6 +23,7 @@ def folded(stacks: Iterable[Weighed]) -> Iterator[bytes]:
 def _line(weighed: Weighed) -> str:
     process = weighed.process
     roots = [_field(process_name(process))] if process.prefix else []
+    roots += [TRUNCATED] * process.stacks.is_truncated(weighed.stack)
     frames = map(_frame_name, reversed(process.frames(weighed.stack)))
     return f"{';'.join([*roots, *frames, *weighed.leaves])} {weighed.amount}\n"
 

@@ -8,6 +8,7 @@ from typing import Any
 from clshim.diagnose.finding import Finding, Stack
 from clshim.model import totals
 from clshim.model.process import Process
+from clshim.report.coverage import coverage
 from clshim.report.json_text import dumps
 from clshim.report.report import Report
 from clshim.report.summary import verdict
@@ -27,6 +28,7 @@ def render(report: Report) -> str:
     document = {
         "schema": SCHEMA,
         "verdict": verdict(report),
+        **coverage_fields(report),
         "runs": [_run(part.run) for part in model.parts if part.run],
         "processes": [_process(process) for process in model.processes],
         "devices": list({str(device): device for device in devices}.values()),
@@ -38,6 +40,10 @@ def render(report: Report) -> str:
         "unused_suppressions": report.unused_suppressions,
     }
     return dumps(document) + "\n"
+
+
+def coverage_fields(report: Report) -> Fields:
+    return {name: list(names) for name, names in asdict(coverage(report.model)).items()}
 
 
 def finding_fields(report: Report, finding: Finding) -> Fields:
@@ -107,8 +113,13 @@ def _peak(peak: totals.Peak) -> Fields:
 
 
 def _stack(stack: Stack) -> Fields:
-    frames = [_frame(frame) for frame in stack.frames]
-    return {"role": stack.role, "count": stack.count, "bytes": stack.bytes, "frames": frames}
+    return {
+        "role": stack.role,
+        "count": stack.count,
+        "bytes": stack.bytes,
+        "frames": [_frame(frame) for frame in stack.frames],
+        "truncated": stack.is_truncated,
+    }
 
 
 @lru_cache(maxsize=1 << 16)

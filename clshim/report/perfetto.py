@@ -77,7 +77,10 @@ def _counters(process: Process) -> Iterator[tuple[str, Rows, Rows]]:
             times,
             _alternating(line.most_count, line.count),
         )
-    yield "host memory bytes", process.host_memory["time_ns"], process.host_memory["bytes"]
+    times, sizes = process.host_memory["time_ns"], process.host_memory["bytes"]
+    if len(times) and not process.header.running:  # a viewer carries the last value on for ever
+        times, sizes = np.append(times, process.end_ns), np.append(sizes, 0)
+    yield "host memory bytes", times, sizes
 
 
 def _alternating(firsts: Rows, seconds: Rows) -> Rows:

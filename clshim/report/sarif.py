@@ -9,8 +9,10 @@ from typing import Any
 from urllib.parse import quote
 
 from clshim.diagnose.finding import Finding, Stack
+from clshim.report.json_report import coverage_fields
 from clshim.report.json_text import dumps
 from clshim.report.report import Report
+from clshim.report.summary import TRUNCATED, verdict
 from clshim.trace.frames import Frame, describe
 
 SCHEMA = (
@@ -49,6 +51,7 @@ def render(report: Report, source_root: Path | None = None) -> str:
         "tool": {"driver": {"name": "clshim", "version": version("clshim"), "rules": rules}},
         "originalUriBaseIds": {ROOT: {"uri": root.as_uri().removesuffix("/") + "/"}},
         "results": [_result(report, finding, root) for finding in report.findings],
+        "properties": {"verdict": verdict(report), **coverage_fields(report)},
     }
     return dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}) + "\n"
 
@@ -103,7 +106,8 @@ def _stack(stack: Stack, root: Path) -> Fields:
         {"location": _location(frame, root) | {"message": _message(describe(frame))}}
         for frame in stack.frames
     ]
-    return {"message": _message(f"{stack.role}: {stack.count:,}"), "frames": frames}
+    text = f"{stack.role}: {stack.count:,}" + f" {TRUNCATED}" * stack.is_truncated
+    return {"message": _message(text), "frames": frames}
 
 
 def _location(frame: Frame, root: Path, source: str | None = None) -> Fields:

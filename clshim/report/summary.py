@@ -9,11 +9,19 @@ from clshim.diagnose.wording import listed, process_name
 from clshim.model.process import Ending
 from clshim.model.totals import total_calls
 from clshim.opencl.types import noun
+from clshim.report.coverage import coverage
 from clshim.report.report import Report
 from clshim.trace.frames import describe
 
+TRUNCATED = "(outer frames left out)"  # stands at the outer end of a stack that is not whole
+
 
 def verdict(report: Report) -> str:
+    """The outcome, and for a clean run what that does and does not cover."""
+    return outcome(report) if report.alarms else f"{outcome(report)} {coverage(report.model)}"
+
+
+def outcome(report: Report) -> str:
     """Such as `1 error and 2 warnings in 1,012 OpenCL calls.`"""
     calls = total_calls(report.model)
     alarms = report.alarms
@@ -30,17 +38,28 @@ def verdict(report: Report) -> str:
     if alarms:
         return f"{tally(alarms)} in {scope}."
     if report.suppressed:
-        return f"No problems in {scope}, apart from {len(report.suppressed):,} suppressed."
+        return (
+            f"No errors or warnings in {scope}, apart from {len(report.suppressed):,} suppressed."
+        )
     if unjudged := [process for process in report.model.processes if not process.has_exited]:
         if len(unjudged) < len(report.model.processes) or not _was_signalled(report):
             names = listed(map(process_name, unjudged), 2)
-            return f"No problems in {scope}, but a signal ended {names} before leaks could show."
-        return f"No problems in {scope}, but leaks show only when a program exits."
-    return f"No leaks or other problems in {scope}."
+            why = f"a signal ended {names} before leaks could show"
+            return f"No errors or warnings in {scope}, but {why}."
+        return f"No errors or warnings in {scope}, but leaks show only when a program exits."
+    if any(finding.kind == "leak" for finding in report.findings):  # only a note
+        return f"No errors or warnings in {scope}."
+    return f"No leaks found in {scope}."
 
 
 def _was_signalled(report: Report) -> bool:
     return any(part.run and part.run.signal for part in report.model.parts)
+
+
+def peak_caveat(report: Report) -> str:
+    """Follows the peak's size, where a backlog took more memory than the program itself held."""
+    has_backlog = any(each.kind == "backlog" and each.bytes for each in report.alarms)
+    return ", not counting released memory that was still queued" * has_backlog
 
 
 def tally(findings: list[Finding]) -> str:

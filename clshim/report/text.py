@@ -13,7 +13,7 @@ from clshim.opencl.types import noun
 from clshim.report.finding_text import COLOURS, finding_lines, headline
 from clshim.report.lines import Line, plain, table
 from clshim.report.report import Report
-from clshim.report.summary import ranges, tally, title, verdict
+from clshim.report.summary import peak_caveat, ranges, tally, title, verdict
 
 MOST_IN_FULL = 8  # and the worst of each kind
 MOST_HEADLINES = 15
@@ -181,7 +181,7 @@ def _totals(report: Report, whole: bool) -> Iterator[Line]:
 
 def _peak(report: Report, peak: totals.Peak, most: int) -> Iterator[Line]:
     where = f" in p{peak.process.number}" if len(report.model.processes) > 1 else ""
-    yield Line(f"Peak of {units.size(peak.bytes)}{where}, held by", "bold")
+    yield Line(f"Peak of {units.size(peak.bytes)}{where}{peak_caveat(report)}, held by", "bold")
     holders = [holder for holder in peak.holders if holder.bytes]
     rows = [
         [

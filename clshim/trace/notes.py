@@ -77,6 +77,7 @@ class Notes:
         self.deep_bound: set[str] = set()  # libraries whose calls we could not see
         self.unknown_python: str | None = None
         self.stack_ids: list[int] = []  # in the order of their notes
+        self.truncated_stacks: set[int] = set()  # whose outer frames did not fit
         self.unnamed: dict[Module, set[int]] = defaultdict(set)  # offsets still to be resolved
         self.damaged = False
         self._to_ns = to_ns
@@ -122,6 +123,8 @@ class Notes:
             raise ValueError("not a stack")
         self._stacks[stack] = words, self._places
         self.stack_ids.append(stack)
+        if any(note[4:8]):
+            self.truncated_stacks.add(stack)
         return words
 
     def _add_other(self, kind: int, note: bytes) -> None:

@@ -35,6 +35,10 @@ class Stacks:
                 return near
         return site_of(self._outside_opencl(places))
 
+    def is_truncated(self, stack: int) -> bool:
+        """Whether it was deeper than the shim records, so that its outer frames are missing."""
+        return stack in self._notes.truncated_stacks
+
     def _frames(self, stack: int) -> tuple[Frame, ...]:
         """Innermost first, inlined ones included, without those that only start the thread."""
         places = self._notes.places(stack)

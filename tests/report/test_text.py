@@ -53,7 +53,7 @@ def test_the_commands_that_it_suggests_run():
 
 def test_a_clean_run_takes_two_lines_and_all_gives_its_totals():
     verdict, more = text_of(game.traced(*game.CLEAN)).splitlines()
-    assert verdict.startswith("No leaks or other problems in")
+    assert verdict.startswith("No leaks found in")
     assert more == "3 objects created. More: clshim report run --all"
     assert re.search(r"event +1 +0 +1", text_of(game.traced(*game.CLEAN), "--all"))
 

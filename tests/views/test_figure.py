@@ -14,7 +14,7 @@ from support import ROOT, run
 
 from clshim.cli.loading import load_report
 from clshim.report.plot import figure, palette, save
-from clshim.report.summary import verdict
+from clshim.report.summary import outcome
 
 MIB = 1 << 20
 pytestmark = pytest.mark.filterwarnings("error")  # such as for a glyph that the font lacks
@@ -71,7 +71,7 @@ def assert_legible(drawing):
 def test_each_fault_has_its_picture(case, name, titles, said):
     drawing = figure(case(name))
     assert list(panels(drawing))[: len(titles)] == titles
-    assert verdict(case(name)) in words(drawing)
+    assert outcome(case(name)) in words(drawing)
     assert said in words(drawing)
     assert_legible(drawing)
 

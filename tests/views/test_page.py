@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from clshim.report.html import render
 from clshim.report.html.page import MOST_BYTES
-from clshim.report.summary import verdict
+from clshim.report.summary import outcome
 
 
 def table(page, name):
@@ -30,7 +30,7 @@ def tab_to(page, locator):
 def test_any_trace_gives_its_verdict_and_fits_a_phone(request, show, name):
     report = request.getfixturevalue(name)
     page = show(report, width=360)
-    expect(page.locator("h1")).to_have_text(verdict(report))
+    expect(page.locator("h1")).to_have_text(outcome(report))
     page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")

@@ -6,6 +6,7 @@ from clshim import units
 from clshim.model import totals
 from clshim.model.process import Ending, Process
 from clshim.report.report import Report
+from clshim.report.summary import peak_caveat
 
 
 def facts(report: Report) -> dict[str, str]:
@@ -15,9 +16,10 @@ def facts(report: Report) -> dict[str, str]:
     created = sum(each.created for each in totals.type_totals(model).values())
     several = len(model.processes) > 1
     endings = Counter(map(ending, model.processes)).most_common(3)
+    peak_size = units.size(peak.bytes) + peak_caveat(report)
     return {
         "Leaked": _leaked(report),
-        "Largest peak of a process" if several else "Peak memory": units.size(peak.bytes),
+        "Largest peak of a process" if several else "Peak memory": peak_size,
         "Objects created": f"{created:,}",
         "Ran for": units.duration(max(process.end_ns for process in model.processes)),
         "Ending": ", ".join(f"{count:,} {text}" if several else text for text, count in endings),

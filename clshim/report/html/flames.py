@@ -11,6 +11,7 @@ from clshim.opencl.types import noun
 from clshim.printable import printable
 from clshim.report.plot import palette
 from clshim.report.plot.scene import Scene
+from clshim.report.summary import TRUNCATED
 from clshim.trace.frames import describe
 
 _LONGEST_NAME = 200
@@ -70,7 +71,9 @@ def _leaked(scene: Scene) -> Iterator[_Path]:
     for entry in scene.alarms("leak"):
         for stack in (stack for stack in entry.finding.stacks if stack.role == "created"):
             kind = entry.finding.object or "object"
-            yield HeldStack(stack.frames, stack.site, kind, stack.count, stack.bytes), entry.colour
+            amounts = stack.count, stack.bytes
+            held = HeldStack(stack.frames, stack.site, kind, *amounts, stack.is_truncated)
+            yield held, entry.colour
 
 
 def _at_peak(scene: Scene) -> Iterator[_Path]:
@@ -86,7 +89,9 @@ def _graph(title: str, paths: Iterable[_Path]) -> FlameGraph:
     for held, colour in paths:
         box = root
         root.add(held, colour)
-        for name in [*map(name_of, reversed(held.frames[:_DEEPEST])), f"{noun(held.type)}s"]:
+        names = [TRUNCATED] * (held.is_truncated or len(held.frames) > _DEEPEST)
+        names += map(name_of, reversed(held.frames[:_DEEPEST]))
+        for name in [*names, f"{noun(held.type)}s"]:
             if name not in box.children:
                 box.children[name] = _Box(name, box.depth + 1, colour)
             box = box.children[name]

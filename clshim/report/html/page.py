@@ -20,6 +20,7 @@ from clshim.model.site_totals import site_calls
 from clshim.opencl.types import noun
 from clshim.printable import printable
 from clshim.report import summary
+from clshim.report.coverage import coverage
 from clshim.report.html.facts import ending, facts
 from clshim.report.html.flames import flame_graphs
 from clshim.report.html.pictures import pictures
@@ -67,7 +68,8 @@ def _contents(scene: Scene) -> dict[str, Any]:
         "scene": scene,
         "report": scene.report,
         "model": model,
-        "verdict": summary.verdict(scene.report),
+        "outcome": summary.outcome(scene.report),
+        "coverage": str(coverage(model)),
         "facts": facts(scene.report),
         "pictures": pictures(scene),
         "axis_note": axis_note(scene),
@@ -127,5 +129,6 @@ def _environment(most_letters: int) -> jinja2.Environment:
         "listed": listed,
         "ink": ink_on,
     }
+    environment.globals["truncated"] = summary.TRUNCATED
     environment.tests["users"] = is_users
     return environment

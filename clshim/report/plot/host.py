@@ -51,7 +51,9 @@ def _levels(process: Process, edges_ns: Rows) -> tuple[Rows, Rows]:
     host[is_sampled] = thinned(times, sizes, edges_ns)[is_sampled]
     samples = process.tables.samples
     opencl = thinned(samples["end_ns"], samples["bytes"], edges_ns)
-    return host, with_brief_peaks(opencl, process, "bytes", edges_ns)
+    opencl = with_brief_peaks(opencl, process, "bytes", edges_ns)
+    is_alive = edges_ns[:-1] < process.end_ns
+    return host * is_alive, opencl * is_alive
 
 
 def _unexplained(scene: Scene, entry: Entry, process: Process, excess: Rows) -> Rows:

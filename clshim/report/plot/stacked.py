@@ -16,6 +16,7 @@ from clshim.report.plot.areas import fill_steps
 from clshim.report.plot.panel import Key, Panel
 from clshim.report.plot.scales import scale_bytes, scale_counts
 from clshim.report.plot.scene import Entry, Scene
+from clshim.report.summary import peak_caveat
 from clshim.trace.layout import Rows
 
 _NEAR = 4  # a device's limit is drawn once this many times the peak would reach it
@@ -57,7 +58,9 @@ def memory_panel(scene: Scene) -> Panel | None:
         if limit:
             axes.axhline(limit[0], color=palette.INK, lw=1.2, ls="--")
 
-    remark = _remark(scene, "by the line that allocated it", units.size(peaks.max()))
+    held = max(int(process.tables.totals["peak_bytes"]) for process in scene.processes)
+    peak = f"{units.size(held)} at the peak{peak_caveat(scene.report)}"
+    remark = _remark(scene, "by the line that allocated it", peak)
     return Panel("Live memory", remark, draw, keys, entries, is_timed=True)
 
 
@@ -94,7 +97,7 @@ def _remark(scene: Scene, split: str, peak: str) -> str:
         return (
             f"{split}, summed over {len(scene.processes)} processes, with what the ended ones left"
         )
-    return f"{split}; {peak} at the peak" if peak else split
+    return f"{split}; {peak}" if peak else split
 
 
 def _near_limit(scene: Scene, peak: float) -> tuple[int, str] | None:
