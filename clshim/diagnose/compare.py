@@ -1,10 +1,12 @@
 """What is fixed, new, better or worse from one trace to another. Notes are not compared."""
 
 from dataclasses import dataclass, field
+from functools import cache
 
 from clshim.diagnose.callers import by_role, function_of, users_frames
 from clshim.diagnose.finding import KINDS, UNSEEN_KINDS, Finding, Severity
 from clshim.diagnose.matching import CallSites, pair
+from clshim.diagnose.reached import Reach
 from clshim.model.model import Model
 from clshim.model.totals import total_calls
 
@@ -39,7 +41,10 @@ def compare(
     old_model: Model, old: list[Finding], new_model: Model, new: list[Finding]
 ) -> Comparison:
     befores, afters = _comparable(old), _comparable(new)
-    successors = _successors(befores, CallSites(old_model), afters, CallSites(new_model))
+    old_sites, new_sites = CallSites(old_model), CallSites(new_model)
+    successors = _successors(befores, old_sites, afters, new_sites)
+    reach = Reach(old_sites, new_model, new_sites)
+    doubts = cache(lambda kind: _doubt(kind, old_model, new_model, new))
     known = set(map(id, successors.values()))
     result = Comparison(new=[each for each in new if each.severity and id(each) not in known])
     for before in befores:
@@ -50,11 +55,14 @@ def compare(
             result.unchanged.append(after)
         elif after and (callers := _new_callers(before, after)):
             result.changed.append(Change(before, after, is_worse=True, new_callers=callers))
-        elif doubt := _doubt(before, old_model, new_model, new):
+        elif doubt := doubts(before.kind):
             result.unconfirmed.append(before)
             result.doubt = doubt
         elif after:
             result.changed.append(Change(before, after, is_worse=False))
+        elif reach.missed(before):
+            result.unconfirmed.append(before)
+            result.doubt = result.doubt or "the line of the old finding did not run in it"
         else:
             result.fixed.append(before)
     return result
@@ -105,7 +113,7 @@ def _new_callers(before: Finding, after: Finding) -> tuple[str, ...]:
     return () if known == {None} else tuple(sorted(filter(None, callers - known)))
 
 
-def _doubt(finding: Finding, old_model: Model, new_model: Model, new: list[Finding]) -> str | None:
+def _doubt(kind: str, old_model: Model, new_model: Model, new: list[Finding]) -> str | None:
     if not total_calls(new_model):
         return "no OpenCL call was seen in it"
     if any(each.kind in UNSEEN_KINDS for each in new):
@@ -114,7 +122,7 @@ def _doubt(finding: Finding, old_model: Model, new_model: Model, new: list[Findi
         return "it crashed"
     if not all(process.has_exited for process in new_model.processes):
         stopped_alike = _signals(new_model) <= _signals(old_model)  # as a server always is
-        if finding.kind in FOUND_AT_EXIT or not stopped_alike:
+        if kind in FOUND_AT_EXIT or not stopped_alike:
             return "a signal ended it"
     if _has_failed(new_model) and not _has_failed(old_model):
         return "it failed, and the old run did not"

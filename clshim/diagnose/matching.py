@@ -1,6 +1,6 @@
 """Pairs the findings of two traces, across a rebuild that moved addresses, lines and folders."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -56,25 +56,50 @@ class CallSites:
                 if site := model.sites[site_id]:
                     self._sites[_likeness(function_name(function), site)][site] = process.part.names
         self._by_source = cache(self._split_by_source)
+        self._positions = cache(self._number_sites)
+        self._counts = cache(self._count_by)
+
+    def frames(self) -> Iterator[Frame]:
+        return (site for sites in self._sites.values() for site in sites)
 
     def like(self, likeness: Likeness) -> list[Frame]:
         return self._by_source(likeness._replace(source=None)).get(likeness.source, [])
 
+    def count(self, likeness: Likeness, fields: tuple[str, ...]) -> int:
+        """How many sites agree with it in these fields."""
+        return self._counts(fields)[_key(likeness, fields)]
+
     def locate(self, finding: Finding) -> Located:
         likeness = _likeness(finding.call, finding.site)
-        for source, sites in self._by_source(likeness).items():
-            if finding.site in sites:
-                order = sites.index(finding.site)
-                return Located(finding, likeness._replace(source=source), order, len(sites))
-        return Located(finding, likeness, 0, 0)
+        source, order, alike = self._positions(likeness).get(finding.site, (None, 0, 0))
+        return Located(finding, likeness._replace(source=source), order, alike)
+
+    def excerpt(self, finding: Finding) -> list[tuple[int, str]]:
+        """The source around its site."""
+        sites, site = self._sites.get(_likeness(finding.call, finding.site), {}), finding.site
+        return sites[site].source_excerpt(site) if site and site in sites else []
 
     def _split_by_source(self, likeness: Likeness) -> dict[str | None, list[Frame]]:
         groups = defaultdict(list)
         names = self._sites.get(likeness, {})
         for site in sorted(names, key=lambda site: (site.line or 0, site.offset or 0)):
             source = names[site].source_line(site)
-            groups["".join(source.split()) if source else None].append(site)
+            groups[without_spaces(source) if source else None].append(site)
         return groups
+
+    def _number_sites(self, likeness: Likeness) -> dict[Frame | None, tuple[str | None, int, int]]:
+        return {
+            site: (source, order, len(sites))
+            for source, sites in self._by_source(likeness).items()
+            for order, site in enumerate(sites)
+        }
+
+    def _count_by(self, fields: tuple[str, ...]) -> Counter[tuple[str | None, ...]]:
+        counts: Counter[tuple[str | None, ...]] = Counter()
+        for likeness in self._sites:
+            for source, sites in self._by_source(likeness).items():
+                counts[_key(likeness._replace(source=source), fields)] += len(sites)
+        return counts
 
 
 def pair(
@@ -105,7 +130,7 @@ def _pair_by(
     groups: dict[object, tuple[list[Located], list[Located]]] = defaultdict(lambda: ([], []))
     for side, located in enumerate((befores, afters)):
         for each in sorted(located, key=_position):
-            key = tuple(getattr(each.likeness, field) for field in fields)
+            key = _key(each.likeness, fields)
             if each.likeness.source or "source" not in fields or fields == Likeness._fields:
                 groups[each.finding.object, each.finding.call, key][side].append(each)
     for before, after in groups.values():
@@ -141,4 +166,16 @@ def _position(located: Located) -> tuple[int, int]:
 def _likeness(call: str | None, site: Frame | None) -> Likeness:
     if not site:
         return Likeness(call)
-    return Likeness(call, PurePosixPath(site.file or site.module or "").name, function_of(site))
+    return Likeness(call, file_name(site), function_of(site))
+
+
+def _key(likeness: Likeness, fields: tuple[str, ...]) -> tuple[str | None, ...]:
+    return tuple(getattr(likeness, field) for field in fields)
+
+
+def file_name(site: Frame) -> str:
+    return PurePosixPath(site.file or site.module or "").name
+
+
+def without_spaces(source: str) -> str:
+    return "".join(source.split())

@@ -87,6 +87,48 @@ def test_a_run_that_did_not_finish_fixes_nothing(new, kinds):
     assert (result.pop("new", None), result) == (kinds, {"unconfirmed": ["mem", "event"]})
 
 
+def guarded(condition):
+    return game.adding(f"cl_mem b;\nif ({condition})\n{CREATE}")
+
+
+@pytest.mark.parametrize("flags", [("-g",), (), ("-s",)])
+def test_a_line_that_did_not_run_is_not_fixed(flags):
+    old = game.traced(guarded("env.queue"), flags=flags)
+    new = game.traced(MOVED, guarded("!env.queue"), flags=flags)
+    assert changes(old, new) == {"unconfirmed": ["mem"]}
+
+
+def test_a_function_that_is_not_called_any_more_is_not_fixed():
+    result = clshim("diff", game.traced(), game.traced(*game.CLEAN)).stdout
+    assert "1 fixed and 1 unconfirmed" in result
+    assert "the line of the old finding did not run" in result
+
+
+def test_an_equal_line_in_another_branch_confirms_nothing():
+    def branches(condition):
+        return game.adding(
+            f"cl_mem b;\nif ({condition}) {{\n{CREATE}}} else {{\n{CREATE}{RELEASE}}}"
+        )
+
+    old, new = game.traced(branches("env.queue")), game.traced(branches("!env.queue"))
+    assert changes(old, new) == {"unconfirmed": ["mem"]}
+
+
+def test_a_line_that_was_deleted_is_fixed_if_the_new_source_shows_it():
+    old, new = game.traced(guarded("env.queue")), game.traced(game.adding("// deleted"))
+    assert changes(old, new) == {"fixed": ["mem"]}
+    (new.parent / "src/game.c").unlink()
+    assert changes(old, new) == {"unconfirmed": ["mem"]}
+
+
+@pytest.mark.parametrize("options", [{}, {"file": "lib/renamed.c"}])
+def test_a_line_that_was_edited_and_ran_is_fixed(options):
+    cure = game.adding(f"cl_mem b;\n{CREATE.replace('64', '32')}{RELEASE}")
+    assert changes(game.traced(guarded("env.queue")), game.traced(cure, **options)) == {
+        "fixed": ["mem"]
+    }
+
+
 def test_growth_that_now_leaks_is_worse_rather_than_fixed():
     model = Model(game.traced()).replay()
     leak, _ = diagnose(model)
