@@ -2,13 +2,13 @@
 
 import codecs
 import os
-import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
+from clshim.cli.draft import Draft
 from clshim.errors import ClshimError
 from clshim.trace.run import read_run
 from clshim.trace.storage import Folder
@@ -56,20 +56,14 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))
     if _holds_trace(target):
         raise ClshimError(f"{path} holds a trace, and is never overwritten: choose another name")
-    draft = target.with_name(f".clshim-{os.urandom(6).hex()}")
+    draft = Draft(target)
     try:
-        with draft.open("xb") as file:
+        with draft.open() as file:
             yield file
-        with suppress(FileNotFoundError):
-            shutil.copymode(target, draft)
-        draft.replace(target)
     except OSError as error:
-        if error.filename in (None, str(draft)):
+        if error.filename is None or str(draft.path) in (error.filename, error.filename2):
             raise ClshimError(f"cannot write {path}: {error.strerror}") from error
         raise
-    finally:
-        with suppress(OSError):
-            draft.unlink()
 
 
 def _holds_trace(file: Path) -> bool:
