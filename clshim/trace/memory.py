@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 MEMORY_SUFFIX = ".memory"
 ROW = struct.Struct("<QQQ")  # CLOCK_MONOTONIC in nanoseconds, bytes, check
-MAX_ROWS = 1 << 22  # more than a year of sampling gives
+MAX_ROWS = 1 << 22  # 48 days at one a second; a longer run's samples are thinned
+ROWS_PER_READ = 1 << 18
 
 
 def pack_row(monotonic_ns: int, size: int) -> bytes:
@@ -25,15 +26,25 @@ def read_memory(storage: Storage, name: str) -> tuple[NDArray[np.void], bool]:
     import numpy as np  # not at the top: the launcher imports this module
 
     size = storage.size(name)
+    stride = max(-(-(size // ROW.size) // MAX_ROWS), 1)
+    kept, sound, latest = [np.empty((0, 3), "<u8")], 0, np.uint64(0)
     with storage.open(name) as file:
-        content = file.read(min(size, MAX_ROWS * ROW.size))
-    rows = np.frombuffer(content, "<u8", len(content) // ROW.size * 3).reshape(-1, 3)
-    times, sizes, checks = rows.T
-    rows = rows[(checks == _check(times, sizes)) & ((times | sizes) < np.uint64(1 << 63))]
-    rows = rows[rows[:, 0] == np.maximum.accumulate(rows[:, 0])]
+        for start in range(0, size, ROWS_PER_READ * ROW.size):
+            content = file.read(min(size - start, ROWS_PER_READ * ROW.size))
+            rows = np.frombuffer(content, "<u8", len(content) // ROW.size * 3).reshape(-1, 3)
+            times, sizes, checks = rows.T
+            rows = rows[(checks == _check(times, sizes)) & ((times | sizes) < np.uint64(1 << 63))]
+            rows = rows[rows[:, 0] == np.maximum(np.maximum.accumulate(rows[:, 0]), latest)]
+            if not len(rows):
+                break
+            sound, latest = sound + len(rows), rows[-1, 0]
+            chosen = np.zeros(len(rows), bool)
+            chosen[::stride] = chosen[-1] = chosen[rows[:, 1].argmax()] = True
+            kept.append(rows[chosen])
+    rows = np.concatenate(kept)
     samples = np.empty(len(rows), [("monotonic_ns", np.int64), ("bytes", np.int64)])
     samples["monotonic_ns"], samples["bytes"] = rows[:, 0], rows[:, 1]
-    return samples, len(samples) * ROW.size != size
+    return samples, sound * ROW.size != size
 
 
 def _check(monotonic_ns: Any, size: Any) -> Any:
