@@ -117,7 +117,8 @@ class Recorder:
                 return ["a thread did not finish writing its record"]
             time.sleep(0.001)
             self._hand_out()
-        return reader.problems()
+        self.recording.discard_up_to(reader.bytes_read)
+        return [self.recording.reworded(problem) for problem in reader.problems()]
 
     def _hand_out(self) -> None:
         threads = {block.thread for block in self._blocks}

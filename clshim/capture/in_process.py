@@ -2,13 +2,13 @@
 
 import ctypes
 import os
-import shutil
-import tempfile
 from functools import cache
 from pathlib import Path
 
+from clshim import units
 from clshim.capture.ctypes_watch import CtypesWatch
 from clshim.capture.environment import shim_path
+from clshim.capture.scratch import Scratch
 from clshim.errors import ClshimError
 
 _USE_THE_LAUNCHER = "start Python under the launcher, as in `clshim trace python app.py`"
@@ -33,15 +33,17 @@ class Recording:
         if not loaded_shim():
             self._ctypes = CtypesWatch()
         self._shim = loaded_shim() or _load_shim()
-        self._folder: Path | None = None
+        self._folder: Scratch | None = None
         path = None if self._ctypes else self._shim.clshim_start(None)
         if not path:
             self._ctypes = self._ctypes or CtypesWatch()
-            self._folder = _temporary_folder(inherited._folder if inherited else None)
-            path = self._shim.clshim_start(bytes(self._folder))
+            self._folder = Scratch(inherited._folder if inherited else None)
+            path = self._shim.clshim_start(bytes(self._folder.path))
             os.register_at_fork(after_in_child=self.pause)
         if not path:
-            raise ClshimError(f"cannot record into {self._folder}: set TMPDIR to a disk with room")
+            raise ClshimError(
+                "cannot record into a temporary folder: set TMPDIR to a disk with room"
+            )
         self.path = Path(os.fsdecode(path))
 
     def resume(self) -> None:
@@ -52,6 +54,17 @@ class Recording:
     def pause(self) -> None:
         if self._folder:
             self._shim.clshim_pause()
+
+    def discard_up_to(self, bytes_read: int) -> None:
+        if self._folder:
+            self._folder.free(self.path, bytes_read)
+
+    def reworded(self, problem: str) -> str:
+        """Without the launcher, the cap is no option of the user's."""
+        if not self._folder:
+            return problem
+        cap = f"its cap of {units.size(self._folder.cap)} in TMPDIR, which shorter blocks avoid"
+        return problem.replace("--max-size", cap)
 
     def blind_spot(self) -> str | None:
         """How calls can get past the shim, if they can, and what to change."""
@@ -74,16 +87,3 @@ def _load_shim() -> ctypes.CDLL:
     shim = loaded_shim()
     assert shim
     return shim
-
-
-def _temporary_folder(parents: Path | None) -> Path:
-    """A child's lies within its parent's, since a child often leaves without tidying up."""
-    from multiprocessing.util import Finalize  # unlike atexit, it runs in workers, and in one only
-
-    try:
-        within = parents if parents and parents.is_dir() else None
-        folder = Path(tempfile.mkdtemp(prefix="clshim-", dir=within)).absolute()
-    except OSError as error:
-        raise ClshimError(f"cannot make a temporary folder ({error}): set TMPDIR") from error
-    Finalize(None, shutil.rmtree, (folder, True), exitpriority=0)
-    return folder
