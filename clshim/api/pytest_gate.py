@@ -5,10 +5,10 @@ from contextlib import nullcontext
 from unittest import TestCase
 
 import pytest
-from _pytest.runner import runtestprotocol
 
 from clshim import units
 from clshim.api.pytest_check import Check
+from clshim.api.pytest_phases import run_phases
 from clshim.errors import ClshimError
 
 
@@ -32,10 +32,9 @@ class Gate:
         try:
             self._check = check = Check(item)
         except ClshimError as error:
-            reports = runtestprotocol(item, log=False, nextitem=nextitem)
-            return _amended(reports, [str(error)])
+            return _amended(run_phases(item, nextitem), [str(error)])
         try:
-            reports = runtestprotocol(item, log=False, nextitem=nextitem)
+            reports = run_phases(item, nextitem)
             _forget_instance(item)
         finally:
             self._check = None
