@@ -13,6 +13,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"build", "trace"} & set(item.fixturenames) and not item.get_closest_marker("quick"):
+            item.add_marker(pytest.mark.slow)
+
+
 @dataclass
 class Traced:
     path: Path
@@ -59,13 +66,31 @@ def trace(tmp_path_factory):
     return trace_program
 
 
+def installed_in(variable):
+    """The folder that scripts/test names in this variable. Only CI must have it."""
+    if not os.environ.get(variable):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{variable} is not set")
+    return Path(os.environ[variable])
+
+
 @pytest.fixture(scope="session")
 def conda_prefix():
-    """The folder where scripts/test has put conda-forge's PoCL 7 and a newer Python."""
-    prefix = os.environ.get("CLSHIM_TEST_CONDA")
-    if not prefix:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("CLSHIM_TEST_CONDA is not set")
-    return Path(prefix)
+    """The folder with conda-forge's PoCL 7 and a newer Python."""
+    return installed_in("CLSHIM_TEST_CONDA")
+
+
+@pytest.fixture(scope="session")
+def newest_python(conda_prefix):
+    return conda_prefix / "envs" / "newest-python" / "bin" / "python"
+
+
+@pytest.fixture(scope="session")
+def intel_cpu(tmp_path_factory):
+    """The variable that gives a program Intel's CPU runtime."""
+    library = installed_in("CLSHIM_TEST_INTEL") / "lib" / "libintelocl.so"
+    vendors = tmp_path_factory.mktemp("vendors")
+    (vendors / "intel.icd").write_text(f"{library}\n")
+    return {"OCL_ICD_VENDORS": vendors}
 
 
 @pytest.fixture(scope="session")

@@ -52,6 +52,7 @@ static const struct layout layouts[] = {
     {true, 56, 0, 0, 8, 70, 68, 176, 192, 40, 56},   // 3.12
     {false, 72, 0, 0, 8, 70, 68, 184, 200, 40, 56},  // 3.13
     {false, 72, 0, 0, 8, 74, 68, 192, 208, 40, 56},  // 3.14
+    {false, 72, 0, 0, 8, 74, 68, 192, 208, 40, 56},  // 3.15
 };
 
 enum { OWNER_GENERATOR = 1, OWNER_INTERPRETER = 3, REFERENCE_TAGS = 3, INSTRUCTION_BYTES = 2 };

@@ -19,11 +19,13 @@ def interpreters(pattern):
 
 
 # Debian's has libpython linked in, and no clshim.
-@pytest.fixture(params=[sys.executable, "/usr/bin/python3", "conda", *interpreters("3.1[2-4].*")])
+@pytest.fixture(
+    params=[sys.executable, "/usr/bin/python3", "conda", "newest", *interpreters("3.1[2-5].*")]
+)
 def python(request):
     if request.param == "conda":
         return request.getfixturevalue("conda_prefix") / "bin" / "python"
-    return request.param
+    return request.getfixturevalue("newest_python") if request.param == "newest" else request.param
 
 
 def leaking_stacks(traced):
