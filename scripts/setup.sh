@@ -3,6 +3,7 @@
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 PYTHON=${PYTHON:-python3}
+venv=.venv
 missing=()
 
 say() { printf '==> %s\n' "$*" >&2; }
@@ -12,12 +13,15 @@ has() { command -v "$1"; }
 # need "DEBIAN PACKAGES" CHECK...: notes the packages as missing unless the check succeeds.
 need() { "${@:2}" >/dev/null 2>&1 || read -ra missing <<<"${missing[*]} $1"; }
 
+# need_commands PACKAGE COMMAND...: the same, for a package that provides these commands.
+need_commands() { need "$1" type -P "${@:2}"; }
+
 # builds "HEADER" COMPILER [FLAG...]: can a program that includes the header be built?
 builds() {
     local output status=0
     output=$(mktemp)
     printf '#include <%s>\nint main(void) { return 0; }\n' "$1" |
-        "$2" -x c - -o "$output" "${@:3}" || status=$?
+        "$2" -x "$([[ $2 == *++ ]] && echo c++ || echo c)" - -o "$output" "${@:3}" || status=$?
     rm -f "$output"
     return "$status"
 }
@@ -53,20 +57,40 @@ install_missing() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
-# install_clshim [EXTRA]: installs the checkout into .venv, unless nothing has changed since.
+# make_venv FOLDER: makes a virtual environment there, unless a working one exists.
+make_venv() {
+    "$1/bin/python" -m pip --version >/dev/null 2>&1 && return
+    "$PYTHON" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+        fail "clshim needs Python 3.11 or newer: name one in PYTHON."
+    say "Making a virtual environment in $1"
+    "$PYTHON" -m venv --clear "$1"
+}
+
+# install_clshim [EXTRA [PIP OPTION...]]: installs the checkout into $venv, unless nothing has
+# changed since.
 install_clshim() {
-    local stamp=.venv/installed${1:+-$1} built_from=(pyproject.toml setup.py csrc clshim/opencl)
-    if ! .venv/bin/python -m pip --version >/dev/null 2>&1; then
-        "$PYTHON" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
-            fail "clshim needs Python 3.11 or newer: name one in PYTHON."
-        say "Making a virtual environment in .venv"
-        "$PYTHON" -m venv --clear .venv
-    fi
+    local stamp=$venv/installed${1:+-$1} built_from=(pyproject.toml setup.py csrc clshim/opencl)
+    make_venv "$venv"
     if [[ $(cat "$stamp" 2>/dev/null) != "$PWD" ]] || ! compgen -G 'clshim/_shim*.so' >/dev/null ||
         [[ -n $(find "${built_from[@]}" -type f ! -name '*.pyc' -newer "$stamp") ]]; then
-        say "Installing clshim and its dependencies into .venv"
-        .venv/bin/python -m pip install --quiet --editable ".${1:+[$1]}"
+        say "Installing clshim and its dependencies into $venv"
+        "$venv/bin/python" -m pip install --quiet "${@:2}" --editable ".${1:+[$1]}"
         echo "$PWD" >"$stamp"
     fi
-    export PATH="$PWD/.venv/bin:$PATH"
+    export PATH="$PWD/$venv/bin:$PATH"
+}
+
+# install_once FOLDER WHAT COMMAND...: fills the folder by the command, unless that has been done.
+install_once() {
+    local folder=$1 what=$2
+    [[ $(cat "$folder/complete" 2>/dev/null) != "$what" ]] || return 0
+    say "Installing $what into ${folder#"$PWD"/}"
+    rm -rf "$folder"
+    "${@:3}" && echo "$what" >"$folder/complete"
+}
+
+# install_from_conda FOLDER PACKAGE...
+install_from_conda() {
+    install_once "$1" "conda-forge's ${*:2}" \
+        micromamba create --yes --quiet --prefix "$1" --channel conda-forge "${@:2}"
 }
