@@ -55,6 +55,7 @@ install_missing() {
     "${as_root[@]}" apt-get update -qq
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}"
+    missing=()
 }
 
 # make_venv FOLDER: makes a virtual environment there, unless a working one exists.
