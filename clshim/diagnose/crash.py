@@ -13,10 +13,13 @@ from clshim.model.model import Model
 from clshim.model.process import Call, Process
 from clshim.opencl.functions import FUNCTIONS, Trait
 from clshim.trace.frames import Frame
+from clshim.trace.layout import lib
 from clshim.trace.parts import Part
 from clshim.trace.run import Run
 
-_ASKED_TO_END = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE}
+ASKED_TO_END = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE}
+_FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGTRAP}
+_EXIT_FUNCTIONS = {"exit", "__GI_exit", "__run_exit_handlers"}
 _MISUSE = ("over-release", "use-after-release", "use-after-fork", "failed-allocation")
 _PILING_UP = ("growth", "backlog", "host-growth")
 _FATAL_COUNT, _FATAL_BYTES = 10_000, 256 << 20
@@ -27,7 +30,8 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
     groups = defaultdict(list)
     for part in model.parts:
         for finding in _of_part(model, part, earlier):
-            groups[finding.details["signal"], finding.call, place(finding.site)].append(finding)
+            how = finding.details["signal"], finding.details["during_exit"]
+            groups[how, finding.call, place(finding.site)].append(finding)
     return [
         replace(group[0], count=len(group), subjects=[s for each in group for s in each.subjects])
         for group in groups.values()
@@ -47,7 +51,7 @@ def _of_part(model: Model, part: Part, earlier: Sequence[Finding]) -> Iterator[F
 
 def _of_signal(who: str, number: int, run: Run) -> Finding:
     name = signal_name(number)
-    was_asked = number in _ASKED_TO_END
+    was_asked = number in ASKED_TO_END
     finding = Finding(
         "crash",
         Severity.NOTE if was_asked else Severity.ERROR,
@@ -55,7 +59,7 @@ def _of_signal(who: str, number: int, run: Run) -> Finding:
         "Let it run to its end to check for leaks: what was live at the signal is not one."
         if was_asked
         else "Run it under a debugger, or look at its core dump, for the faulting frame.",
-        details={"signal": number, "signal_name": name},
+        details={"signal": number, "signal_name": name, "during_exit": False},
     )
     if number == signal.SIGKILL:
         finding.advice = "Find out who killed it: dmesg names the out-of-memory killer's victims."
@@ -66,14 +70,12 @@ def _of_signal(who: str, number: int, run: Run) -> Finding:
 
 def _of_process(process: Process, finding: Finding, earlier: Sequence[Finding]) -> Finding:
     finding.subjects = [Subject(process.number, time_ns=process.end_ns)]
-    # A thread that only waits is the least likely to have caused it.
-    calls = sorted(process.in_flight, key=lambda call: (call.function in _WAITING, -call.start_ns))
-    where = f"inside {calls[0].function}" if calls else "outside any OpenCL call"
+    calls = _suspects(process)
+    in_exit = bool(calls) and _is_in_exit(process, calls[0])
+    during_exit = in_exit or _had_begun_to_exit(process)
     if calls:
         finding.call, finding.site = calls[0].function, _site(process, calls[0])
-    elapsed = units.duration(process.end_ns - process.reader.start_ns)
-    made = units.counted(process.reader.calls_read, "call")
-    finding.message = f"{finding.message.removesuffix('.')} {where}, after {made} in {elapsed}."
+    finding.message = f"{finding.message.removesuffix('.')}{_when(process, calls, during_exit)}."
 
     tally = StackTally()
     for call in calls:
@@ -81,39 +83,105 @@ def _of_process(process: Process, finding: Finding, earlier: Sequence[Finding]) 
     finding.stacks = tally.stacks()
     finding.examples = [process.object_name(*each) for call in calls[:1] for each in call.objects]
     finding.details["in_flight"] = [{"call": call.function, "thread": call.tid} for call in calls]
-    finding.evidence = _state(process, calls)
-    _point_at_causes(
-        finding, [f for f in earlier if process.number in (s.process for s in f.subjects)]
-    )
+    finding.details["during_exit"] = during_exit
+    finding.evidence = [*_activity(process, calls), *_holdings(process)]
+    is_exit_fault = during_exit and process.signal in _FAULTS
+    if is_exit_fault:
+        _explain_exit(finding, calls, in_exit)
+    own = [f for f in earlier if process.number in (s.process for s in f.subjects)]
+    # A pile is no suspect if the exit explains the crash, or the trace cannot show that it lasted.
+    _point_at_causes(finding, own, blames_piles=not (is_exit_fault or process.header.stopped))
     return finding
+
+
+def _suspects(process: Process) -> list[Call]:
+    """The calls in flight, likeliest first. A thread that only waits is the least likely."""
+    if process.header.stopped:
+        return []  # any later call of another thread is missing
+    return sorted(
+        process.in_flight,
+        key=lambda call: (
+            not _is_in_exit(process, call),
+            call.function in _WAITING,
+            -call.start_ns,
+        ),
+    )
+
+
+def _had_begun_to_exit(process: Process) -> bool:
+    return bool(process.header.ending == lib.ENDING_EXIT)
+
+
+def _is_in_exit(process: Process, call: Call) -> bool:
+    """The shim sees only the main thread enter exit. Even a stripped libc names it in a stack."""
+    if _had_begun_to_exit(process) and call.tid == process.header.pid:
+        return True
+    return any(f.module and f.function in _EXIT_FUNCTIONS for f in process.frames(call.stack))
+
+
+def _when(process: Process, calls: list[Call], during_exit: bool) -> str:
+    where = f" inside {calls[0].function}" if calls else ""
+    exiting = " while it was exiting" * during_exit
+    if process.header.stopped:
+        return f"{exiting}, after recording had stopped"
+    if not process.is_complete:
+        return where + exiting
+    elapsed = units.duration(process.end_ns - process.reader.start_ns)
+    made = units.counted(process.reader.calls_read, "call")
+    return f"{where or ' outside any OpenCL call'}{exiting}, after {made} in {elapsed}"
 
 
 def _site(process: Process, call: Call) -> Frame | None:
     return process.sites[process.site_id(call.stack)]
 
 
-def _state(process: Process, calls: list[Call]) -> list[str]:
-    totals, evidence = process.tables.totals, []
+def _activity(process: Process, calls: list[Call]) -> Iterator[str]:
     if len(calls) > 1:
         others = listed(f"{call.function} in {place(_site(process, call))}" for call in calls[1:])
-        evidence.append(f"Also in flight: {others}. The trace cannot tell which one it was.")
-    elif not calls and (last := process.last_call):
-        evidence.append(f"The last call was {last.function} in {place(_site(process, last))}.")
-    host = process.host_memory["bytes"]
-    evidence.append(
-        f"It held {units.counted(int(totals['objects']), 'object')} with "
-        f"{units.size(int(totals['bytes']))}"
-        + (f"; host memory had reached {units.size(int(host.max()))}." if len(host) else ".")
-    )
-    return evidence
+        yield f"Also in flight: {others}. The trace cannot tell which one it was."
+    elif not calls and process.is_complete and (last := process.last_call):
+        yield f"The last call was {last.function} in {place(_site(process, last))}."
 
 
-def _point_at_causes(crash: Finding, findings: list[Finding]) -> None:
+def _holdings(process: Process) -> Iterator[str]:
+    totals, host = process.tables.totals, process.host_memory["bytes"]
+    reached = f"memory had reached {units.size(int(host.max()))}." if len(host) else ""
+    if process.is_complete:
+        yield (
+            f"It held {units.counted(int(totals['objects']), 'object')} with "
+            f"{units.size(int(totals['bytes']))}" + (f"; host {reached}" if reached else ".")
+        )
+        return
+    unknown = "which call it was in, or what it held" if process.header.stopped else "what it held"
+    yield f"The trace does not show {unknown}: {process.problems[0]}."
+    if reached:  # sampled from outside, so it does not depend on the recording
+        yield f"Host {reached}"
+
+
+def _explain_exit(crash: Finding, calls: list[Call], in_exit: bool) -> None:
+    crash.inference = "The driver may have shut down already: its own exit handlers can run first."
+    if in_exit:
+        crash.advice = (
+            "Release OpenCL objects before main returns or exit is called, not in a static "
+            "destructor or an atexit handler."
+        )
+    elif calls:
+        crash.advice = "Join the threads that use OpenCL before main returns or exit is called."
+    else:
+        crash.inference = None
+        crash.advice = (
+            "Finish every queue and release OpenCL objects before main returns. If it still "
+            "crashes, its core dump names the destructor or exit handler."
+        )
+
+
+def _point_at_causes(crash: Finding, findings: list[Finding], blames_piles: bool) -> None:
     causes = [f for kind in _MISUSE + _PILING_UP for f in findings if f.kind == kind and f.severity]
     if not causes or crash.severity == Severity.NOTE:
         return
     crash.evidence += [f"Before that, in {place(f.site)}: {f.message}" for f in causes[:3]]
-    cause = next((each for each in causes if _could_kill(each, crash)), None)
+    suspects = (each for each in causes if blames_piles or each.kind in _MISUSE)
+    cause = next((each for each in suspects if _could_kill(each, crash)), None)
     if not cause:
         return
     suspect = f"the {cause.kind} in {place(cause.site)}"

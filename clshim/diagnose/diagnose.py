@@ -15,6 +15,7 @@ from clshim.diagnose import (
     over_release,
     rebuild,
     slowdown,
+    unjudged,
     use_after_fork,
     use_after_release,
 )
@@ -37,6 +38,7 @@ DIAGNOSES = (
     slowdown.find,
     host_growth.find,
     crash.find,
+    unjudged.find,
     incomplete.find,
     no_calls.find,
 )
@@ -47,7 +49,12 @@ def diagnose(model: Model) -> list[Finding]:
     """The findings of a replayed model, worst first."""
     findings: list[Finding] = []
     for find in DIAGNOSES:
-        findings += find(model, findings)
+        forks = [finding for finding in findings if finding.kind == "use-after-fork"]
+        findings += [
+            finding
+            for finding in find(model, findings)
+            if not any(use_after_fork.explains(fork, finding) for fork in forks)
+        ]
     return sorted(findings, key=_rank)
 
 

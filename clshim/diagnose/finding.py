@@ -21,6 +21,7 @@ KINDS = (
     "crash",
     "rebuild",
     "use-after-fork",
+    "unjudged",
     "incomplete",
     "no-calls",
 )

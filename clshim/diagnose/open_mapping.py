@@ -37,6 +37,11 @@ def _covered_bytes(mappings: Rows) -> int:
     return int(np.diff(bounds[order])[depth[:-1] > 0].sum())
 
 
+def _piles_up(mappings: Rows) -> bool:
+    """One mapping of each object goes with the object. Several of one object only add up."""
+    return len(np.unique(mappings["number"])) < len(mappings)
+
+
 def _finding(model: Model, site: int, kind: str, group: list[tuple[Process, int, Rows]]) -> Finding:
     tally = StackTally()
     for role, field in (("mapped", "created_stack"), ("created", "used_stack")):
@@ -52,7 +57,7 @@ def _finding(model: Model, site: int, kind: str, group: list[tuple[Process, int,
     unmap = "clEnqueueSVMUnmap" if kind == "svm" else "clEnqueueUnmapMemObject"
     return Finding(
         "open-mapping",
-        Severity.ERROR if any(len(each) > 1 for _, _, each in group) else Severity.WARNING,
+        Severity.ERROR if any(_piles_up(each) for _, _, each in group) else Severity.WARNING,
         f"{units.counted(count, 'mapping')} from {call} {'was' if count == 1 else 'were'} never "
         f"unmapped, covering {units.size(size)}.",
         f"Call {unmap} once for each map, before the device uses the memory or it is released.",

@@ -54,6 +54,7 @@ class Process:
         self.problems: list[str] = []  # why its record is not whole
         self.is_excerpt = False  # only a block of its calls is replayed, and judged as a whole run
         self.in_flight: list[Call] = []
+        self.first_call: Call | None = None
         self.last_call: Call | None = None
         self.slots: Chunk | None = None  # the calls in flight, as the reader gave them
         self._unfinished_releases: list[Call] = []
@@ -75,6 +76,7 @@ class Process:
             if not self.header.running and len(self._unfinished_releases) < _MOST_UNFINISHED:
                 self._unfinished_releases += _unfinished(chunk)
             if len(chunk.calls):
+                self.first_call = self.first_call or _call(chunk.calls[0], chunk)
                 self.last_call = _call(chunk.calls[-1], chunk)
             yield chunk
         slots = self.slots = self.reader.slots()
@@ -83,6 +85,7 @@ class Process:
             self._has_read_ending = True
         in_flight = self._unfinished_releases + _unfinished(slots)
         self.in_flight = sorted(in_flight, key=lambda call: call.start_ns)
+        self.first_call = self.first_call or next(iter(self.in_flight), None)
         self.problems = self.reader.problems()
         self._forget_views()
         if not self.header.running and self._host_memory[1]:
@@ -154,10 +157,14 @@ class Process:
         )
 
     @property
+    def is_program(self) -> bool:
+        """Whether the launcher started it, and not one of the program's processes."""
+        return self.part.run is not None and self.part.run.pid == self.header.pid
+
+    @property
     def _was_reaped(self) -> bool:
-        run = self.part.run
-        is_program = run is not None and run.pid == self.header.pid and run.end_wall_ns is not None
-        return is_program and self.header.ending != lib.ENDING_EXEC
+        has_ended = self.part.run is not None and self.part.run.end_wall_ns is not None
+        return self.is_program and has_ended and self.header.ending != lib.ENDING_EXEC
 
     @property
     def is_complete(self) -> bool:
@@ -174,6 +181,9 @@ class Process:
         """The last moment at which it is known to have lived."""
         moments = [self.reader.start_ns, int(self.tables.totals["now_ns"])]
         moments += [call.start_ns for call in self.in_flight]
+        run = self.part.run
+        if self.header.stopped and self._was_reaped and run and run.end_wall_ns:
+            moments.append(self.reader.start_ns + run.end_wall_ns - self.header.start_wall_ns)
         return int(max(moments + self.host_memory["time_ns"][-1:].tolist()))
 
     @property

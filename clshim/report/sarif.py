@@ -36,6 +36,7 @@ RULES = {
     "crash": "The process died of a signal",
     "rebuild": "The same source is built again and again",
     "use-after-fork": "A forked child used its parent's OpenCL state",
+    "unjudged": "A signal ended a process that held objects, so its leaks are unknown",
     "incomplete": "The run was not recorded whole",
     "no-calls": "No OpenCL call was seen",
 }
