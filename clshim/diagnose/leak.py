@@ -12,6 +12,7 @@ from clshim.diagnose.forecast import outlook
 from clshim.diagnose.incidents import MOST_EXAMPLES
 from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.wording import listed, place, times
+from clshim.diagnose.worker_globals import is_worker_global
 from clshim.model.holdings import holdings
 from clshim.model.model import Model
 from clshim.model.process import Process
@@ -49,6 +50,8 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
     for process in model.processes:
         if process.has_exited and process.tables.totals["objects"]:
             for leaked in _by_series(process):
+                if not leaked.is_repeated and is_worker_global(process, leaked.rows):
+                    continue
                 series = process.tables.series[leaked.series]
                 groups[int(series["site"]), OBJECT_TYPES[series["kind"]]].append(leaked)
     return [_finding(model, site, kind, group) for (site, kind), group in groups.items()]

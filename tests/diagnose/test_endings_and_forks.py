@@ -97,6 +97,14 @@ def test_a_childs_own_mistake_is_not_put_down_to_the_fork(scenario):
     assert kinds(scenario("children_make_their_own_mistake").report) == ["failed-call"]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "wanted"), [([], []), (["leak"], [("leak", "mem")])], ids=["tidy", "leaking"]
+)
+def test_a_forked_workers_global_context_and_queue_are_no_leak(trace, arguments, wanted):
+    report = trace(sys.executable, PROGRAMS / "pool_workers.py", *arguments).report
+    assert [(finding["kind"], finding["object"]) for finding in alarms(report)] == wanted
+
+
 def test_a_worker_that_its_pool_terminates_does_not_pass(trace):
     report = trace(sys.executable, PROGRAMS / "pool_workers.py", "leak", "terminate").report
     [finding] = alarms(report)
