@@ -69,6 +69,8 @@ def _overview(monitor: Monitor) -> Iterator[str]:
     mark = monitor.latest_mark
     yield f"{calls}   Latest mark: {mark.text}" if mark else calls
     held = "OpenCL memory at the end" if monitor.has_ended else "OpenCL memory"
+    if any(process.header.stopped for process in monitor.model.processes):
+        held = "OpenCL memory as last recorded"
     host = now.host_bytes and _memory("   Host memory", now.host_bytes, rates.host_bytes)
     yield _memory(held, now.bytes, rates.bytes) + (host or "")
 

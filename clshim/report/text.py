@@ -172,7 +172,9 @@ def _totals(report: Report, whole: bool) -> Iterator[Line]:
     ]
     if rows:
         most = "most live in a process" if len(report.model.processes) > 1 else "most live"
-        heads = ["Objects", "created", "retained", "released", most, "still live"]
+        is_whole = all(process.is_complete for process in report.model.processes)
+        live = "still live" if is_whole else "live where the trace ends"
+        heads = ["Objects", "created", "retained", "released", most, live]
         head, *body = table([heads, *([f"  {name}", *cells] for name, *cells in rows)], "<>>>>>")
         yield from [Line([head], "bold"), *(Line([row]) for row in body)]
     if (peak := totals.peak(report.model)) and peak.bytes:

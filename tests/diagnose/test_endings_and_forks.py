@@ -49,10 +49,9 @@ def test_two_runs_that_are_ended_alike_do_not_differ(terminated, scenario):
 
 
 def test_a_crash_after_recording_stopped_is_not_described_from_older_calls(scenario):
-    report = scenario(
-        "crashes_after_many_calls", flags=["--no-report", "--max-size", "256K"]
-    ).report
-    crash, incomplete = alarms(report)
+    traced = scenario("crashes_after_many_calls", flags=["--max-size", "256K"])
+    assert "live where the trace ends" in traced.result.stderr
+    crash, incomplete = alarms(traced.report)
     assert (crash["kind"], crash["call"], incomplete["kind"]) == ("crash", None, "incomplete")
     assert "after recording had stopped" in crash["message"]
     for stale in ("outside any", "It held", "last call"):
