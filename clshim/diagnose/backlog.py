@@ -17,6 +17,7 @@ from clshim.trace.layout import lib
 
 _LEAST_COUNT, _LEAST_BYTES = 10, 16 << 20
 _LEAST_REGULAR_COUNT, _LEAST_REGULAR_BYTES = 33, 128 << 20  # in a loop that does wait at times
+_LEAST_ADDED_SHARE = 0.25  # of the pile
 _PROMPT_WAIT = 0.05  # of the time that it took to pile up
 _USER_EVENTS = next(n for n, each in FUNCTIONS.items() if each.name == "clCreateUserEvent")
 
@@ -37,7 +38,10 @@ def _large_piles(process: Process) -> list[int]:
         (count >= _LEAST_REGULAR_COUNT) & (size >= _LEAST_REGULAR_BYTES),
         (count >= _LEAST_COUNT) & (size >= _LEAST_BYTES),
     )
-    rows: list[int] = np.flatnonzero(is_large & (series["kind"] == lib.KIND_BACKLOG)).tolist()
+    # Objects that all existed before the first was released take no more room while they wait.
+    adds_memory = series["most_added_bytes"] >= _LEAST_ADDED_SHARE * size
+    is_pile = (series["kind"] == lib.KIND_BACKLOG) & is_large & adds_memory
+    rows: list[int] = np.flatnonzero(is_pile).tolist()
     return rows
 
 

@@ -66,6 +66,16 @@ struct link {
     uint32_t next, owner, target, kind;
 };
 
+// The top of a series' latest rise, which an earlier spike may have exceeded. The fields are like
+// those of its peak.
+struct crest {
+    int64_t count, bytes, ns;
+    uint64_t call, epoch;
+    int64_t commands, launches, waits;
+    uint64_t revisited;
+    int64_t least_count_since;
+};
+
 // One site's objects of one kind over time. The first TYPE_COUNT rows are the totals per type.
 // KIND_BACKLOG follows released memory that the site's commands may still hold. KIND_LAUNCHES only
 // rises: it counts a kernel's launches, with their work-items as `bytes`.
@@ -80,7 +90,11 @@ struct series {
     uint64_t largest;   // the size of one object, or the work-items of one launch
     uint64_t used;      // objects that a later call used
     uint64_t revisited; // objects that were used after two younger ones had been created
-    int64_t least_count, most_count, most_bytes; // within the open sample
+    struct crest crest;
+    // Of a backlog: the process's live and pending bytes when the latest pile began, and the most
+    // that they rose by during a pile.
+    int64_t bytes_before_pile, most_added_bytes;
+    int64_t least_count, most_count, least_bytes, most_bytes; // within the open sample
     int64_t logged_ns;
     int32_t site;  // -1 for a total
     uint32_t name; // of the launched kernel
@@ -93,7 +107,12 @@ struct origin {
     int64_t count, bytes;
     int64_t count_at_series_peak, bytes_at_series_peak;
     int64_t count_at_peak, bytes_at_peak; // when the process's bytes were highest
-    uint64_t series_epoch, epoch;
+    int64_t count_at_crest, bytes_at_crest;
+    // Since it last held nothing: that call, its highest count, and the calls that it took to rise.
+    int64_t empty_call, most_count, rising_calls;
+    int64_t rising_calls_at_series_peak, rising_calls_at_crest;
+    int64_t last_call, last_revisit_call; // of a creation; of a use of an older object
+    uint64_t series_epoch, crest_epoch, epoch;
     uint64_t created, created_bytes;
     uint32_t series, stack;
     uint32_t created_stack; // of the memory in a backlog
@@ -121,7 +140,7 @@ struct sample {
 
 // A series within a sample. Where there is none, the series stayed as it was.
 struct point {
-    int64_t count, least_count, most_count, bytes, most_bytes;
+    int64_t count, least_count, most_count, bytes, least_bytes, most_bytes;
     uint32_t series, sample;
 };
 

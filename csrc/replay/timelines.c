@@ -3,6 +3,7 @@
 #include "state.h"
 
 enum { RESOLUTION = 512, POINTS_PER_HALVING = 1 << 18, SHORTEST_SAMPLE_NS = 500000 };
+enum { LEAST_NEW_RISE = 10 }; // objects: fewer are churn, and leave the crest where it is
 
 static uint32_t series_for(struct replay *replay, unsigned kind, int32_t site, uint32_t name)
 {
@@ -42,6 +43,7 @@ struct series *origin_count_creation(struct replay *replay, uint32_t origin, uin
     struct series *series = SERIES(ORIGIN(origin)->series);
     ORIGIN(origin)->created++;
     ORIGIN(origin)->created_bytes += size;
+    ORIGIN(origin)->last_call = replay->totals.calls;
     series->last_call = (uint64_t)replay->totals.calls;
     series->last_ns = replay->totals.now_ns;
     if (!series->created++) {
@@ -64,6 +66,13 @@ static inline void save_shares(const struct replay *replay, struct origin *origi
         origin->series_epoch = SERIES(origin->series)->peak_epoch;
         origin->count_at_series_peak = origin->count;
         origin->bytes_at_series_peak = origin->bytes;
+        origin->rising_calls_at_series_peak = origin->rising_calls;
+    }
+    if (origin->crest_epoch != SERIES(origin->series)->crest.epoch) {
+        origin->crest_epoch = SERIES(origin->series)->crest.epoch;
+        origin->count_at_crest = origin->count;
+        origin->bytes_at_crest = origin->bytes;
+        origin->rising_calls_at_crest = origin->rising_calls;
     }
 }
 
@@ -78,13 +87,14 @@ static inline void change_series(struct replay *replay, uint32_t row, int64_t co
     if (!series->has_changed) {
         series->has_changed = true;
         series->least_count = series->most_count = series->count;
-        series->most_bytes = series->bytes;
+        series->least_bytes = series->most_bytes = series->bytes;
         push_row(&replay->changed_series, row);
     }
     series->count += count;
     series->bytes += bytes;
     series->least_count = -larger(-series->least_count, -series->count);
     series->most_count = larger(series->most_count, series->count);
+    series->least_bytes = -larger(-series->least_bytes, -series->bytes);
     series->most_bytes = larger(series->most_bytes, series->bytes);
     if (series->count > series->peak_count ||
         (series->count == series->peak_count && series->bytes > series->peak_bytes)) {
@@ -100,6 +110,48 @@ static inline void change_series(struct replay *replay, uint32_t row, int64_t co
     }
 }
 
+static inline void follow_crest(const struct totals *totals, struct series *series)
+{
+    struct crest *crest = &series->crest;
+    if (series->count < crest->least_count_since) {
+        crest->least_count_since = series->count;
+    } else if (series->count > crest->count ||
+               series->count - crest->least_count_since >= LEAST_NEW_RISE) {
+        *crest = (struct crest){
+            .count = series->count,
+            .bytes = series->bytes,
+            .ns = totals->now_ns,
+            .call = (uint64_t)totals->calls,
+            .epoch = crest->epoch + 1,
+            .commands = totals->commands,
+            .launches = totals->launches,
+            .waits = totals->waits,
+            .revisited = series->revisited,
+            .least_count_since = series->count,
+        };
+    }
+}
+
+static inline void follow_rise(const struct totals *totals, struct origin *origin)
+{
+    if (origin->count == 1) {
+        origin->empty_call = totals->calls;
+        origin->most_count = 0;
+    }
+    if (origin->count > origin->most_count) {
+        origin->most_count = origin->count;
+        origin->rising_calls = totals->calls - origin->empty_call;
+    }
+}
+
+static inline void follow_pile(const struct totals *totals, struct series *series)
+{
+    const int64_t held = totals->bytes + totals->backlog_bytes;
+    if (series->count == 1)
+        series->bytes_before_pile = held;
+    series->most_added_bytes = larger(series->most_added_bytes, held - series->bytes_before_pile);
+}
+
 void origin_change(struct replay *replay, uint32_t row, int64_t count, int64_t bytes)
 {
     struct origin *origin = ORIGIN(row);
@@ -110,8 +162,15 @@ void origin_change(struct replay *replay, uint32_t row, int64_t count, int64_t b
     change_series(replay, origin->series, count, bytes);
 
     const unsigned kind = SERIES(origin->series)->kind;
+    if (kind != KIND_LAUNCHES) {
+        follow_crest(totals, SERIES(origin->series));
+        if (count > 0)
+            follow_rise(totals, origin);
+    }
     if (kind == KIND_BACKLOG) {
         totals->backlog_bytes += bytes;
+        if (count > 0)
+            follow_pile(totals, SERIES(origin->series));
         replay->sample.most_backlog_bytes =
             larger(replay->sample.most_backlog_bytes, totals->backlog_bytes);
     } else if (kind < TYPE_COUNT) {
@@ -137,10 +196,14 @@ static void close_sample(struct replay *replay)
         const uint32_t row = ((uint32_t *)replay->changed_series.rows)[i];
         struct series *series = SERIES(row);
         series->has_changed = false;
-        *PUSH(point, TABLE_POINTS) =
-            (struct point){series->count, series->least_count, series->most_count,
-                           series->bytes, series->most_bytes,  row,
-                           number};
+        *PUSH(point, TABLE_POINTS) = (struct point){series->count,
+                                                    series->least_count,
+                                                    series->most_count,
+                                                    series->bytes,
+                                                    series->least_bytes,
+                                                    series->most_bytes,
+                                                    row,
+                                                    number};
     }
     replay->changed_series.count = 0;
 
