@@ -12,6 +12,7 @@ enum { SLOT_WRITING_WORD = 12 };
 
 enum header_flag {
     HEADER_FORKED = 1, // the parent had called OpenCL before it forked this process
+    HEADER_LOCKED = 2, // the file is locked for as long as any process has its header mapped
 };
 
 enum ending { ENDING_NONE = 0, ENDING_EXIT = 1, ENDING_EXIT_NO_STATUS = 2, ENDING_EXEC = 3 };

@@ -5,6 +5,7 @@ import re
 from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from clshim.capture import procfs
 from clshim.capture.environment import TRACE_VARIABLE
@@ -14,7 +15,30 @@ from clshim.capture.pace import Pace
 SHIM = b"/clshim/_shim."
 LOADER = re.compile(rb"/libOpenCL[^/\n]*\.so")
 C_LIBRARY = re.compile(rb"/libc[.-][^/\n]*so")  # mapped after every preloaded library
+# Helpers that stay behind by design, and never use OpenCL.
+IDLER = re.compile(
+    r"^(\S*/)?(ssh-agent|gpg-agent|dirmngr|dbus-daemon|dbus-launch|sccache|Xvfb)( |$)"
+    r"| -c from [\w.]+\.resource_tracker import main"
+)
 MOST_NOTED = 20
+
+
+class Survivor(NamedTuple):
+    pid: int
+    command: str
+    is_idler: bool
+
+    def __str__(self) -> str:
+        return f"pid {self.pid} ({self.command})"
+
+    def lacks_shim(self) -> bool:
+        """Not said of one that is starting or ending, whose libraries are not all there."""
+        with suppress(OSError):
+            maps = procfs.read(self.pid, "maps")
+            if SHIM not in maps and b"[stack]" in maps:
+                program = os.fspath(Path(f"/proc/{self.pid}/exe").readlink())
+                return bool(C_LIBRARY.search(maps) or find_obstacle(program, program))
+        return False
 
 
 class Family:
@@ -50,6 +74,14 @@ class Family:
     def running(self) -> list[int]:
         return [pid for pid in self._members if procfs.is_running(pid)]
 
+    def survivors(self) -> list[Survivor]:
+        found = []
+        for pid in self.running():
+            with suppress(OSError):
+                command = _command(pid)
+                found.append(Survivor(pid, command, bool(IDLER.search(command))))
+        return found
+
     def _is_our_orphan(self, pid: int) -> bool:
         return self._birthmark in b"\0" + procfs.read(pid, "environ")
 
@@ -64,8 +96,11 @@ class Family:
         elif C_LIBRARY.search(maps):
             _note(self.obstacles, f"{name} was started with a cleared environment or LD_PRELOAD.")
         if LOADER.search(maps):
-            words = procfs.read(pid, "cmdline").rstrip(b"\0").replace(b"\0", b" ")
-            _note(self.unseen, os.fsdecode(words[:200]) or name)
+            _note(self.unseen, _command(pid) or name)
+
+
+def _command(pid: int) -> str:
+    return os.fsdecode(procfs.read(pid, "cmdline").rstrip(b"\0").replace(b"\0", b" ")[:200])
 
 
 def _note(notes: list[str], note: str) -> None:

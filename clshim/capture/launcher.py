@@ -2,7 +2,7 @@
 
 import os
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,11 +10,13 @@ from clshim.capture import machine
 from clshim.capture.child import Child, let_go_of_descriptors
 from clshim.capture.environment import original_environment, traced_environment
 from clshim.capture.executable import find_obstacle, find_program
+from clshim.capture.family import MOST_NOTED
 from clshim.capture.folder import TraceFolder, claim_folder
 from clshim.capture.observer import Observer
 from clshim.capture.ranks import own_rank
 from clshim.capture.relay import Relay
 from clshim.errors import ClshimError
+from clshim.trace.roster import ROSTER_FILE
 from clshim.trace.run import Run
 
 LINGER_SECONDS = 1.0  # a wrapper script can die of a signal just before the program that it runs
@@ -38,6 +40,7 @@ def record(command: list[str], output: Path | None, max_size: int) -> Recording:
     with ExitStack() as running:
         try:
             observer = running.enter_context(closing(Observer(folder.path)))
+            run = run._replace(has_roster=observer.account.has_roster)
             rejects_shim = obstacle and obstacle.rejects_shim
             environment = (
                 original_environment() if rejects_shim else traced_environment(folder.path)
@@ -49,6 +52,8 @@ def record(command: list[str], output: Path | None, max_size: int) -> Recording:
             folder.begin(run)
             child.release()
         except BaseException:
+            with suppress(OSError):
+                (folder.path / ROSTER_FILE).unlink()
             folder.discard()
             raise
         run = _supervise(run, relay, observer)
@@ -82,14 +87,24 @@ def _supervise(run: Run, relay: Relay, observer: Observer) -> Run:
 
 
 def _close(folder: TraceFolder, run: Run, observer: Observer) -> Recording:
-    still_running = observer.linger(LINGER_SECONDS)
+    is_outlived, survivors = observer.linger(LINGER_SECONDS)
+    still_running = [survivor.pid for survivor in survivors]
+    unrecorded = observer.account.settle(is_outlived)
+    unrecorded += [
+        f"{each} was left running without the shim, and may have called OpenCL since"
+        for each in survivors[:MOST_NOTED]
+        if each.lacks_shim()
+    ]
     obstacles = [*run.obstacles, *observer.family.obstacles]
-    if still_running:
+    if is_outlived:
         obstacles.append("The program left processes running, which may call OpenCL later.")
     run = run._replace(
         obstacles=list(dict.fromkeys(obstacles)),
         unseen=observer.family.unseen,
         signals=observer.deaths.signals,
+        files=sorted(observer.sampler.calls_files),
+        unrecorded=unrecorded,
+        left_running=list(map(str, survivors[:MOST_NOTED])),
     )
     calls_files = observer.sampler.calls_files
     try:

@@ -5,8 +5,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from clshim.capture.account import Account
 from clshim.capture.deaths import Deaths
-from clshim.capture.family import Family
+from clshim.capture.family import Family, Survivor
 from clshim.capture.pace import SHORTEST_SECONDS, Allowance, Pace
 from clshim.capture.pager import Pager
 from clshim.capture.sampler import Sampler
@@ -19,6 +20,7 @@ LONGEST_SURVEY_SECONDS = 0.05  # a process that starts late must still be notice
 class Observer:
     def __init__(self, folder: Path) -> None:
         self.family = Family(folder)
+        self.account = Account(folder)
         self.deaths = Deaths()
         self.sampler = Sampler(folder, self.deaths)
         self._pager = Pager()
@@ -39,20 +41,24 @@ class Observer:
         next_survey = max(self._surveys.next_time, self._for_surveys.next_time)
         return max(0.0, min(pause, min(next_survey, self._next_sample()) - time.monotonic()))
 
-    def linger(self, seconds: float) -> list[int]:
-        """Give the last descendants a moment to end, and return those that did not."""
+    def linger(self, seconds: float) -> tuple[bool, list[Survivor]]:
+        """Give the last descendants a moment to end. Says if any did not, and which we know."""
         deadline = time.monotonic() + seconds
         while True:
             self._survey()
-            running = self.family.running()
-            if not running or time.monotonic() > deadline:
+            survivors = self.family.survivors()
+            counted = [survivor for survivor in survivors if not survivor.is_idler]
+            # The roster's lock also shows those that we lost sight of, unless an idler holds it.
+            is_outlived = bool(counted) if survivors else self.account.is_in_use()
+            if not is_outlived or time.monotonic() > deadline:
                 self._survey()  # for what happened since the last
-                return running
+                return is_outlived, counted
             self.sampler.sample()
             time.sleep(2 * SHORTEST_SECONDS)
 
     def close(self) -> None:
         self.sampler.close()
+        self.account.close()
 
     def _next_sample(self) -> float:
         return max(min(self.sampler.next_times(), default=math.inf), self._for_samples.next_time)

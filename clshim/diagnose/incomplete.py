@@ -1,5 +1,7 @@
 """incomplete: some of the run was not seen, so it cannot be called clean."""
 
+import errno
+import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,8 +10,19 @@ from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.wording import listed, place, process_name
 from clshim.model.model import Model
 from clshim.model.process import Ending, Process
+from clshim.trace.parts import Part
 
 _TRACE_AGAIN = "Trace the program again, to a disk with room, and copy the whole folder."
+_LET_IT_RECORD = "Trace into a folder that this process can reach and write, on a disk with room."
+_ADVICE = {
+    "an inner `clshim trace`": "Report on the inner trace too, or run only one `clshim trace`.",
+    "left running without the shim": "Have the program wait for it, or let LD_PRELOAD reach it.",
+    os.strerror(errno.EACCES): (
+        "A process that changes its user must still be able to write the trace: start clshim as "
+        "that user, or under `umask 0` in a folder that all can reach."
+    ),
+    os.strerror(errno.EMFILE): "Close descriptors that the program leaks, or raise `ulimit -n`.",
+}
 _MOST_EVIDENCE = 8
 _ROOM_TO_START = 16 << 10
 
@@ -59,6 +72,9 @@ def _of_runs(model: Model) -> Iterator[_Gap]:
         was_deleted = part.run and part.run.deleted
         advice = "Trace again, into a folder that nothing clears." if was_deleted else _TRACE_AGAIN
         yield from (_Gap(problem, advice) for problem in part.problems)
+        yield from (_Gap(each, _advice_on(each, _LET_IT_RECORD)) for each in part.unrecorded)
+        if part.may_grow and model.processes and not _is_recording(model, part):
+            yield _left_running(part)
         if part.run and part.run.unseen and model.processes:
             yield _Gap(
                 f"{listed(part.run.unseen)} loaded OpenCL out of clshim's sight",
@@ -66,10 +82,37 @@ def _of_runs(model: Model) -> Iterator[_Gap]:
             )
 
 
+def _advice_on(reason: str, otherwise: str) -> str:
+    return next((advice for cause, advice in _ADVICE.items() if cause in reason), otherwise)
+
+
+def _is_recording(model: Model, part: Part) -> bool:
+    return any(process.header.running for process in model.processes if process.part is part)
+
+
+def _left_running(part: Part) -> _Gap:
+    names = list(part.run.left_running) if part.run else []
+    who = (
+        f"the program left {listed(names)} running"
+        if names
+        else "some of its processes were still running"
+    )
+    if part.roster and part.roster.in_use:
+        who = who if names else "some of its processes are still running"
+        return _Gap(
+            f"{who}, and OpenCL calls may yet come",
+            "Report again when they have ended, or have the program wait for its children.",
+        )
+    return _Gap(
+        f"{who}, and this copy does not show what they did later",
+        "Pack or copy the trace once all its processes have ended.",
+    )
+
+
 def _of_process(process: Process) -> Iterator[_Gap]:
     stopped, run = process.header.stopped or "", process.part.run
     for problem in process.problems:
-        advice = _TRACE_AGAIN
+        advice = _advice_on(problem, _TRACE_AGAIN)
         if "--max-size" in stopped or "ulimit" in stopped:
             advice = "Raise the limit, or trace a shorter run."
         elif process.notes.unwrapped_functions:

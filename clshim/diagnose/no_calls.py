@@ -18,6 +18,8 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
         any(process.reader.calls_read or process.in_flight for process in model.processes)
         or any(process.problems for process in model.processes)
         or any(run.deleted for run in runs)
+        or any(part.unrecorded for part in model.parts)
+        or any(part.roster and part.roster.files > len(part.files) for part in model.parts)
         or model.unreadable
     ):
         return []  # where records were lost, `incomplete` says so

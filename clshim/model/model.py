@@ -32,6 +32,7 @@ class Model:
         for part in read_parts(self.storage):
             known = parts.setdefault(part.folder, part)
             known.run, known.files, known.problems = part.run, part.files, part.problems
+            known.roster = part.roster
         self.parts = list(parts.values())
         if self.start_wall_ns is None:
             starts = [part.run.start_wall_ns for part in self.parts if part.run]

@@ -27,6 +27,7 @@ def finish(folder: Path) -> list[str]:
         ]
         if len(readers) < len(part.files):
             stops.append("A process could not start recording.")
+        stops += [f"{sentence[0].upper()}{sentence[1:]}." for sentence in part.unrecorded[:1]]
     return list(dict.fromkeys(stops))
 
 
@@ -53,6 +54,6 @@ def fill_names(storage: Storage, part: Part) -> list[CallReader]:
 def _trim(reader: CallReader) -> None:
     header, path = reader.header, reader.storage.path / reader.name
     size = header.records_offset + header.reserved_records * lib.RECORD_BYTES
-    with suppress(OSError):
-        if not header.running and size < path.stat().st_size:
+    with suppress(OSError):  # a process that writes past the end of its file dies of SIGBUS
+        if header.unmapped and not header.running and size < path.stat().st_size:
             os.truncate(path, size)

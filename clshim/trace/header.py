@@ -8,6 +8,7 @@ from pathlib import Path
 
 from clshim.errors import ClshimError
 from clshim.trace.layout import Row, dtype_of, lib, unpack
+from clshim.trace.locks import is_held
 from clshim.trace.run import NewerFormatError
 from clshim.trace.storage import Folder, Storage
 
@@ -29,6 +30,7 @@ class Header:
     command: list[str]
     forked: bool  # from a process that had called OpenCL
     running: bool
+    unmapped: bool  # provably, by every process
     start_ticks: int
     start_monotonic_ns: int
     start_wall_ns: int
@@ -48,7 +50,11 @@ class Header:
 
 def read_header(storage: Storage, name: str) -> Header:
     header, data = _checked(storage, name)
-    running = isinstance(storage, Folder) and _is_alive(header)
+    in_folder = isinstance(storage, Folder)
+    held = (
+        is_held(storage.path / name) if in_folder and header["flags"] & lib.HEADER_LOCKED else None
+    )
+    running = in_folder and (held or _is_alive(header))
     if not running:
         header, data = _checked(storage, name)  # it may have ended since
     tick_bits, ending, stop, slots_used = (_unseal(int(header[field])) for field in _SEALED)
@@ -64,6 +70,7 @@ def read_header(storage: Storage, name: str) -> Header:
         command=os.fsdecode(command).split("\0"),
         forked=bool(header["flags"] & lib.HEADER_FORKED),
         running=running and ended_by != lib.ENDING_EXEC,
+        unmapped=held is False,
         start_ticks=int(header["start_ticks"]),
         start_monotonic_ns=int(header["start_monotonic_ns"]),
         start_wall_ns=int(header["start_wall_ns"]),
@@ -83,8 +90,8 @@ def _checked(storage: Storage, name: str) -> tuple[Row, bytes]:
         data = file.read(lib.HEADER_BYTES)
     if not any(data[: len(MAGIC)]):
         raise UnreadableError(
-            f"{name} is empty: its process could not record (a full disk, a size limit or no free "
-            "descriptor), or the file was cut"
+            f"{name} is empty: its process could not record (a full disk or a size limit), "
+            "or the file was cut"
         )
     if len(data) < lib.HEADER_BYTES:
         raise UnreadableError(f"{name} is cut short")

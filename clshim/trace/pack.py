@@ -20,7 +20,7 @@ from clshim.trace.planes import RECORD_BYTES, from_planes, to_planes
 
 VERSION = 1
 BLOCK_BYTES = 32000 * RECORD_BYTES  # a power of two would transpose four times as slowly
-TRACE_FILE = re.compile(r"(rank-[^/]*/)?(run\.json|names\.json|[^/]*\.(calls|memory))")
+TRACE_FILE = re.compile(r"(rank-[^/]*/)?(run\.json|names\.json|[^/]*\.(calls|memory|roster))")
 
 _SKIPPABLE_FRAME = struct.Struct("<II")  # a magic number and a length; zstd passes over these
 _SKIPPABLE_MAGIC = 0x184D2A5C

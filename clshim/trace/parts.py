@@ -7,6 +7,7 @@ from pathlib import Path
 from clshim.errors import ClshimError
 from clshim.trace.header import CALLS_SUFFIX
 from clshim.trace.names import Names
+from clshim.trace.roster import ROSTER_FILE, Roster, State, read_roster
 from clshim.trace.run import RUN_FILE, NewerFormatError, Run, read_run
 from clshim.trace.storage import Storage
 
@@ -18,17 +19,64 @@ class Part:
     names: Names
     files: list[str]  # of its processes
     problems: list[str] = field(default_factory=list)
+    roster: Roster | None = None
+
+    @property
+    def unrecorded(self) -> list[str]:
+        """Sentences on the processes that have, or may have, called OpenCL and left no file."""
+        sentences = list(self.run.unrecorded) if self.run else []
+        if self.roster:
+            sentences += map(str, self.roster.unrecorded)
+            if more := self.roster.unrecorded_count - len(self.roster.unrecorded):
+                sentences.append(f"{more} more of its processes went unrecorded")
+        return sentences
+
+    @property
+    def may_grow(self) -> bool:
+        """Some process may call OpenCL yet, or may have done so after this copy was made."""
+        if not self.roster or self.roster.state == State.CLOSED:
+            return False
+        return self.roster.in_use or self.roster.state == State.OUTLIVED
+
+
+def read_rosters(storage: Storage) -> dict[str, Roster | None]:
+    """By folder. Read them before listing the files, or one that is new will seem to be lost."""
+    return {
+        name.removesuffix(ROSTER_FILE): read_roster(storage, name)
+        for name in storage.names()
+        if name.rpartition("/")[2] == ROSTER_FILE
+    }
 
 
 def read_parts(storage: Storage, just_ended: bool = False) -> list[Part]:
+    rosters = read_rosters(storage)
     files: dict[str, list[str]] = {}
     for name in sorted(storage.names(), key=_natural_order):
         folder = name[: name.rfind("/") + 1]
         if name.endswith(CALLS_SUFFIX):
             files.setdefault(folder, []).append(name)
-        elif name == folder + RUN_FILE:
+        elif name in (folder + RUN_FILE, folder + ROSTER_FILE):
             files.setdefault(folder, [])
-    return [_read_part(storage, folder, names, just_ended) for folder, names in files.items()]
+    parts = [_read_part(storage, folder, names, just_ended) for folder, names in files.items()]
+    for part in parts:
+        part.roster = rosters.get(part.folder)
+        if not (part.run and part.run.deleted):
+            part.problems += _losses(part)
+    return parts
+
+
+def _losses(part: Part) -> list[str]:
+    expected = {part.folder + name for name in part.run.files} if part.run else set()
+    lost = sorted(expected - set(part.files), key=_natural_order)
+    problems = [f"{name} is missing" for name in lost]
+    if part.roster and part.roster.files > len(part.files) + len(lost):
+        where = f" in {part.folder}" if part.folder else ""
+        problems.append(
+            f"only {len(part.files)} of {part.roster.files} processes' files are there{where}"
+        )
+    elif part.run and part.run.has_roster and not part.roster:
+        problems.append(f"{part.folder}{ROSTER_FILE} is missing or damaged")
+    return problems
 
 
 def _read_part(storage: Storage, folder: str, files: list[str], just_ended: bool) -> Part:

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, get_args, get_origin
@@ -39,6 +39,10 @@ class Run(NamedTuple):
     signals: Mapping[str, int] = {}  # that killed processes, by the names of their .calls files
     oom_killer_struck: bool = False  # during the run, at some process of the control group
     deleted: bool = False  # some of the trace's files were deleted during the run
+    has_roster: bool = False
+    files: Sequence[str] = ()  # the .calls files that there were at the end
+    unrecorded: Sequence[str] = ()  # sentences on processes that the roster cannot account for
+    left_running: Sequence[str] = ()  # the processes that outlived the launcher
 
 
 def write_run(folder: Path, run: Run) -> None:
@@ -82,12 +86,16 @@ def _validated(document: dict[str, Any]) -> Run:
     run = Run(**{name: fields[name] for name in Run._fields if name in fields})
     if not all(_has_type(getattr(run, name), kind) for name, kind in Run.__annotations__.items()):
         raise TypeError("a field has the wrong type")
-    return run
+    return run._replace(
+        files=tuple(run.files),
+        unrecorded=tuple(run.unrecorded),
+        left_running=tuple(run.left_running),
+    )
 
 
 def _has_type(value: Any, kind: Any) -> bool:
     container = get_origin(kind)
-    if container in (list, Mapping):
+    if container in (list, Sequence, Mapping):
         items = value.values() if isinstance(value, dict) else value
         item_kind = get_args(kind)[-1]
         return isinstance(value, container) and all(_has_type(item, item_kind) for item in items)

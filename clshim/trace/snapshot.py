@@ -11,8 +11,9 @@ from clshim.trace.header import CALLS_SUFFIX, read_header
 from clshim.trace.layout import dtype_of, lib
 from clshim.trace.names import NAMES_FILE
 from clshim.trace.pack import BLOCK_BYTES, TRACE_FILE, Block
-from clshim.trace.parts import read_parts
+from clshim.trace.parts import read_parts, read_rosters
 from clshim.trace.planes import RECORD_BYTES
+from clshim.trace.roster import ROSTER_BYTES, ROSTER_FILE, Roster, State
 from clshim.trace.run import RUN_FILE
 from clshim.trace.storage import Folder, Storage
 
@@ -23,7 +24,12 @@ _SEALED_ZERO = 0xFFFFFFFF << 32
 def snapshot(storage: Storage) -> dict[str, Iterable[Block]]:
     """The calls come last, so that they are all that a pack loses if it is cut short."""
     files: dict[str, Iterable[Block]] = {}
+    for folder, roster in read_rosters(storage).items():
+        if roster:
+            files[folder + ROSTER_FILE] = _roster_blocks(storage, folder + ROSTER_FILE, roster)
     for name in filter(TRACE_FILE.fullmatch, storage.names()):
+        if name in files:
+            continue
         blocks = _blocks(storage, name, storage.size(name))
         # A run may end while we read its calls, and must not then look as if we had them all.
         files[name] = list(blocks) if name.endswith(RUN_FILE) else blocks
@@ -33,6 +39,14 @@ def snapshot(storage: Storage) -> dict[str, Iterable[Block]]:
         if not part.names.damage:
             files[part.folder + NAMES_FILE] = _split(part.names.to_bytes())
     return dict(sorted(files.items(), key=lambda file: file[0].endswith(CALLS_SUFFIX)))
+
+
+def _roster_blocks(storage: Storage, name: str, roster: Roster) -> list[Block]:
+    """A pack has no lock to ask, so its state says what the lock did."""
+    state = State.OUTLIVED if roster.in_use and roster.state != State.CLOSED else roster.state
+    with storage.open(name) as file:
+        data = file.read(ROSTER_BYTES)
+    return _split(state.packed() + data[len(state.packed()) :])
 
 
 def _process_blocks(reader: CallReader) -> Iterator[Block]:

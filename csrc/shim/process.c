@@ -5,6 +5,8 @@
 #include "lock.h"
 #include "modules.h"
 #include "notes.h"
+#include "roster.h"
+#include "system.h"
 #include "threads.h"
 
 #include <errno.h>
@@ -23,6 +25,7 @@ static void start_child(void)
     writers_abandon();
     threads_abandon();
     trace_abandon();
+    roster_forked();
     notes_forget();
     modules_forget_notes();
     errno = error;
@@ -34,6 +37,7 @@ static void mark_exit(int status, void *unused)
     (void)unused;
     note_deep_binding();
     trace_mark_ending(ENDING_EXIT, status);
+    roster_leave();
 }
 
 static void mark_quick_exit(void)
@@ -45,6 +49,8 @@ __attribute__((constructor)) static void start_process(void)
 {
     const int error = errno;
     next_function(&real_exit, "_exit");
+    process_keep_command();
+    roster_join(trace_folder());
     trace_mark_predecessor();
     pthread_atfork(NULL, NULL, start_child);
     on_exit(mark_exit, NULL);
@@ -54,7 +60,8 @@ __attribute__((constructor)) static void start_process(void)
 
 EXPORT void _exit(int status)
 {
-    trace_mark_ending(ENDING_EXIT, status); // and no more, since signal handlers call this
+    trace_mark_ending(ENDING_EXIT, status); // no notes, since signal handlers call this
+    roster_leave();
     ((exit_function *)next_function(&real_exit, "_exit"))(status);
     __builtin_unreachable();
 }

@@ -4,6 +4,11 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
+
+// Runs `job`, which opens one file at a time and gives 0 or errno. Where the process has no free
+// descriptor, it runs again in a short-lived clone that shares our memory but not our descriptors.
+int with_descriptor(int (*job)(void *), void *argument);
 
 // Reads at most `room - 1` bytes and a NUL, and gives their number.
 size_t read_small_file(const char *path, char *text, size_t room);
@@ -14,6 +19,20 @@ void *map_file(const char *path, size_t bytes);
 // Zeroed memory that is not on the program's heap, or NULL.
 void *map_memory(size_t bytes);
 
+// Locks a file until the mapping that this gives is gone, in this process and in all its forks.
+// NULL where the file system has no such locks.
+void *hold_file(const char *path);
+
+enum file_hold { FILE_FREE, FILE_HELD, FILE_UNKNOWN };
+enum file_hold file_hold(const char *path);
+
+uint32_t checksum(const void *data, size_t bytes); // CRC-32
+
 uint64_t process_start_time(void);
+pid_t process_parent(pid_t pid); // as /proc numbers them; 0 is this process
+
+// Programs edit their command line, so it is kept at start-up. The second copies what was kept.
+void process_keep_command(void);
+size_t process_command(char *text, size_t room);
 
 #endif

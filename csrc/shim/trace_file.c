@@ -3,8 +3,10 @@
 #include "../check.h"
 #include "clock.h"
 #include "lock.h"
+#include "roster.h"
 #include "system.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -28,14 +30,25 @@ struct file_header *trace_header;
 static char folder[PATH_MAX - 32], path[PATH_MAX];
 static bool folder_known, parent_used_opencl;
 static struct stat identity;
+static void *file_lock; // a mapping that keeps the file locked, so that nobody shrinks it
 static size_t file_bytes;
 static uint32_t slots_used;
 static _Atomic int64_t *budget; // the bytes left to all processes together
 
+static bool is_preloaded(void)
+{
+    Dl_info shim;
+    const char *preloaded = secure_getenv("LD_PRELOAD");
+    return preloaded && dladdr(folder, &shim) && strstr(preloaded, shim.dli_fname);
+}
+
 const char *trace_folder(void)
 {
-    if (!folder_known)
+    if (!folder_known) {
         trace_set_folder(secure_getenv("CLSHIM_TRACE"));
+        if (!folder[0] && is_preloaded())
+            roster_find_folder(folder, sizeof folder);
+    }
     return folder[0] ? folder : NULL;
 }
 
@@ -142,33 +155,61 @@ static size_t with_room_ahead(size_t bytes)
     return bytes + (written < MOST_AHEAD ? written : MOST_AHEAD);
 }
 
+struct growth {
+    size_t wanted;
+    struct refusal refusal;
+};
+
+static int grow(void *argument)
+{
+    struct growth *growth = argument;
+    const int file = open_own_file();
+    if (file < 0)
+        return errno;
+    while (file_bytes < growth->wanted && !growth->refusal.reason)
+        growth->refusal = grow_one_step(file);
+    close(file);
+    return 0;
+}
+
 size_t trace_grow_to(size_t bytes)
 {
-    const size_t wanted = with_room_ahead(bytes);
-    if (file_bytes >= wanted || trace_state == TRACE_STOPPED)
+    struct growth growth = {.wanted = with_room_ahead(bytes)};
+    if (file_bytes >= growth.wanted || trace_state == TRACE_STOPPED)
         return file_bytes;
-    const int file = open_own_file();
-    struct refusal refusal = {file < 0 ? STOP_SYSTEM_ERROR : STOP_NONE, errno};
-    while (file_bytes < wanted && !refusal.reason)
-        refusal = grow_one_step(file);
+    const int error = with_descriptor(grow, &growth);
+    if (error)
+        growth.refusal = (struct refusal){STOP_SYSTEM_ERROR, error};
     if (file_bytes < bytes)
-        trace_stop(refusal.reason, refusal.error);
-    if (file >= 0)
-        close(file);
+        trace_stop(growth.refusal.reason, growth.refusal.error);
     return file_bytes;
+}
+
+struct window {
+    size_t offset, bytes;
+    void *start;
+};
+
+static int map_window(void *argument)
+{
+    struct window *window = argument;
+    const int file = open_own_file();
+    if (file < 0)
+        return errno;
+    window->start =
+        mmap(NULL, window->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)window->offset);
+    const int error = window->start == MAP_FAILED ? errno : 0;
+    close(file);
+    return error;
 }
 
 char *trace_map(size_t offset, size_t bytes)
 {
-    void *mapped = MAP_FAILED;
-    const int file = open_own_file();
-    if (file >= 0)
-        mapped = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)offset);
-    if (mapped == MAP_FAILED)
-        trace_stop(STOP_SYSTEM_ERROR, errno);
-    if (file >= 0)
-        close(file);
-    return mapped == MAP_FAILED ? NULL : mapped;
+    struct window window = {offset, bytes, NULL};
+    const int error = with_descriptor(map_window, &window);
+    if (error)
+        trace_stop(STOP_SYSTEM_ERROR, error);
+    return error ? NULL : window.start;
 }
 
 void *trace_take_slot(void)
@@ -179,17 +220,6 @@ void *trace_take_slot(void)
     return (char *)trace_header + head_bytes(slots_used++);
 }
 
-static uint32_t crc32(const unsigned char *next, const unsigned char *end)
-{
-    uint32_t crc = UINT32_MAX;
-    for (; next < end; next++) {
-        crc ^= *next;
-        for (int bit = 0; bit < 8; bit++)
-            crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
-    }
-    return ~crc;
-}
-
 static void fill_header(struct file_header *header, uint32_t slots)
 {
     clock_start(header);
@@ -197,13 +227,16 @@ static void fill_header(struct file_header *header, uint32_t slots)
     header->pid = (uint32_t)getpid();
     header->parent_pid = (uint32_t)getppid();
     header->flags = parent_used_opencl ? HEADER_FORKED : 0;
+    file_lock = hold_file(path);
+    if (file_lock && file_hold(path) == FILE_HELD)
+        header->flags |= HEADER_LOCKED;
     header->slot_count = slots;
     header->process_start = process_start_time();
     read_small_file("/proc/sys/kernel/random/boot_id", header->boot_id, sizeof header->boot_id);
     gethostname(header->host, sizeof header->host - 1);
-    header->command_bytes =
-        (uint32_t)read_small_file("/proc/self/cmdline", header->command, sizeof header->command);
-    header->crc = crc32((unsigned char *)&header->pid, (unsigned char *)&header->tick_ns);
+    header->command_bytes = (uint32_t)process_command(header->command, sizeof header->command);
+    header->crc = checksum(&header->pid, offsetof(struct file_header, tick_ns) -
+                                             offsetof(struct file_header, pid));
     header->ending = header->stop = header->slots_used = seal(0);
     clock_calibrate(header);
     atomic_thread_fence(memory_order_release);
@@ -211,7 +244,7 @@ static void fill_header(struct file_header *header, uint32_t slots)
 }
 
 // mknod needs no descriptor and no block, so even a process that cannot record leaves a sign.
-static bool create_file(void)
+static int create_file(void)
 {
     for (unsigned number = 0;; number++) {
         choose_path(number);
@@ -221,11 +254,11 @@ static bool create_file(void)
             continue;
         const int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         if (file < 0)
-            return false;
+            return errno;
         close(file);
         break;
     }
-    return !stat(path, &identity);
+    return stat(path, &identity) ? errno : 0;
 }
 
 static bool start_recording(void)
@@ -234,7 +267,9 @@ static bool start_recording(void)
         return false;
     (void)snprintf(path, sizeof path, "%s/budget", folder);
     budget = budget ? budget : map_file(path, sizeof *budget);
-    if (!create_file() || trace_grow_to(head_bytes(FEW_SLOTS)) < head_bytes(FEW_SLOTS))
+    const int error = create_file();
+    roster_sign(folder, error);
+    if (error || trace_grow_to(head_bytes(FEW_SLOTS)) < head_bytes(FEW_SLOTS))
         return false;
     const uint32_t slots = file_bytes >= FIRST_BYTES ? USUAL_SLOTS : FEW_SLOTS;
     struct file_header *header = (struct file_header *)trace_map(0, head_bytes(slots));
@@ -269,7 +304,8 @@ void trace_mark_predecessor(void)
         struct file_header *header = map_file(path, HEADER_BYTES);
         if (!header)
             break;
-        if (header->ending == seal(ENDING_NONE) && header->process_start == process_start_time())
+        if (header->ending == seal(ENDING_NONE) && header->process_start == process_start_time() &&
+            file_hold(path) != FILE_HELD) // as by a process of the same pid in another namespace
             header->ending = seal(ENDING_EXEC);
         munmap(header, HEADER_BYTES);
     }
@@ -280,7 +316,9 @@ void trace_abandon(void)
     parent_used_opencl |= trace_state != TRACE_UNOPENED;
     if (trace_header)
         munmap(trace_header, head_bytes(trace_header->slot_count));
-    trace_header = NULL;
+    if (file_lock)
+        munmap(file_lock, 1);
+    trace_header = file_lock = NULL;
     file_bytes = slots_used = 0;
     trace_state = TRACE_UNOPENED;
 }
