@@ -2,15 +2,17 @@
 
 import json
 import os
+import platform
 import shutil
 import site
 import sys
 import venv
+import zipfile
 
 import pytest
 from support import ROOT, alarms, line_of, run
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 CASE = "cases/event_overwritten_in_loop.c"
 
 
@@ -52,18 +54,12 @@ def install(requirement, prefix):
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
 
 
-@pytest.mark.parametrize(
-    ("form", "folder"), [("wheel", "my tools:1"), ("sdist", "env"), ("git", "env")]
-)
-def test_an_installed_package_finds_and_plots_a_leak(repository, build, tmp_path, form, folder):
-    install(package(repository, form, tmp_path / "dist"), tmp_path / "env")
-    # venv refuses to make a folder with a colon, but one can be moved there.
-    home = (tmp_path / "env").rename(tmp_path / folder)
+def assert_finds_and_plots_a_leak(home, program, tmp_path):
     command = [home / "bin/python", home / "bin/clshim"]
     options = {"cwd": tmp_path, "env": {"XDG_CACHE_HOME": tmp_path / "cache"}}
 
     script = 'realpath "${LD_PRELOAD%%:*}"; "$0"'
-    traced = succeed(*command, "trace", "sh", "-c", script, build(CASE), **options)
+    traced = succeed(*command, "trace", "sh", "-c", script, program, **options)
     assert traced.stdout.startswith(os.fspath(home.resolve()))
     assert f"event_overwritten_in_loop.c:{line_of(CASE)}" in traced.stderr
 
@@ -73,3 +69,43 @@ def test_an_installed_package_finds_and_plots_a_leak(repository, build, tmp_path
     assert "event_overwritten_in_loop.c" in (tmp_path / "page.html").read_text()
     succeed(*command, "plot", "-o", "plot.png", **options)
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("form", "folder"), [("wheel", "my tools:1"), ("sdist", "env"), ("git", "env")]
+)
+def test_an_installed_package_finds_and_plots_a_leak(repository, build, tmp_path, form, folder):
+    install(package(repository, form, tmp_path / "dist"), tmp_path / "env")
+    # venv refuses to make a folder with a colon, but one can be moved there.
+    home = (tmp_path / "env").rename(tmp_path / folder)
+    assert_finds_and_plots_a_leak(home, build(CASE), tmp_path)
+
+
+@pytest.fixture(scope="module")
+def portable_wheel(conda_prefix, tmp_path_factory):  # with that prefix there is micromamba too
+    folder = tmp_path_factory.mktemp("dist")
+    succeed(ROOT / "scripts" / "wheel", folder)
+    (wheel,) = folder.iterdir()
+    return wheel
+
+
+def test_the_portable_wheel_needs_no_compiler(portable_wheel, newest_python, build, tmp_path):
+    assert "-cp311-abi3-manylinux" in portable_wheel.name
+    home = tmp_path / "env"
+    succeed(newest_python, "-m", "venv", "--without-pip", home)
+    pip = [sys.executable, "-m", "pip", "--python", home / "bin" / "python"]
+    succeed(*pip, "install", "--no-compile", "--only-binary", ":all:", portable_wheel)
+    assert_finds_and_plots_a_leak(home, build(CASE), tmp_path)
+
+
+def test_the_portable_shim_loads_on_old_glibc(portable_wheel, tmp_path):
+    shim = zipfile.ZipFile(portable_wheel).extract("clshim/_shim.abi3.so", tmp_path)
+    assert "PATH)" not in succeed("readelf", "--dynamic", shim).stdout
+
+    target = ROOT / ".venv" / "toolchain" / f"{platform.machine()}-conda-linux-gnu"
+    (linker,) = target.glob("sysroot/lib64/ld-2.*.so")
+    libraries = f"{linker.parent}:{target.parent / 'lib'}"
+    program = [target / "sysroot/usr/bin/getconf", "GNU_LIBC_VERSION"]
+    script = 'LD_PRELOAD=$0 exec "$@"'  # the shim binds all its symbols as it loads
+    result = succeed("sh", "-c", script, shim, linker, "--library-path", libraries, *program)
+    assert (result.stdout, result.stderr) == (f"glibc {linker.stem.removeprefix('ld-')}\n", "")
