@@ -14,7 +14,23 @@ from support import CLSHIM, PROGRAMS, alarms, clshim, line_of, report_of
 
 CASES = tomllib.loads((PROGRAMS / "cases" / "expected.toml").read_text())
 CASE_KEYS = {"source", "flags", "env", "faulty", "options", "interrupt", "twin"}
-CASE_KEYS |= {"exit", "findings", "may", "created"}
+CASE_KEYS |= {"exit", "findings", "may", "created", "not_on"}
+# The fixtures that choose the drivers other than the system's.
+OTHER_DRIVERS = {"pocl7": "newer_pocl", "intel": "intel_cpu"}
+
+
+def drivers_of(case):
+    """Where the fault is simulated, a second driver would add nothing."""
+    others = [] if case.get("faulty") else OTHER_DRIVERS
+    return ["pocl", *(each for each in others if each not in case.get("not_on", {}))]
+
+
+def marks_of(case, driver):
+    is_plain = driver == "pocl" and not case.keys() & {"faulty", "options", "interrupt"}
+    return [pytest.mark.quick] if is_plain else []
+
+
+RUNS = [(name, driver) for name, case in CASES.items() for driver in drivers_of(case)]
 
 
 def agrees(wanted, got):
@@ -76,8 +92,9 @@ def interrupted(arguments, env, seconds):
 
 
 @pytest.fixture
-def run_case(build, faulty_driver, tmp_path):
+def run_case(build, faulty_driver, driver, tmp_path, request):
     """run_case(case, *compiler flags) gives the exit status and the JSON report."""
+    chosen = request.getfixturevalue(OTHER_DRIVERS[driver]) if driver in OTHER_DRIVERS else {}
 
     def run(case, *flags):
         source, path = f"cases/{case['source']}", tmp_path / "trace"
@@ -85,7 +102,7 @@ def run_case(build, faulty_driver, tmp_path):
             program = [sys.executable, PROGRAMS / source]
         else:
             program = [build(source, *case.get("flags", []), *flags)]
-        env = case.get("env", {}) | (faulty_driver if case.get("faulty") else {})
+        env = chosen | case.get("env", {}) | (faulty_driver if case.get("faulty") else {})
         arguments = ["trace", "--no-report", *case.get("options", []), "-o", path, "--", *program]
         if "interrupt" in case:
             return interrupted(arguments, env, case["interrupt"]), report_of(path)
@@ -94,7 +111,10 @@ def run_case(build, faulty_driver, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    ("name", "driver"),
+    [pytest.param(name, driver, marks=marks_of(CASES[name], driver)) for name, driver in RUNS],
+)
 def test_case(name, run_case):
     case, source = CASES[name], f"cases/{CASES[name]['source']}"
     assert set(case) <= CASE_KEYS
@@ -112,7 +132,7 @@ def test_case(name, run_case):
     assert agrees(case.get("created", {}), created)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if CASES[name].get("twin")])
+@pytest.mark.parametrize(("name", "driver"), [run for run in RUNS if CASES[run[0]].get("twin")])
 def test_mended_twin(name, run_case):
     case = {key: value for key, value in CASES[name].items() if key != "interrupt"}
     status, report = run_case(case, "-DFIXED")
