@@ -149,7 +149,13 @@ enum value_role {
     ROLE_DEVICES = 17, // a NOTE_DEVICES's id
     ROLE_ENDED = 18,   // 1 minus the execution status of a command that has ended
     ROLE_QUERY = 19,   // the name that a failed clGet*Info asked for
+    ROLE_SOURCE = 20,  // of an SVM or USM copy: a block or plain memory
+    ROLE_DESTINATION = 21,
+    ROLE_UNRESTRICTED = 22, // a property lifted the limit on an allocation's size
 };
+
+// Among ROLE_FLAGS: CL_MEM_ALLOW_UNRESTRICTED_SIZE_INTEL.
+enum { UNRESTRICTED_SIZE_FLAG = 0x800000 };
 
 // OpenCL's errors are negative. This one stands for NULL from a function that gives no code.
 enum { STATUS_RETURNED_NULL = 1 };

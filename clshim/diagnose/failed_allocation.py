@@ -6,6 +6,7 @@ from clshim import units
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, calls_in, finding_of
 from clshim.diagnose.limits import Cause, Request
+from clshim.diagnose.probing import is_probe
 from clshim.diagnose.wording import exact_size, listed, place, times
 from clshim.model.model import Model
 from clshim.opencl.errors import error_name
@@ -26,7 +27,15 @@ _SURE_ALIGNMENT = 128  # of the largest OpenCL C type
 
 def is_allocation(incident: Incident) -> bool:
     error = error_name(incident["status"])
-    return error in _OUT_OF_MEMORY or (Trait.ALLOCATES in incident.traits and error in _REFUSED)
+    if Trait.ALLOCATES in incident.traits:
+        return error in _OUT_OF_MEMORY | _REFUSED
+    if not incident.traits & (Trait.COMMAND | Trait.WAITS) and incident.call != "clFlush":
+        return False
+    if error == "CL_OUT_OF_RESOURCES":  # Intel's word for a full device, and others' for a fault
+        return Request(incident).fills_the_devices
+    if error == "CL_OUT_OF_HOST_MEMORY":
+        return bool(incident.examples)
+    return error in _OUT_OF_MEMORY
 
 
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
@@ -35,41 +44,29 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
 
 def _finding(group: list[Incident]) -> Finding:
     first, request = group[0], Request(group[0])
-    error = error_name(first["status"])
-    at_creation = Trait.ALLOCATES in first.traits
-    cause = _wrong_size(request, at_creation) or _wrong_svm_request(request) or _exhaustion(request)
+    error, at_creation = request.error, request.at_creation
+    cause = (
+        _wrong_dimension(request)
+        or _wrong_size(request)
+        or _wrong_svm_request(request)
+        or _exhaustion(request)
+    )
     outcome = "returned NULL" if error == "NULL" else f"failed with {error}"
     often = f" {times(calls_in(group))}" if calls_in(group) > 1 else ""
     asked = f" for {units.size(request.size)}" if at_creation and request.size else ""
     message = f"{first.call} {outcome}{often}{asked}: {cause.reason}."
 
-    finding = finding_of(group, "failed-allocation", _severity(group), message, cause.advice)
-    finding.bytes = request.size if request.size < 1 << 63 else None
-    finding.evidence = [*_sizes(group, at_creation), *request.limits(), _state(first)]
+    if all(map(is_probe, group)):
+        severity, advice = Severity.NOTE, f"Nothing, if this probes for a size. {cause.advice}"
+    else:
+        severity, advice = Severity.ERROR, cause.advice
+    finding = finding_of(group, "failed-allocation", severity, message, advice)
+    has_size = (at_creation or first.examples) and request.size < 1 << 63
+    finding.bytes = request.size if has_size else None
+    finding.evidence = [*_sizes(group, at_creation), *request.limits(), *_state(request)]
     finding.inference = cause.inference
     finding.details = request.details() | {"error": error, "at_first_use": not at_creation}
     return finding
-
-
-def _severity(group: list[Incident]) -> Severity:
-    """Asking for less until it fits is a way of probing."""
-    return Severity.NOTE if all(map(_settled_for_less, group)) else Severity.ERROR
-
-
-def _settled_for_less(incident: Incident) -> bool:
-    process, series = incident.process, incident.process.tables.series
-    own = series[
-        (series["site"] == process.site_id(incident["stack"]))
-        & (series["kind"] == incident["type"])
-    ]
-    return bool(
-        process.exit_code == 0
-        and len(own)
-        and incident["size"] < 1 << 63
-        and incident["first_call"] < own[0]["first_call"]
-        and incident["last_ns"] <= own[0]["last_ns"]
-        and 0 < own[0]["largest"] < incident["smallest_size"]
-    )
 
 
 def _sizes(group: list[Incident], at_creation: bool) -> list[str]:
@@ -87,13 +84,27 @@ def _sizes(group: list[Incident], at_creation: bool) -> list[str]:
     return [f"It asked for {exact_size(smallest)} up to {exact_size(largest)}."]
 
 
-def _state(incident: Incident) -> str:
-    granted = incident["largest_granted"]
+def _state(request: Request) -> list[str]:
+    if not request.devices:
+        return []
+    live, granted = request.incident["live_bytes"], request.incident["largest_granted"]
     largest = f", and the largest size granted so far was {units.size(granted)}" if granted else ""
-    return f"{units.size(incident['live_bytes'])} was live at the time{largest}."
+    return [f"{units.size(live)} was live on {request.device_set.name} at the time{largest}."]
 
 
-def _wrong_size(request: Request, at_creation: bool) -> Cause | None:
+def _wrong_dimension(request: Request) -> Cause | None:
+    if request.error != "CL_INVALID_IMAGE_SIZE":
+        return None
+    is_too_large = request.device and request.size > request.device.max_allocation
+    return Cause(
+        "a dimension is 0, or over the device's limit for images",
+        "Compare each with CL_DEVICE_IMAGE2D_MAX_WIDTH and its siblings.",
+        f"Its bytes may be refused too: it is {request.excess()}." if is_too_large else None,
+    )
+
+
+def _wrong_size(request: Request) -> Cause | None:
+    at_creation = request.at_creation
     if negative := request.negative_size():
         return negative
     if at_creation and not request.size and not request.incident.call.startswith("clCreateImage"):
@@ -113,6 +124,8 @@ def _wrong_svm_request(request: Request) -> Cause | None:
     if request.incident.object_type != "svm":
         return None
     flags, alignment = request.incident["flags"], request.incident["alignment"]
+    if any("Intel" in device.name for device in request.devices):
+        flags &= ~lib.UNRESTRICTED_SIZE_FLAG
     if alignment.bit_count() > 1:
         return Cause(f"the alignment {alignment} is not a power of two", "Pass 0, or one that is.")
     if (
@@ -141,25 +154,29 @@ def _wrong_svm_request(request: Request) -> Cause | None:
     return None
 
 
+def _full_device(request: Request, late: str | None) -> Cause:
+    devices, needed = request.device_set, request.needed_bytes
+    has = "has" if len(devices.devices) == 1 else "together have"
+    guesses = [late]
+    if needed <= devices.global_memory:
+        guesses.append("The driver and other processes probably hold the rest.")
+    if request.error == "CL_OUT_OF_RESOURCES" and not request.at_creation:
+        guesses.append("Some drivers give this error for a full device.")
+    return Cause(
+        f"{units.size(needed)} would be live, and {devices.name} {has} "
+        f"{units.size(devices.global_memory)}",
+        "Release what is no longer needed first, or work on the data in parts.",
+        " ".join(filter(None, guesses)) or None,
+    )
+
+
 def _exhaustion(request: Request) -> Cause:
     incident, device = request.incident, request.device
-    at_creation = Trait.ALLOCATES in incident.traits
-    needed = incident["live_bytes"] + (request.size if at_creation else 0)
-    late = (
-        None if at_creation else "Drivers may allocate storage only when a command first uses it."
-    )
-    if device and 0 < device.global_memory < needed:
-        return Cause(
-            f"{units.size(needed)} would be live, and {request.name_of(device)} has "
-            f"{units.size(device.global_memory)}",
-            "Release what is no longer needed first, or work on the data in parts.",
-            late,
-        )
-    if error_name(incident["status"]) == "CL_INVALID_IMAGE_SIZE":
-        return Cause(
-            "a dimension is 0, or over the device's limit for images",
-            "Compare each with CL_DEVICE_IMAGE2D_MAX_WIDTH and its siblings.",
-        )
+    late = None
+    if not request.at_creation:
+        late = "Drivers may allocate storage only when a command first uses it."
+    if request.fills_the_devices:
+        return _full_device(request, late)
     if not device:
         return Cause(
             "the devices' limits are not in the trace",
@@ -168,6 +185,9 @@ def _exhaustion(request: Request) -> Cause:
             late,
         )
     guess = "Other processes, fragmentation or a limit on host memory may have taken the rest."
+    smallest = min(request.devices, key=lambda each: each.global_memory)
+    if 0 < smallest.global_memory < request.needed_bytes:
+        guess = f"{request.name_of(smallest)} is full if most of the context's storage is on it."
     if incident["alignment"] > _SURE_ALIGNMENT:
         guess = f"The driver may not support an alignment of {incident['alignment']:,}."
     return Cause(

@@ -13,6 +13,14 @@ from clshim.trace.layout import lib
 
 _UNSUPPORTED = {"CL_IMAGE_FORMAT_NOT_SUPPORTED", "CL_INVALID_QUEUE_PROPERTIES"}
 _BUILD_LOG = "Print CL_PROGRAM_BUILD_LOG from clGetProgramBuildInfo: it has the compiler's errors."
+_EXHAUSTED = (
+    "The driver ran short of memory or another resource. Look for objects that pile up, other "
+    "users of the device, and the process's limits (ulimit -a)."
+)
+_KERNEL_FAULT = (
+    "Look for an earlier kernel that goes out of bounds, or a work-group that needs too many "
+    "registers or too much local memory."
+)
 _ADVICE = {
     "CL_BUILD_PROGRAM_FAILURE": _BUILD_LOG,
     "CL_COMPILE_PROGRAM_FAILURE": _BUILD_LOG,
@@ -27,8 +35,8 @@ _ADVICE = {
     "build succeeded.",
     "CL_INVALID_WORK_GROUP_SIZE": "The local size must divide the global size and stay within "
     "CL_KERNEL_WORK_GROUP_SIZE; NULL lets the driver choose.",
-    "CL_OUT_OF_RESOURCES": "Look for an earlier kernel that goes out of bounds, or a work-group "
-    "that needs too many registers or too much local memory.",
+    "CL_OUT_OF_HOST_MEMORY": _EXHAUSTED,
+    "CL_OUT_OF_RESOURCES": _EXHAUSTED,
     "CL_PLATFORM_NOT_FOUND_KHR": "No driver is installed or selected: run `clshim doctor`.",
 }
 
@@ -40,11 +48,24 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
 
 def _is_common(incident: Incident) -> bool:
     """Whether correct programs do this: probing for a feature, or releasing NULL in clean-up."""
-    return (
+    return not _lacks_host_memory(incident) and (
         Trait.PROBE in incident.traits
         or error_name(incident["status"]) in _UNSUPPORTED
         or (incident.call.startswith("clRelease") and bool(incident["names_nothing"]))
     )
+
+
+def _lacks_host_memory(incident: Incident) -> bool:
+    return error_name(incident["status"]) == "CL_OUT_OF_HOST_MEMORY"
+
+
+def _may_follow_a_kernel(incident: Incident) -> bool:
+    if Trait.LAUNCHES in incident.traits:
+        return True
+    series = incident.process.tables.series
+    launches = series[series["kind"] == lib.KIND_LAUNCHES]
+    has_launched = bool((launches["first_ns"] <= incident["last_ns"]).any())
+    return has_launched and not incident.call.startswith("clCreateContext")
 
 
 def _finding(group: list[Incident]) -> Finding:
@@ -57,12 +78,17 @@ def _finding(group: list[Incident]) -> Finding:
     if _is_common(first):
         severity, advice = Severity.NOTE, "Nothing, if the program expects that this may fail."
     else:
-        severity = Severity.WARNING
+        severity = Severity.ERROR if any(map(_lacks_host_memory, group)) else Severity.WARNING
         advice = (
             f"Check the call's result, and look up {error} under {first.call} in the specification."
         )
     message = f"{subject} failed {times(calls_in(group))} with {listed(errors)}."
-    finding = finding_of(group, "failed-call", severity, message, _ADVICE.get(error, advice))
+    advice = _ADVICE.get(error, advice)
+    if error == "CL_OUT_OF_RESOURCES" and _may_follow_a_kernel(first):
+        advice = _KERNEL_FAULT
+    finding = finding_of(group, "failed-call", severity, message, advice)
+    # The incidents name the call's largest buffer, which matters only where memory ran out.
+    finding.stacks = [stack for stack in finding.stacks if stack.role == "called"]
     finding.object, finding.examples = None, []
     finding.details = {"error": error, "code": first["status"], "errors": errors}
     if kernel := first.process.text(first["name"]):

@@ -6,9 +6,13 @@ from typing import Any, NamedTuple
 from clshim import units
 from clshim.diagnose.incidents import Incident
 from clshim.diagnose.wording import exact_size
+from clshim.model.device_memory import DeviceSet
+from clshim.opencl.errors import error_name
+from clshim.opencl.functions import Trait
 from clshim.trace.notes import Device
 
 _LEAST_NEGATIVE_INT = (1 << 64) - (1 << 31)
+_NEARLY_FULL = 0.9  # drivers keep a part of the global memory for themselves
 
 
 class Cause(NamedTuple):
@@ -37,6 +41,34 @@ class Request:
         return choose(stated, key=lambda device: device.max_allocation, default=None)
 
     @property
+    def error(self) -> str:
+        return error_name(self.incident["status"])
+
+    @property
+    def at_creation(self) -> bool:
+        return Trait.ALLOCATES in self.incident.traits
+
+    @property
+    def device_set(self) -> DeviceSet:
+        return DeviceSet(self.devices)
+
+    @property
+    def needed_bytes(self) -> int:
+        """On the context's devices, had the call succeeded."""
+        return self.incident["live_bytes"] + (self.size if self.at_creation else 0)
+
+    @property
+    def fills_the_devices(self) -> bool:
+        return 0 < self.device_set.global_memory * _NEARLY_FULL < self.needed_bytes
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether CL_DEVICE_MAX_MEM_ALLOC_SIZE can be what is wrong with it."""
+        if self.error == "CL_INVALID_IMAGE_SIZE":
+            return False
+        return not self.incident["is_unrestricted"] or self.error == "CL_INVALID_BUFFER_SIZE"
+
+    @property
     def unsigned_32_bit_size(self) -> int | None:
         """What the size was before it passed through a signed int, if it looks as if it did."""
         return self.size % (1 << 32) if self.size >= _LEAST_NEGATIVE_INT else None
@@ -45,7 +77,7 @@ class Request:
     def pieces(self) -> int | None:
         """Into how many it must be split, where it is over the limit."""
         size = self.unsigned_32_bit_size or self.size
-        if self.device and self.device.max_allocation < size < 1 << 63:
+        if self.device and self.is_limited and self.device.max_allocation < size < 1 << 63:
             return -(-size // self.device.max_allocation)
         return None
 
@@ -97,7 +129,7 @@ class Request:
             "requested_bytes": self.size,
             "limit_bytes": device and device.max_allocation,
             "device": device and device.name,
-            "global_memory_bytes": device and device.global_memory,
+            "global_memory_bytes": device and self.device_set.global_memory,
             "live_bytes": self.incident["live_bytes"],
             "largest_granted_bytes": self.incident["largest_granted"],
             "pieces": self.pieces,

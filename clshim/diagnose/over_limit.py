@@ -6,6 +6,7 @@ from clshim import units
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, finding_of
 from clshim.diagnose.limits import Cause, Request
+from clshim.diagnose.probing import is_probe
 from clshim.model.model import Model
 from clshim.trace.layout import lib
 
@@ -25,10 +26,11 @@ def _finding(group: list[Incident]) -> Finding:
     cause = negative or Cause(
         f"it is {request.excess()}", f"{request.splitting()}: other drivers refuse such a size."
     )
+    severity = Severity.NOTE if all(map(is_probe, group)) else Severity.WARNING
     finding = finding_of(
         group,
         "over-limit",
-        Severity.ERROR if negative else Severity.WARNING,
+        Severity.ERROR if negative else severity,
         f"{group[0].call} was granted {units.size(request.size)}, though {cause.reason}.",
         cause.advice,
     )

@@ -17,6 +17,8 @@ VALUES = {
     "blocking": ("entered", "UINT", "BLOCKING"),
     "buffer_region": ("entered", "BUFFER_REGION", "SIZE"),
     "byte_region": ("entered", "REGION", "SIZE"),
+    "copy_from": ("entered", "WORD", "SOURCE"),
+    "copy_to": ("entered", "WORD", "DESTINATION"),
     "extent_2d": ("entered", "EXTENT_2D", "SIZE"),
     "extent_3d": ("entered", "EXTENT_3D", "SIZE"),
     "flags": ("failed", "WORD", "FLAGS"),
@@ -27,6 +29,7 @@ VALUES = {
     "index": ("entered", "UINT", "INDEX"),
     "intermediate": ("succeeded", "BYTES", "HASH"),
     "kept": ("entered", "WORD", "ARGUMENT"),
+    "memory_properties": ("succeeded", "MEMORY_PROPERTIES", "UNRESTRICTED"),
     "name": ("entered", "NAME", "NAME"),
     "offset": ("entered", "WORD", "OFFSET"),
     "options": ("entered", "OPTIONS", "HASH"),
@@ -70,6 +73,8 @@ def _steps(function: Function) -> dict[str, list[str]]:
     for index, parameter in enumerate(function.parameters):
         if parameter in ("count", "flags"):
             related = index
+        if parameter == "flags":
+            steps["succeeded"].append(f"{{READ_GRANTED_FLAGS, ROLE_FLAGS, {index}, {related}}}")
         if parameter in VALUES:
             when, how, role = VALUES[parameter]
             steps[when].append(f"{{READ_{how}, ROLE_{role}, {index}, {related}}}")

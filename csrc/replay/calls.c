@@ -48,12 +48,24 @@ static void borrow(struct replay *replay, const struct step *step, uint32_t row)
         object_forget(replay, row);
 }
 
+// A pointer may lie anywhere in its block, and a later block may cover a freed one's address.
+static uint32_t block_used(struct replay *replay, const struct step *step, uint64_t pointer,
+                           unsigned type)
+{
+    const uint32_t covering = block_at(replay, pointer);
+    const uint32_t row = covering ? covering : map_get(&replay->handles, pointer, type);
+    replay->totals.plain_uses += !row && step->succeeded;
+    return OBJECT(row)->type == type ? row : 0;
+}
+
 static void act_on_object(struct replay *replay, struct step *step, struct operand *operand)
 {
     const unsigned type = operand->role & ~ACTION_MASK, action = operand->role & ACTION_MASK;
-    const uint32_t row = map_get(&replay->handles, operand->value, type);
+    const uint32_t row = is_pointer_type(type) && action == ACTION_USE
+                             ? block_used(replay, step, operand->value, type)
+                             : map_get(&replay->handles, operand->value, type);
     if (!row) {
-        // Root devices and pointers into a block are unknown in any program.
+        // Root devices and pointers to plain memory are unknown in any program.
         if (type != TYPE_DEVICE && action != ACTION_BORROW &&
             (!is_pointer_type(type) || action == ACTION_RELEASE))
             incident_unknown_handle(replay, step, type);
@@ -93,6 +105,44 @@ static void read_argument(struct replay *replay, struct step *step, struct opera
     }
 }
 
+static bool was_live(const struct step *step, const struct object *block)
+{
+    return block->references || block->released_ns > step->call->start_ns;
+}
+
+// A range that runs past a freed block's end is other memory, which has taken its place.
+static uint32_t block_copied(const struct replay *replay, const struct step *step, uint64_t pointer)
+{
+    const uint32_t row = block_at(replay, pointer);
+    const struct object *block = OBJECT(row);
+    const uint64_t room = block->size - (pointer - block->handle);
+    return was_live(step, block) || value_of(step, ROLE_SIZE) <= room ? row : 0;
+}
+
+// Either end of a copy may be plain memory, which malloc may have put where a block once was. But
+// one end is nearly always meant to be a block, so a freed one is accused where none is live.
+static void read_copy(struct replay *replay, struct step *step)
+{
+    const uint32_t source = block_copied(replay, step, value_of(step, ROLE_SOURCE));
+    const uint32_t destination = block_copied(replay, step, value_of(step, ROLE_DESTINATION));
+    const bool has_live_end = (source && was_live(step, OBJECT(source))) ||
+                              (destination && was_live(step, OBJECT(destination)));
+    replay->totals.plain_copies += !source && !destination && step->succeeded;
+    for (uint32_t i = 0; i < step->call->operand_count; i++) {
+        struct operand *operand = &step->operands[i];
+        const uint32_t row = operand->role == ROLE_SOURCE ? source : destination;
+        if (!row || (operand->role != ROLE_SOURCE && operand->role != ROLE_DESTINATION))
+            continue;
+        if (has_live_end && !was_live(step, OBJECT(row))) {
+            incident_doubtful_copy(replay, step, row);
+        } else {
+            use(replay, step, row);
+            operand->role = ACTION_USE | OBJECT(row)->type;
+            show(replay, operand, row);
+        }
+    }
+}
+
 // Gives whether the call creates anything.
 static bool read_operands(struct replay *replay, struct step *step)
 {
@@ -114,6 +164,8 @@ static bool read_operands(struct replay *replay, struct step *step)
             act_on_object(replay, step, operand);
         }
     }
+    if (step->present & (1U << ROLE_SOURCE | 1U << ROLE_DESTINATION))
+        read_copy(replay, step);
     return creates;
 }
 
@@ -146,6 +198,7 @@ static void set_argument(struct replay *replay, const struct step *step)
 {
     uint32_t row = step->argument ? step->argument : step->rows[TYPE_SVM];
     row = row ? row : step->rows[TYPE_USM];
+    PLACEMENT(OBJECT(row)->placement)->is_argument = true;
     kernel_set_argument(replay, step->rows[TYPE_KERNEL], value_of(step, ROLE_INDEX),
                         OBJECT(row)->references ? row : 0);
 }

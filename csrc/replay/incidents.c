@@ -31,7 +31,8 @@ static struct incident incident_at(const struct step *step, enum incident_kind k
         .status = step->call->status,
         .names_nothing = !step->call->operand_count,
         .type = TYPE_COUNT,
-        .size = value_of(step, ROLE_SIZE),
+        .size = step->traits & TRAIT_ALLOCATES ? value_of(step, ROLE_SIZE) : 0,
+        .is_unrestricted = lifts_size_limit(step),
     };
 }
 
@@ -40,6 +41,7 @@ static void concern(struct incident *incident, const struct object *object)
     incident->type = object->type;
     incident->created_stack = object->created_stack;
     incident->size = object->size;
+    incident->is_unrestricted = object->is_unrestricted;
 }
 
 static void record(struct replay *replay, const struct step *step, const struct incident *like,
@@ -79,20 +81,8 @@ static void record(struct replay *replay, const struct step *step, const struct 
     }
 }
 
-// A freed block's address may lie inside a later one.
-static bool is_in_live_block(const struct replay *replay, uint64_t pointer)
-{
-    for (size_t row = 1; row < replay->tables[TABLE_OBJECTS].count; row++) {
-        const struct object *block = OBJECT(row);
-        if (is_pointer_type(block->type) && block->references &&
-            pointer - block->handle < block->size)
-            return true;
-    }
-    return false;
-}
-
-static bool may_be_used(const struct replay *replay, const struct step *step,
-                        const struct object *object, enum incident_kind kind)
+static bool may_be_used(const struct step *step, const struct object *object,
+                        enum incident_kind kind)
 {
     if (kind == INCIDENT_OVER_RELEASE)
         return false;
@@ -101,9 +91,7 @@ static bool may_be_used(const struct replay *replay, const struct step *step,
     if (kind == INCIDENT_RELEASED_ARGUMENT)
         return false;
     // A link's callback may get the new program, at an old address, before the link has returned.
-    if (object->type == TYPE_PROGRAM && step->call->flags & CALL_NESTED && step->succeeded)
-        return true;
-    return is_pointer_type(object->type) && is_in_live_block(replay, object->handle);
+    return object->type == TYPE_PROGRAM && step->call->flags & CALL_NESTED && step->succeeded;
 }
 
 // Whether the program may do this with the object.
@@ -114,7 +102,7 @@ bool incident_check_handle(struct replay *replay, struct step *step, uint32_t ro
     // Another thread or a callback may release an object while a call that names it is returning.
     const bool was_live =
         kind != INCIDENT_OVER_RELEASE && object->released_ns > step->call->start_ns;
-    if (object->references || was_live || may_be_used(replay, step, object, kind))
+    if (object->references || was_live || may_be_used(step, object, kind))
         return true;
     if (!step->is_accused && !(step->call->flags & CALL_AFTER_GAP)) {
         struct incident incident = incident_at(step, kind);
@@ -127,6 +115,17 @@ bool incident_check_handle(struct replay *replay, struct step *step, uint32_t ro
     }
     step->is_accused = true;
     return false;
+}
+
+void incident_doubtful_copy(struct replay *replay, const struct step *step, uint32_t row)
+{
+    const struct object *block = OBJECT(row);
+    if (step->call->flags & CALL_AFTER_GAP)
+        return;
+    struct incident incident = incident_at(step, INCIDENT_DOUBTFUL_COPY);
+    concern(&incident, block);
+    incident.released_stack = block->released_stack;
+    record(replay, step, &incident, block->number);
 }
 
 void incident_unknown_handle(struct replay *replay, struct step *step, unsigned type)
@@ -202,7 +201,7 @@ void incident_check_size(struct replay *replay, const struct step *step, uint32_
     if (known) {
         const struct limits *limits = (struct limits *)replay->limits.rows + known - 1;
         const uint64_t limit = object->type == TYPE_SVM ? limits->smallest : limits->largest;
-        if (limit && object->size > limit) {
+        if (limit && object->size > limit && (!object->is_unrestricted || object->size >> 63)) {
             struct incident incident = incident_at(step, INCIDENT_OVER_LIMIT);
             concern(&incident, object);
             record(replay, step, &incident, object->number);

@@ -224,6 +224,7 @@ static void describe(struct replay *replay, const struct step *step, const struc
         object->offset = value_of(step, ROLE_OFFSET);
         object->detail = value_of(step, ROLE_PIXEL_BYTES);
         object->flags |= value_of(step, ROLE_HOST_POINTER) ? OBJECT_ON_HOST : 0;
+        object->is_unrestricted = lifts_size_limit(step);
     } else if (object->type == TYPE_EVENT && step->traits & TRAIT_COMMAND) {
         object->queue = step->rows[TYPE_QUEUE];
         object->command = (uint64_t)replay->totals.commands;

@@ -65,6 +65,11 @@ static inline uint64_t value_of(const struct step *step, enum value_role role)
     return step->present >> role & 1 ? step->values[role] : 0;
 }
 
+static inline bool lifts_size_limit(const struct step *step)
+{
+    return value_of(step, ROLE_FLAGS) & UNRESTRICTED_SIZE_FLAG || value_of(step, ROLE_UNRESTRICTED);
+}
+
 // No driver grants more than this, and sums of such sizes stay far from overflowing.
 static inline int64_t plausible(uint64_t size)
 {
@@ -136,6 +141,7 @@ void laps_count_call(struct replay *replay, const struct step *step, uint64_t by
 // incidents.c
 bool incident_check_handle(struct replay *replay, struct step *step, uint32_t row,
                            enum incident_kind kind, uint64_t index);
+void incident_doubtful_copy(struct replay *replay, const struct step *step, uint32_t row);
 void incident_unknown_handle(struct replay *replay, struct step *step, unsigned type);
 void incident_check_outcome(struct replay *replay, const struct step *step);
 void incident_check_size(struct replay *replay, const struct step *step, uint32_t row);

@@ -30,6 +30,8 @@ enum reading {
     READ_REGION,
     READ_BUFFER_REGION,
     READ_HOST_POINTER, // counts only under the related flags
+    READ_GRANTED_FLAGS,
+    READ_MEMORY_PROPERTIES,
     READ_IMAGE_FORMAT,
     READ_IMAGE,     // the format stands before
     READ_EXTENT_2D, // the format stands before; the height follows
@@ -55,7 +57,7 @@ struct function {
     uint8_t result, result_role;
     uint8_t status, written; // optional out-parameters that we supply, or 0
     bool releases;
-    struct step entered[MOST_STEPS], succeeded[2], failed[3]; // each ends with READ_END
+    struct step entered[MOST_STEPS], succeeded[3], failed[3]; // each ends with READ_END
 };
 
 extern const struct function functions[FUNCTION_COUNT];

@@ -11,6 +11,11 @@
 enum {
     CL_MEM_USE_HOST_PTR = 1 << 3,
     CL_EVENT_COMMAND_EXECUTION_STATUS = 0x11d3,
+    CL_MEM_FLAGS = 0x1101,
+    CL_MEM_DEVICE_HANDLE_LIST_KHR = 0x2051,
+    CL_MEM_ALLOC_FLAGS_IMG = 0x40d7,
+    CL_MEM_ALLOC_RELAX_REQUIREMENTS_IMG = 1 << 0,
+    CL_MEM_FLAGS_INTEL = 0x10001,
     MOST_DIMENSIONS = 3
 };
 
@@ -121,6 +126,21 @@ static uint64_t hash_sources(word sources, word lengths, uint32_t count)
     return hash;
 }
 
+// Only a list that the driver has accepted is safe to walk.
+static bool lifts_size_limit(word properties)
+{
+    for (size_t at = 0; word_at(properties, at); at += 2) {
+        const uint64_t name = word_at(properties, at), value = word_at(properties, at + 1);
+        if ((name == CL_MEM_FLAGS || name == CL_MEM_FLAGS_INTEL) && value & UNRESTRICTED_SIZE_FLAG)
+            return true;
+        if (name == CL_MEM_ALLOC_FLAGS_IMG && value & CL_MEM_ALLOC_RELAX_REQUIREMENTS_IMG)
+            return true;
+        while (name == CL_MEM_DEVICE_HANDLE_LIST_KHR && word_at(properties, at + 1))
+            at++; // its value is a list, which ends with 0
+    }
+    return false;
+}
+
 static uint64_t single_value(const struct call *call, struct step step)
 {
     const word *argument = &call->arguments[step.argument];
@@ -138,6 +158,8 @@ static uint64_t single_value(const struct call *call, struct step step)
         return product(*argument, MOST_DIMENSIONS);
     case READ_HOST_POINTER:
         return related & CL_MEM_USE_HOST_PTR ? *argument : 0;
+    case READ_MEMORY_PROPERTIES:
+        return lifts_size_limit(*argument);
     case READ_IMAGE_FORMAT:
         return pixel_bytes(*argument);
     case READ_EXTENT_2D:

@@ -20,7 +20,7 @@ struct operand {
     uint8_t role;
 };
 
-enum { FEW_OPERANDS = 12 };
+enum { FEW_OPERANDS = 12, CL_MEM_READ_WRITE = 1 };
 
 // Copied on entry, since a call may overwrite its own wait list with its event.
 struct operands {
@@ -62,6 +62,8 @@ HOT void operands_read(struct operands *operands, const struct call *call, const
         const word value = call->arguments[step.argument];
         if (step.reading == READ_WORD)
             operands_add(operands, step.role, value);
+        else if (step.reading == READ_GRANTED_FLAGS) // the default would cost a second record
+            operands_add(operands, step.role, value == CL_MEM_READ_WRITE ? 0 : value);
         else if (value)
             *operands = operands_with_step(*operands, call, step);
     }
