@@ -1,6 +1,7 @@
 """Finds a program's file, and tells from it what would keep the shim out."""
 
 import os
+import re
 import stat
 import struct
 import sys
@@ -11,9 +12,10 @@ from typing import NamedTuple
 from clshim.errors import ClshimError
 
 NOT_RUNNABLE, NOT_FOUND = 126, 127
-HEAD_BYTES = 4096  # holds the program headers and the name of the dynamic linker
+HEAD_BYTES = 16 << 10  # holds the program headers, or a wrapper script
 ELF_64 = 2
-PT_INTERP = 3
+PT_DYNAMIC, PT_INTERP = 2, 3
+DT_RPATH, DT_RUNPATH = 15, 29
 
 
 class StartError(ClshimError):
@@ -43,19 +45,19 @@ def find_program(name: str) -> str:
 
 
 def is_text(path: str) -> bool:
-    return b"\0" not in _head(path)
+    return b"\0" not in read_head(path)
 
 
 def find_obstacle(path: str, name: str) -> Obstacle | None:
-    head, ours = _head(path), _own_head()
+    head, ours = read_head(path), _own_head()
     if not head.startswith(b"\x7fELF") or len(head) < 64:
         return None
     if head[4] != ELF_64:
         return Obstacle(f"{name} is a 32-bit program, and the shim is 64-bit.", rejects_shim=True)
     if head[18:20] != ours[18:20]:
         return Obstacle(f"{name} is built for another kind of processor.", rejects_shim=True)
-    linker = _dynamic_linker(head)
-    if linker is None and b"ld-linux" not in Path(path).resolve().name.encode(errors="replace"):
+    linker = _segment(path, PT_INTERP)
+    if linker is None and not _is_glibc_linker(path):
         return Obstacle(f"{name} is statically linked, so the shim cannot be loaded into it.")
     if linker and (b"ld-musl" in linker) != (b"ld-musl" in ours):
         return Obstacle(f"{name} uses another C library than the shim.", rejects_shim=True)
@@ -64,7 +66,40 @@ def find_obstacle(path: str, name: str) -> Obstacle | None:
     return None
 
 
-def _head(path: str) -> bytes:
+def brings_own_linker(path: str) -> bool:
+    linker = _glibc_linker(path)
+    return bool(linker) and linker != _glibc_linker(sys.executable)
+
+
+def library_lister(path: str, arguments: list[str]) -> list[str] | None:
+    """A command that loads the program without running it, if its C library may not be ours."""
+    if _is_glibc_linker(path) and arguments:
+        return [path, "--list", *arguments]
+    linker = _glibc_linker(path)
+    folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    has_other_libc = any(os.access(Path(folder, "libc.so.6"), os.F_OK) for folder in folders)
+    if linker and (has_other_libc or brings_own_linker(path) or _has_run_path(path)):
+        return [linker, "--list", os.path.realpath(path)]
+    return None
+
+
+def _glibc_linker(path: str) -> str | None:
+    linker = os.fsdecode((_segment(path, PT_INTERP) or b"").partition(b"\0")[0])
+    return os.path.realpath(linker) if linker and _is_glibc_linker(linker) else None
+
+
+def _is_glibc_linker(path: str) -> bool:
+    names = (Path(path).name, Path(os.path.realpath(path)).name)
+    return any(re.match(r"ld-linux|ld-2\.\d+\.so|ld(64)?\.so", name) for name in names)
+
+
+def _has_run_path(path: str) -> bool:
+    entries = _segment(path, PT_DYNAMIC) or b""
+    tags = struct.iter_unpack("=q8x", entries[: len(entries) // 16 * 16])
+    return any(tag in (DT_RPATH, DT_RUNPATH) for (tag,) in tags)
+
+
+def read_head(path: str) -> bytes:
     try:
         if not Path(path).is_file():  # opening a FIFO would hang
             return b""
@@ -76,18 +111,22 @@ def _head(path: str) -> bytes:
 
 @cache
 def _own_head() -> bytes:
-    return _head(sys.executable)
+    return read_head(sys.executable)
 
 
-def _dynamic_linker(head: bytes) -> bytes | None:
-    """None where the program has none; empty where its name lies beyond the head."""
-    table, entry_size, entries = struct.unpack_from("=32xQ14xHH", head)
+def _segment(path: str, wanted: int) -> bytes | None:
+    """None where there is none, as in all but 64-bit ELF files; empty where it cannot be read."""
+    head = read_head(path)
+    if not head.startswith(b"\x7fELF" + bytes([ELF_64])):
+        return None
     try:
+        table, entry_size, entries = struct.unpack_from("=32xQ14xHH", head)
         for index in range(entries):
             kind, offset, size = struct.unpack_from("=I4xQ16xQ", head, table + index * entry_size)
-            if kind == PT_INTERP:
-                return head[offset : offset + size]
-    except (struct.error, OverflowError):
+            if kind == wanted:
+                with Path(path).open("rb") as file:
+                    return os.pread(file.fileno(), min(size, HEAD_BYTES), offset)
+    except (struct.error, OverflowError, OSError):
         return b""
     return None
 
