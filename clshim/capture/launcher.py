@@ -13,7 +13,8 @@ from clshim.capture.executable import find_obstacle, find_program
 from clshim.capture.family import MOST_NOTED
 from clshim.capture.folder import TraceFolder, claim_folder
 from clshim.capture.observer import Observer
-from clshim.capture.ranks import own_rank
+from clshim.capture.older_glibc import find_older_glibc
+from clshim.capture.ranks import own_place
 from clshim.capture.relay import Relay
 from clshim.errors import ClshimError
 from clshim.trace.roster import ROSTER_FILE
@@ -33,9 +34,9 @@ class Recording(NamedTuple):
 def record(command: list[str], output: Path | None, max_size: int) -> Recording:
     """Takes over this process's signals and descriptors. Raises only if the program never ran."""
     program = find_program(command[0])
-    obstacle = find_obstacle(program, Path(program).name)
+    obstacle = find_obstacle(program, Path(program).name) or find_older_glibc(program, command)
     run = _describe(command, max_size, [obstacle.reason] if obstacle else [])
-    folder = claim_folder(output, program, run.rank)
+    folder = claim_folder(output, program, run)
     oom_kills = machine.oom_kills()
     with ExitStack() as running:
         try:
@@ -58,7 +59,7 @@ def record(command: list[str], output: Path | None, max_size: int) -> Recording:
             raise
         run = _supervise(run, relay, observer)
         run = run._replace(oom_killer_struck=machine.oom_kills() > oom_kills)
-        return _close(folder, run, observer)
+        return _close(folder, run, observer, is_preloaded=not rejects_shim)
 
 
 def _describe(command: list[str], max_size: int, obstacles: list[str]) -> Run:
@@ -66,7 +67,7 @@ def _describe(command: list[str], max_size: int, obstacles: list[str]) -> Run:
         command=command,
         cwd=str(Path("/proc/self/cwd").readlink()),  # works even where it has been deleted
         host=os.uname().nodename,
-        rank=own_rank(),
+        **own_place()._asdict(),
         start_wall_ns=time.time_ns(),
         max_size=max_size,
         machine_memory_bytes=machine.memory_bytes(),
@@ -86,7 +87,7 @@ def _supervise(run: Run, relay: Relay, observer: Observer) -> Run:
     )
 
 
-def _close(folder: TraceFolder, run: Run, observer: Observer) -> Recording:
+def _close(folder: TraceFolder, run: Run, observer: Observer, is_preloaded: bool) -> Recording:
     is_outlived, survivors = observer.linger(LINGER_SECONDS)
     still_running = [survivor.pid for survivor in survivors]
     unrecorded = observer.account.settle(is_outlived)
@@ -95,7 +96,7 @@ def _close(folder: TraceFolder, run: Run, observer: Observer) -> Recording:
         for each in survivors[:MOST_NOTED]
         if each.lacks_shim()
     ]
-    obstacles = [*run.obstacles, *observer.family.obstacles]
+    obstacles = [*run.obstacles, *(observer.family.obstacles if is_preloaded else [])]
     if is_outlived:
         obstacles.append("The program left processes running, which may call OpenCL later.")
     run = run._replace(

@@ -95,4 +95,6 @@ def _report(recording: Recording, arguments: argparse.Namespace, status: int) ->
     if stops and arguments.no_report:
         say(" ".join(stops))
     own_part = folder.trace / folder.path.relative_to(folder.trace.absolute())
+    if recording.run.job_size == 1:  # no other rank shares the terminal
+        own_part = folder.trace
     return conclude(own_part, arguments, status, summary=not arguments.no_report)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from clshim.diagnose import missing_ranks, out_of_memory
 from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.wording import listed, place, process_name
@@ -56,7 +57,7 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
             f"The trace is incomplete: {reasons[0]}.",
             gaps[0].advice,
             evidence=evidence,
-            inference=_ending_by_status(processes),
+            inference=out_of_memory.inference(processes) or _ending_by_status(processes),
             stacks=tally.stacks(),
             details={"reasons": reasons},
             subjects=[Subject(process.number) for process in processes],
@@ -68,6 +69,7 @@ def _of_runs(model: Model) -> Iterator[_Gap]:
     is_cramped = any(part.run and part.run.max_size < _ROOM_TO_START for part in model.parts)
     advice = "Raise --max-size: it leaves no room to start." if is_cramped else _TRACE_AGAIN
     yield from (_Gap(reason, advice) for reason in model.unreadable)
+    yield from (_Gap(*gap) for gap in missing_ranks.gaps(model))
     for part in model.parts:
         was_deleted = part.run and part.run.deleted
         advice = "Trace again, into a folder that nothing clears." if was_deleted else _TRACE_AGAIN
@@ -120,6 +122,8 @@ def _of_process(process: Process) -> Iterator[_Gap]:
         elif process.notes.deep_bound:
             advice = "Load it without that flag, or name it in LD_PRELOAD."
         yield _Gap(problem, advice, process)
+    if process.has_damaged_samples:
+        yield _Gap("its samples of host memory are damaged", _TRACE_AGAIN, process)
     if process.ending == Ending.RUNNING and not process.is_excerpt:
         yield _Gap(
             f"{process_name(process)} is still running",

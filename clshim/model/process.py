@@ -88,8 +88,6 @@ class Process:
         self.first_call = self.first_call or next(iter(self.in_flight), None)
         self.problems = self.reader.problems()
         self._forget_views()
-        if not self.header.running and self._host_memory[1]:
-            self.problems.append("its samples of host memory are damaged")
 
     def _replay(self, chunk: Chunk) -> None:
         self._forget_views()
@@ -190,6 +188,11 @@ class Process:
     def host_memory(self) -> Rows:
         """Samples of its anonymous memory: `time_ns` and `bytes`."""
         return self._host_memory[0]
+
+    @property
+    def has_damaged_samples(self) -> bool:
+        """Its calls are whole all the same. A running process's last sample may be half written."""
+        return not (self.header.running or self.is_excerpt) and self._host_memory[1]
 
     @cached_property
     def _host_memory(self) -> tuple[Rows, bool]:

@@ -43,6 +43,8 @@ class Run(NamedTuple):
     files: Sequence[str] = ()  # the .calls files that there were at the end
     unrecorded: Sequence[str] = ()  # sentences on processes that the roster cannot account for
     left_running: Sequence[str] = ()  # the processes that outlived the launcher
+    job_size: int | None = None  # in ranks
+    job: str | None = None  # a name that its ranks share
 
 
 def write_run(folder: Path, run: Run) -> None:
