@@ -17,6 +17,11 @@ enum header_flag {
 
 enum ending { ENDING_NONE = 0, ENDING_EXIT = 1, ENDING_EXIT_NO_STATUS = 2, ENDING_EXEC = 3 };
 
+enum exit_path {
+    EXIT_PATH_HANDLERS = 1,  // the main thread entered exit, which runs handlers and destructors
+    EXIT_PATH_IMMEDIATE = 2, // _exit, which runs none
+};
+
 enum stop_reason { STOP_NONE = 0, STOP_MAX_SIZE = 1, STOP_FILE_LIMIT = 2, STOP_SYSTEM_ERROR = 3 };
 
 struct file_header {
@@ -41,7 +46,8 @@ struct file_header {
     uint64_t ending;     // enum ending, and the exit status shifted left by 8
     uint64_t stop;       // enum stop_reason, and errno shifted left by 8
     uint64_t slots_used; // the most that were ever taken at once
-    uint64_t unused[4];
+    uint64_t exit_path;  // enum exit_path; all zeros until it is known
+    uint64_t unused[3];
 
     uint64_t reserved_records; // alone in its cache line, since every call adds to it
     uint64_t padding[7];

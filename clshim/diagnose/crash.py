@@ -109,7 +109,7 @@ def _suspects(process: Process) -> list[Call]:
 
 
 def _had_begun_to_exit(process: Process) -> bool:
-    return bool(process.header.ending == lib.ENDING_EXIT)
+    return bool(process.header.exit_path == lib.EXIT_PATH_HANDLERS)
 
 
 def _is_in_exit(process: Process, call: Call) -> bool:

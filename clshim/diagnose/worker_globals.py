@@ -15,5 +15,7 @@ def is_worker_global(process: Process, rows: Rows) -> bool:
     kept = process.tables.objects[rows[0]]
     if process.is_program or len(rows) > 1 or kept["type"] not in _SET_UP_ONCE:
         return False
-    frames = process.frames(kept["created_stack"])
-    return any(f.file.endswith(_FORKING_FILES) for f in frames if f.file and not f.module)
+    files = [f.file for f in process.frames(kept["created_stack"]) if f.file and not f.module]
+    if process.header.exit_path is None:  # not every trace has it
+        return any(file.endswith(_FORKING_FILES) for file in files)
+    return bool(files) and process.header.exit_path == lib.EXIT_PATH_IMMEDIATE

@@ -36,6 +36,7 @@ class Header:
     start_wall_ns: int
     tick_ns: float
     ending: int  # enum ending
+    exit_path: int | None  # enum exit_path
     exit_code: int | None
     stopped: str | None  # why recording stopped early
     slot_count: int
@@ -76,6 +77,7 @@ def read_header(storage: Storage, name: str) -> Header:
         start_wall_ns=int(header["start_wall_ns"]),
         tick_ns=struct.unpack("<f", tick_bits.to_bytes(4, "little"))[0],
         ending=ended_by,
+        exit_path=_unseal(int(header["exit_path"])),
         exit_code=exit_code if ended_by == lib.ENDING_EXIT else None,
         stopped=_stop_reason(stop) if stop else None,
         slot_count=int(header["slot_count"]),

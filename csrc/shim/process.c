@@ -1,6 +1,7 @@
 // Follows the process itself: its start, its forks and its exit.
 #include "deep_binding.h"
 #include "elf_symbols.h"
+#include "exit_path.h"
 #include "functions.h"
 #include "lock.h"
 #include "modules.h"
@@ -60,6 +61,7 @@ __attribute__((constructor)) static void start_process(void)
 
 EXPORT void _exit(int status)
 {
+    exit_path_mark(EXIT_PATH_IMMEDIATE);
     trace_mark_ending(ENDING_EXIT, status); // no notes, since signal handlers call this
     roster_leave();
     ((exit_function *)next_function(&real_exit, "_exit"))(status);

@@ -66,7 +66,7 @@ def test_a_crash_before_the_exit_is_not_during_it(scenario):
 
 @pytest.mark.parametrize(
     ("name", "call"),
-    [("crashes_as_a_thread_exits", "clReleaseMemObject")],
+    [("crashes_in_exit_handler", None), ("crashes_as_a_thread_exits", "clReleaseMemObject")],
 )
 def test_a_crash_in_an_exit_handler_is_during_exit(scenario, name, call):
     [crash] = alarms(scenario(name).report)
@@ -102,6 +102,18 @@ def test_a_childs_own_mistake_is_not_put_down_to_the_fork(scenario):
 def test_a_forked_workers_global_context_and_queue_are_no_leak(trace, arguments, wanted):
     report = trace(sys.executable, PROGRAMS / "pool_workers.py", *arguments).report
     assert [(finding["kind"], finding["object"]) for finding in alarms(report)] == wanted
+
+
+def test_nor_are_those_of_a_worker_from_os_fork(trace):
+    script = """
+import os, pyopencl as cl
+if not os.fork():
+    queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+    os._exit(0)
+os.wait()
+"""
+    report = trace(sys.executable, "-c", script).report
+    assert (report["objects"]["queue"]["released"], kinds(report)) == (0, [])
 
 
 def test_a_worker_that_its_pool_terminates_does_not_pass(trace):
