@@ -1,12 +1,15 @@
 """Carries a climb on at its pace, to the device's or the machine's limit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from clshim import units
-from clshim.diagnose.climbs import Climb, climbs
 from clshim.diagnose.host_memory import machine_bytes, most_bytes_for
+from clshim.diagnose.piles import Pile, piles
+from clshim.model.device_memory import devices_of
 from clshim.model.process import Process
 
 
@@ -22,26 +25,32 @@ class _Limit:
         return max(self.bytes - self.used_bytes, 0) / self.bytes_per_second
 
 
-def forecast(process: Process, climb: Climb) -> tuple[list[str], dict[str, Any]]:
-    """Sentences, and details for JSON."""
-    calls_per_second = climb.per_second / climb.per_call
-    bytes_per_second = climb.per_second * climb.object_bytes
+@dataclass(frozen=True)
+class Forecast:
+    evidence: list[str] = field(default_factory=list)  # the pace, which was measured
+    inference: str | None = None  # where it leads
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+def forecast(pile: Pile) -> Forecast:
+    climb = pile.climb
+    bytes_per_second = climb.per_second * pile.object_bytes
     details: dict[str, Any] = {
         "objects_per_second": rounded(climb.per_second),
         "bytes_per_second": rounded(bytes_per_second),
-        "bytes_per_call": round(int(climb.row["peak_bytes"]) / int(climb.row["created"])),
+        "bytes_per_call": round(pile.object_bytes * pile.count / pile.created),
         "limit_bytes": None,
         "seconds_to_limit": None,
         "calls_to_limit": None,
     }
-    sentence = f"It grew by about {figure(climb.per_second)}"
-    sentence += f" ({units.size(bytes_per_second)}) a second." if bytes_per_second else " a second."
-    limits = [*_device_limit(process, climb), *_machine_limit(process, climb)]
+    pace = f"It grew by about {figure(climb.per_second)}"
+    pace += f" ({units.size(bytes_per_second)}) a second." if bytes_per_second else " a second."
+    limits = [*_device_limits(pile), *_machine_limit(pile)] if pile.was_still_climbing else []
     if not limits:
-        return [sentence], details
+        return Forecast([pace], None, details)
 
     limit = min(limits, key=lambda each: each.seconds_left)
-    calls_left = int(rounded(limit.seconds_left * calls_per_second))
+    calls_left = int(rounded(limit.seconds_left * climb.per_second / climb.per_call))
     details |= {
         "limit_bytes": limit.bytes,
         "seconds_to_limit": rounded(limit.seconds_left),
@@ -49,21 +58,22 @@ def forecast(process: Process, climb: Climb) -> tuple[list[str], dict[str, Any]]
     }
     reached = f"the limit of {units.size(limit.bytes)} ({limit.name})"
     if not limit.seconds_left:
-        return [f"{sentence} It was already past {reached}."], details
-    return [
-        f"{sentence} At that rate it would reach {reached} in about "
+        return Forecast([pace], f"It was already past {reached}.", details)
+    inference = (
+        f"At that rate it would reach {reached} in about "
         f"{units.duration(limit.seconds_left * 1e9)}, or {calls_left:,} more OpenCL calls."
-    ], details
+    )
+    return Forecast([pace], inference, details)
 
 
-def outlook(process: Process, series: int) -> tuple[list[str], dict[str, Any]]:
-    """The forecast for a series that was still climbing towards a limit at the end, or nothing."""
-    climb = climbs(process).get(series)
-    if climb and climb.lasts_to_the_end:
-        sentences, details = forecast(process, climb)
-        if details["limit_bytes"]:
-            return sentences, details
-    return [], {}
+def outlook(process: Process, series: int) -> Forecast:
+    """For leaked objects that were still climbing towards a limit at the end; or else empty."""
+    pile = piles(process).get(series)
+    if pile and 2 * pile.origins["count"].sum() >= pile.count:
+        found = forecast(pile)
+        if found.inference:
+            return found
+    return Forecast()
 
 
 def rounded(number: float) -> float:
@@ -75,23 +85,22 @@ def figure(number: float) -> str:
     return f"{rounded(number):,.0f}" if number >= 100 else f"{number:.3g}"
 
 
-def _device_limit(process: Process, climb: Climb) -> Iterator[_Limit]:
-    devices = [device for device in process.devices if device.global_memory]
-    if devices and climb.object_bytes:
-        smallest = min(devices, key=lambda device: device.global_memory)
-        yield _Limit(
-            f"the global memory of {smallest.name}",
-            smallest.global_memory,
-            int(process.tables.totals["peak_bytes"]),
-            climb.per_second * climb.object_bytes,
-        )
+def _device_limits(pile: Pile) -> Iterator[_Limit]:
+    samples = pile.process.tables.samples
+    top = np.searchsorted(samples["calls"][:-1], int(pile.row["peak_call"]), side="right")
+    for use in devices_of(pile.process, pile.series, [share.origin for share in pile.shares]):
+        pace = pile.climb.per_second * pile.object_bytes * use.share
+        if use.global_memory and pace:
+            used = min(use.peak_bytes, int(samples["most_bytes"][top]))
+            yield _Limit(f"the global memory of {use.name}", use.global_memory, used, pace)
 
 
-def _machine_limit(process: Process, climb: Climb) -> Iterator[_Limit]:
+def _machine_limit(pile: Pile) -> Iterator[_Limit]:
     """Every object costs the driver host memory, and for small ones that runs out first."""
-    memory, pace = machine_bytes(process), climb.host_bytes_per_second
+    climb = pile.climb
+    memory, pace = machine_bytes(pile.process), climb.host_bytes_per_second
     # A faster rise is something else's doing.
-    most_pace = climb.per_second * most_bytes_for(int(climb.row["kind"]), climb.object_bytes)
+    most_pace = climb.per_second * most_bytes_for(int(climb.row["kind"]), pile.object_bytes)
     if memory and 0 < pace <= most_pace:
         name = f"this machine's memory, as host memory rose by {units.size(pace)} a second"
         yield _Limit(name, memory, climb.host_bytes, pace)

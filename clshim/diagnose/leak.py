@@ -135,7 +135,7 @@ def _finding(model: Model, site: int, kind: str, group: list[_Leaked]) -> Findin
             f"{'It keeps' if count == 1 else 'They keep'} alive {kept} that the program released."
         )
     worst = max(group, key=lambda leaked: len(leaked.rows))
-    prospects, pace = outlook(worst.process, worst.series)
+    ahead = outlook(worst.process, worst.series)
     numbers = first.column("number")[:MOST_EXAMPLES].tolist()
     return Finding(
         "leak",
@@ -147,10 +147,11 @@ def _finding(model: Model, site: int, kind: str, group: list[_Leaked]) -> Findin
         bytes=size,
         call=call,
         site=model.sites[site],
-        evidence=evidence + prospects,
+        evidence=evidence + ahead.evidence,
+        inference=ahead.inference,
         examples=[first.process.object_name(kind, number) for number in numbers],
         stacks=stacks,
-        details={"holds": holds, "created": created, **pace},
+        details={"holds": holds, "created": created, **ahead.details},
         subjects=[Subject(leaked.process.number, leaked.series) for leaked in group],
     )
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clshim.diagnose.steadiness import rises_gradually
+from clshim.diagnose.steadiness import rises_gradually, rises_steeply
 from clshim.model.replay import Tables
 from clshim.trace.layout import Rows
 
@@ -63,9 +63,12 @@ def slowing_loops(tables: Tables) -> list[Loop]:
     stacks, laps, median, quick = stacks[slower], laps[slower], median[slower], quick[slower]
 
     # Load blurs the time between calls, so a steady rise within the call itself will also do.
-    quick_call = np.sort(tables.laps["duration_ns"][laps])[..., _QUICK].astype(float)
-    with_call_alone = quick[:, :1] + quick_call - quick_call[:, :1]
-    is_slowing = (_is_trend(quick) | _is_trend(with_call_alone)) & ~_does_more_work(tables, laps)
+    # Under heavy load, only the very quickest call of each tenth may have run undisturbed.
+    durations = np.sort(tables.laps["duration_ns"][laps]).astype(float)
+    quick_call, is_slowing = durations[..., _QUICK], _is_trend(quick)
+    for in_call in (quick_call, durations[..., 0]):
+        is_slowing |= _is_trend(quick[:, :1] + in_call - in_call[:, :1])
+    is_slowing &= ~_does_more_work(tables, laps)
     return [
         Loop(
             int(stacks[i]),
@@ -102,9 +105,8 @@ def _laps_by_tenth(tables: Tables, stacks: Rows) -> tuple[Rows, Rows]:
 
 
 def _is_trend(tenths: Rows) -> Rows:
-    return np.asarray(
-        rises_gradually(tenths) & (tenths[:, -1] >= _LEAST_QUICK_FACTOR * tenths[:, 0])
-    )
+    doubles = tenths[:, -1] >= _LEAST_QUICK_FACTOR * tenths[:, 0]
+    return np.asarray((rises_gradually(tenths) & doubles) | rises_steeply(tenths))
 
 
 def _does_more_work(tables: Tables, laps: Rows) -> Rows:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from clshim.diagnose.finding import Stack, Subject
 from clshim.diagnose.stacks import StackTally
 from clshim.model.process import Process
 from clshim.opencl.functions import function_name
-from clshim.trace.layout import Row
+from clshim.trace.layout import Row, Rows
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Share:
     stack: int
     created_stack: int  # of the memory in a backlog
     function: int
+    origin: int  # a row of tables.origins
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,16 @@ class Peak:
 
     @property
     def count(self) -> int:
-        return int(self.row["peak_count"])
+        return sum(share.count for share in self.shares)
 
     @property
     def bytes(self) -> int:
-        return int(self.row["peak_bytes"])
+        return sum(share.bytes for share in self.shares)
+
+    @property
+    def origins(self) -> Rows:
+        origins: Rows = self.process.tables.origins[[share.origin for share in self.shares]]
+        return origins
 
     @property
     def site(self) -> int:
@@ -51,16 +58,25 @@ class Peak:
 
 
 def peaks(process: Process, series: Collection[int]) -> list[Peak]:
-    if not series:
-        return []
-    tables = process.tables
-    origins = tables.origins[np.isin(tables.origins["series"], list(series))]
-    origins = origins[np.argsort(-origins["count_at_series_peak"], kind="stable")]
-    columns = ["count_at_series_peak", "bytes_at_series_peak", "stack", "created_stack", "function"]
+    shares = shares_at(process, series, "series_peak")
+    return [Peak(process, row, process.tables.series[row], each) for row, each in shares.items()]
+
+
+def shares_at(
+    process: Process, series: Collection[int], moment: Literal["series_peak", "crest"]
+) -> dict[int, list[Share]]:
+    """By series."""
+    origins = process.tables.origins
+    rows = np.flatnonzero(np.isin(origins["series"], list(series)))
+    rows = rows[np.argsort(-origins[f"count_at_{moment}"][rows], kind="stable")]
+    columns = ["series", f"count_at_{moment}", f"bytes_at_{moment}"]
+    fields = origins[rows][[*columns, "stack", "created_stack", "function"]].tolist()
     shares = defaultdict(list)
-    for row, *fields in origins[["series", *columns]].tolist():
-        shares[row].append(Share(*fields))
-    return [Peak(process, row, tables.series[row], each) for row, each in shares.items()]
+    for origin, (row, count, size, stack, created, function) in zip(
+        rows.tolist(), fields, strict=True
+    ):
+        shares[row].append(Share(count, size, stack, created, function, origin))
+    return shares
 
 
 def stacks_of(group: Iterable[Peak], role: str) -> list[Stack]:

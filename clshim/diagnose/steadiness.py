@@ -8,6 +8,8 @@ QUARTERS = np.linspace(0, 1, 5)
 _LEAST_LAST_RISE = 0.5  # of the median quarter's
 _LEAST_RISING_STEPS = 6  # of nine
 _LEAST_LATE_RISE = 0.2  # of the whole rise; a straight line has 5/9 after its fifth tenth
+_LEAST_STEEP_FACTOR, _LEAST_STEP_FACTOR, _LEAST_STEEP_STEPS = 8, 1.03, 7
+_LEAST_LATE_FACTOR = 1.2
 
 
 def median_rise(levels: Rows) -> Rows:
@@ -31,6 +33,18 @@ def rises_gradually(tenths: Rows) -> Rows:
         & (steps < whole / 2).all(axis=-1)
         & (steps > -whole / 4).all(axis=-1)
         & (steps[..., 4:].sum(axis=-1) >= _LEAST_LATE_RISE * whole[..., 0])
+    )
+
+
+def rises_steeply(tenths: Rows) -> Rows:
+    """For levels that multiply: nearly every step rises, by however uneven amounts. A busy
+    machine's time slices add jumps to a slope, but between phases the levels stay flat."""
+    before, after, last = tenths[..., :-1], tenths[..., 1:], tenths[..., -1]
+    return np.asarray(
+        (last >= _LEAST_STEEP_FACTOR * tenths[..., 0])
+        & ((after > _LEAST_STEP_FACTOR * before).sum(axis=-1) >= _LEAST_STEEP_STEPS)
+        & (after > before / 2).all(axis=-1)
+        & (last >= _LEAST_LATE_FACTOR * tenths[..., 4])
     )
 
 

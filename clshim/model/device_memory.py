@@ -34,12 +34,13 @@ class DeviceUse(DeviceSet):
     share: float  # of the series' bytes, the part that is on these devices
 
 
-def devices_of(process: Process, series: int) -> list[DeviceUse]:
+def devices_of(process: Process, series: int, only: list[int] | None = None) -> list[DeviceUse]:
     """Where the storage of a row of tables.series is, the largest share first. Host USM, and
-    storage in a context whose creation was not seen, is on no known device and left out."""
+    storage in a context whose creation was not seen, is on no known device and left out.
+    `only` narrows it to some of its rows of tables.origins."""
     placements = process.tables.placements
     origins = np.flatnonzero(process.tables.origins["series"] == series)
-    own = placements[np.isin(placements["origin"], origins[origins > 0])]
+    own = placements[np.isin(placements["origin"], only or origins[origins > 0])]
     uses = []
     for row in np.unique(own["total"]):
         total = placements[row]

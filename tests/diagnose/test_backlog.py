@@ -21,10 +21,16 @@ def test_a_pile_is_found(scenario, name):
         "small_buffers",
         "waits_for_an_earlier_event",
         "tiles_of_its_own_array",
+        "inputs_exist_already",
     ],
 )
 def test_a_correct_program_is_silent(scenario, name):
     assert scenario("backlog", name) == []
+
+
+def test_new_inputs_on_top_of_pending_ones_are_a_pile(scenario):
+    (found,) = scenario("backlog", "inputs_keep_coming")
+    assert (found.kind, found.count) == ("backlog", 64)
 
 
 def test_a_device_that_keeps_up_makes_it_a_note(scenario):

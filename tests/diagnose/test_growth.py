@@ -17,6 +17,9 @@ BYTES = 64 << 10
         ("cache_with_hits", 400, []),
         ("killed", 400, ["crash"]),
         ("after_a_level_start", 400, ["crash"]),
+        ("after_a_spike", 400, []),
+        ("killed_after_a_spike", 400, ["crash"]),
+        ("around_a_spike", 400, ["crash"]),
     ],
 )
 def test_a_climb_is_found(scenario, name, count, others):
@@ -48,7 +51,15 @@ def test_a_correct_program_is_silent(scenario, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["killed_in_a_sawtooth", "killed_on_a_plateau", "killed_while_setting_up"]
+    "name",
+    [
+        "killed_in_a_sawtooth",
+        "killed_on_a_plateau",
+        "killed_while_setting_up",
+        "goes_quiet_on_a_cache",
+        "goes_quiet_with_a_spare_pool",
+        "level_after_a_spike",
+    ],
 )
 def test_a_death_alone_makes_no_growth(scenario, name):
     assert [finding.kind for finding in scenario("growth", name)] == ["crash"]
@@ -70,11 +81,42 @@ def test_a_leak_is_not_also_growth_but_has_an_outlook(build, trace):
     model = Model(trace(build(SOURCE), "leaked").path).replay()
     (leak,) = diagnose(model)
     assert leak.kind == "leak"
-    assert "would reach" in leak.evidence[-1]
+    assert "would reach" in leak.inference
+    assert "would reach" not in " ".join(leak.evidence)
     assert leak.details["bytes_per_call"] == BYTES
     # Each iteration makes four calls, and adds a buffer. Host memory may run out a little sooner.
     most_calls = 4 * model.processes[0].devices[0].global_memory / BYTES
     assert most_calls / 2 < leak.details["calls_to_limit"] < most_calls * 1.1
+
+
+def test_callers_that_only_share_the_helper_are_left_out(scenario):
+    (found,) = scenario("growth", "shares_its_helper")
+    assert (found.kind, found.count, found.bytes) == ("growth", 400, 400 * BYTES)
+    assert [stack.count for stack in found.stacks] == [400]
+    assert found.details["bytes_per_call"] == BYTES
+    assert "one more (64 KiB) with each call" in found.message
+    assert found.examples[:2] == ["mem#43", "mem#45"]
+
+
+def test_the_rate_is_that_of_the_leaked_bytes(scenario):
+    (leak,) = scenario("growth", "one_large_among_small")
+    assert (leak.count, leak.bytes) == (2000, 2000 * 64)
+    rates = leak.details["bytes_per_second"], leak.details["objects_per_second"]
+    assert rates[0] / rates[1] == pytest.approx(64, rel=0.02)
+
+
+@pytest.mark.parametrize("then", ["level", "polls", "sleeps"])
+def test_buffers_from_start_up_get_no_forecast(scenario, then):
+    (leak,) = scenario("growth", f"{then}_after_start_up")
+    assert (leak.kind, leak.count, leak.inference) == ("leak", 40, None)
+    assert "seconds_to_limit" not in leak.details
+
+
+def test_a_quiet_spell_leaves_the_growth_but_no_forecast(scenario):
+    _, found = scenario("growth", "goes_quiet")
+    assert (found.kind, found.count) == ("growth", 400)
+    assert "did not go back to them" in found.evidence[0]
+    assert found.details["seconds_to_limit"] is None
 
 
 def test_a_recording_that_was_cut_shows_the_climb(build, trace):

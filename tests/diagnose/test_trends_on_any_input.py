@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clshim.diagnose import backlog, growth, host_growth, slowdown
-from clshim.diagnose.steadiness import QUARTERS, keeps_climbing, rises_gradually
+from clshim.diagnose.steadiness import QUARTERS, keeps_climbing, rises_gradually, rises_steeply
 from clshim.model.model import Model
 from clshim.trace.memory import ROW, pack_row
 
@@ -48,6 +48,20 @@ def test_a_plateau_is_no_climb(height, knee):
 )
 def test_only_a_rise_that_goes_on_is_gradual(tenths, is_gradual):
     assert rises_gradually(np.array([tenths])).tolist() == [is_gradual]
+
+
+@pytest.mark.parametrize(
+    ("tenths", "is_steep"),
+    [
+        ([10, 22, 35, 47, 60, 72, 490, 545, 600, 660], True),  # the calls outgrew a time slice
+        ([10, 15, 23, 35, 55, 85, 130, 210, 330, 660], True),
+        ([10, 11, 12, 310, 305, 312, 610, 615, 608, 612], False),  # three phases
+        ([10, 40, 160, 500, 600, 620, 640, 660, 650, 655], False),
+        ([10, 11, 12, 13, 14, 15, 16, 17, 18, 19], False),
+    ],
+)
+def test_a_steep_rise_need_not_be_even(tenths, is_steep):
+    assert rises_steeply(np.array([tenths])).tolist() == [is_steep]
 
 
 @pytest.fixture(scope="module")

@@ -84,12 +84,42 @@ static void tiles_of_its_own_array(void)
     free(array);
 }
 
+static void consume_inputs(int rounds)
+{
+    cl_event idle = clCreateUserEvent(env.context, &status);
+    CHECK(clEnqueueBarrierWithWaitList(env.queue, 1, &idle, NULL));
+    for (int round = 0; round < rounds; round++) {
+        cl_mem inputs[16];
+        for (int i = 0; i < 16; i++)
+            inputs[i] = make_buffer(&env, 4 * MIB);
+        for (int i = 0; i < 16; i++) {
+            fill(inputs[i], 0, KIB, NULL);
+            CHECK(clReleaseMemObject(inputs[i]));
+        }
+    }
+    CHECK(clSetUserEventStatus(idle, CL_COMPLETE));
+    finish();
+    CHECK(clReleaseEvent(idle));
+}
+
+static void inputs_exist_already(void)
+{
+    consume_inputs(1);
+}
+
+static void inputs_keep_coming(void)
+{
+    consume_inputs(4);
+}
+
 int main(int argc, char **argv)
 {
     const struct scenario list[] = {
-        SCENARIO(never_waits),     SCENARIO(waits_too_seldom), SCENARIO(waits_regularly),
-        SCENARIO(few_buffers),     SCENARIO(small_buffers),    SCENARIO(waits_for_an_earlier_event),
-        SCENARIO(device_keeps_up), SCENARIO(tiles_of_its_own_array),
+        SCENARIO(never_waits),          SCENARIO(waits_too_seldom),
+        SCENARIO(waits_regularly),      SCENARIO(few_buffers),
+        SCENARIO(small_buffers),        SCENARIO(waits_for_an_earlier_event),
+        SCENARIO(device_keeps_up),      SCENARIO(tiles_of_its_own_array),
+        SCENARIO(inputs_exist_already), SCENARIO(inputs_keep_coming),
     };
     return RUN_SCENARIO(list);
 }

@@ -2,7 +2,7 @@
 
 enum { STEPS = 400, BYTES = 64 * 1024 };
 
-static cl_mem buffers[STEPS];
+static cl_mem buffers[3 * STEPS];
 static cl_event events[STEPS];
 static int held;
 
@@ -176,6 +176,123 @@ static void killed_while_setting_up(void)
     raise(SIGKILL);
 }
 
+static void spike_of(int count)
+{
+    const int before = held;
+    while (held < before + count)
+        hold_buffer();
+    release_down_to(before);
+}
+
+static void shares_its_helper(void)
+{
+    cl_mem pool[40];
+    for (int i = 0; i < 40; i++)
+        pool[i] = make_buffer(&env, MIB);
+    for (int i = 0; i < STEPS; i++) {
+        cl_mem scratch = make_buffer(&env, 16 * MIB);
+        work_on(buffers[held++] = make_buffer(&env, BYTES));
+        CHECK(clReleaseMemObject(scratch));
+    }
+    release_down_to(0);
+    for (int i = 0; i < 40; i++)
+        CHECK(clReleaseMemObject(pool[i]));
+}
+
+static void one_large_among_small(void)
+{
+    cl_mem large = NULL;
+    for (int i = 0; i <= 2000; i++) {
+        cl_mem made = make_buffer(&env, i ? 64 : 256 * MIB);
+        large = i ? large : made;
+    }
+    CHECK(clReleaseMemObject(large));
+}
+
+static void level_after_start_up(void)
+{
+    for (int i = 0; i < 40; i++)
+        make_buffer(&env, MIB);
+    for (int i = 0; i < STEPS; i++)
+        CHECK(clReleaseMemObject(make_buffer(&env, KIB)));
+}
+
+static void polls_after_start_up(void)
+{
+    grow(40);
+    for (int i = 0; i < STEPS; i++)
+        finish();
+}
+
+static void sleeps_after_start_up(void)
+{
+    for (int i = 0; i < 40; i++) {
+        fill(hold_buffer(), 0, KIB, NULL);
+        finish();
+    }
+    pause_us(700000);
+}
+
+static void goes_quiet(void)
+{
+    grow(STEPS);
+    for (int i = 0; i < 2 * STEPS; i++)
+        work_on(output);
+    raise(SIGKILL);
+}
+
+static void goes_quiet_on_a_cache(void)
+{
+    for (int i = 0; i < STEPS; i++) {
+        grow(1);
+        work_on(buffers[i / 2]);
+    }
+    for (int i = 0; i < 2 * STEPS; i++)
+        work_on(buffers[i % 100]);
+    raise(SIGKILL);
+}
+
+static void goes_quiet_with_a_spare_pool(void)
+{
+    while (held < STEPS)
+        hold_buffer();
+    for (int i = 0; i < STEPS; i++)
+        step();
+    raise(SIGKILL);
+}
+
+static void after_a_spike(void)
+{
+    spike_of(3 * STEPS);
+    freed_at_the_end();
+}
+
+static void killed_after_a_spike(void)
+{
+    spike_of(3 * STEPS);
+    killed();
+}
+
+static void around_a_spike(void)
+{
+    for (int half = 0; half < 2; half++) {
+        grow(STEPS / 2);
+        if (!half)
+            spike_of(STEPS + 50);
+    }
+    raise(SIGKILL);
+}
+
+static void level_after_a_spike(void)
+{
+    spike_of(3 * STEPS);
+    for (int i = 0; i < STEPS / 20; i++) {
+        grow(20);
+        release_down_to(0);
+    }
+    raise(SIGKILL);
+}
+
 int main(int argc, char **argv)
 {
     const struct scenario list[] = {
@@ -197,6 +314,18 @@ int main(int argc, char **argv)
         SCENARIO(sawtooth),
         SCENARIO(killed_in_a_sawtooth),
         SCENARIO(killed_on_a_plateau),
+        SCENARIO(shares_its_helper),
+        SCENARIO(one_large_among_small),
+        SCENARIO(level_after_start_up),
+        SCENARIO(polls_after_start_up),
+        SCENARIO(sleeps_after_start_up),
+        SCENARIO(goes_quiet),
+        SCENARIO(goes_quiet_on_a_cache),
+        SCENARIO(goes_quiet_with_a_spare_pool),
+        SCENARIO(after_a_spike),
+        SCENARIO(killed_after_a_spike),
+        SCENARIO(around_a_spike),
+        SCENARIO(level_after_a_spike),
     };
     return RUN_SCENARIO(list);
 }
