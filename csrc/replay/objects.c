@@ -190,9 +190,10 @@ void object_mark_used(struct replay *replay, uint32_t row)
     struct series *series = SERIES(ORIGIN(object->origin)->series);
     series->used += !(object->flags & OBJECT_USED);
     object->flags |= OBJECT_USED;
-    if (!(object->flags & OBJECT_REVISITED) && (uint32_t)series->created - object->ordinal >= 2) {
+    if ((uint32_t)series->created - object->ordinal >= 2) {
+        series->revisited += !(object->flags & OBJECT_REVISITED);
         object->flags |= OBJECT_REVISITED;
-        series->revisited++;
+        ORIGIN(object->origin)->last_revisit_call = replay->totals.calls;
     }
 }
 
