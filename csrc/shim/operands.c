@@ -164,8 +164,8 @@ static uint64_t single_value(const struct call *call, struct step step)
         return pixel_bytes(*argument);
     case READ_EXTENT_2D:
     case READ_EXTENT_3D:
-        return saturating_product(pixel_bytes(argument[-1]),
-                                  product((word)argument, step.reading == READ_EXTENT_2D ? 2 : 3));
+        return bytes_of_pixels(argument[-1],
+                               product((word)argument, step.reading == READ_EXTENT_2D ? 2 : 3));
     case READ_PACKETS:
         return (uint64_t)(uint32_t)argument[0] * (uint32_t)argument[1];
     case READ_NAME:
