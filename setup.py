@@ -7,6 +7,7 @@ from pathlib import Path
 from cffi import FFI
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import LinkError
 
 sys.path.insert(0, str(Path(__file__).parent))
 
@@ -16,6 +17,8 @@ SOURCES = Path("csrc")
 COMPILER_FLAGS = ["-O2", "-std=gnu11", "-fvisibility=hidden", "-fasynchronous-unwind-tables"]
 # Binding at once keeps the dynamic linker off small stacks, and exit handlers need the shim.
 SHIM_LINKER_FLAGS = ["-Wl,-z,now", "-Wl,-z,nodelete", "-Wl,-Bsymbolic", "-Wl,--as-needed"]
+# A symbol that only Python defines would keep every other program from starting, unless it is weak.
+NO_UNDEFINED_SYMBOLS = "-Wl,-z,defs"
 SHIM_LIBRARIES = ["dl", "pthread", "gcc_s"]
 
 
@@ -55,12 +58,18 @@ class GenerateAndBuild(build_ext):
         assert isinstance(ext, CffiExtension)
         sources = ext.sources
         ext.generate(folder)
-        super().build_extension(ext)
+        try:
+            super().build_extension(ext)
+        except LinkError as error:
+            raise LinkError(
+                f"{error}\nIf the linker names Python's symbols above, a shim built by this Python "
+                "would keep C programs from starting. Build clshim with a regular CPython."
+            ) from error
         ext.sources = sources  # an sdist lists these, and must not hold generated files
 
 
 shim = CffiExtension("shim", ["control.h"], "python_module.h")
-shim.extra_link_args = SHIM_LINKER_FLAGS
+shim.extra_link_args = [*SHIM_LINKER_FLAGS, NO_UNDEFINED_SYMBOLS]
 shim.libraries = SHIM_LIBRARIES
 
 replay = CffiExtension("replay", ["../format.h", "decode.h", "replay.h"], "replay.h")

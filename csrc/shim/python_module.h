@@ -18,3 +18,12 @@
 #pragma weak _Py_IncRef
 #pragma weak _Py_NoneStruct
 #pragma weak _PyObject_CallMethod_SizeT
+
+// A debug or free-threaded Python counts references through these. The link refuses any other.
+#pragma weak _Py_DECREF_DecRefTotal
+#pragma weak _Py_DecRefShared
+#pragma weak _Py_DecRefSharedDebug
+#pragma weak _Py_INCREF_IncRefTotal
+#pragma weak _Py_MergeZeroLocalRefcount
+#pragma weak _Py_NegativeRefcount
+#pragma weak _Py_RefTotal
