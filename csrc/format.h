@@ -70,6 +70,7 @@ enum record_kind {
     NOTE_UNWRAPPED = 0xff18,        // text: the program got a function that we could not wrap
     NOTE_UNKNOWN_PYTHON = 0xff19,   // text: the version of an interpreter that we cannot read
     NOTE_DEEP_BOUND = 0xff1a,       // text: a library whose calls go past the hooks
+    NOTE_TAKEN_CALLS = 0xff1b,      // text: a library ahead of the shim that keeps calls to itself
 };
 
 enum call_flag {

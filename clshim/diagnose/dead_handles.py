@@ -26,7 +26,7 @@ def proven(model: Model, *kinds: int) -> list[list[Incident]]:
 
 def _doubted_types(process: Process) -> set[int]:
     notes = process.notes
-    has_unseen_calls = notes.unwrapped_functions or notes.deep_bound
+    has_unseen_calls = notes.unwrapped_functions or notes.deep_bound or notes.taken_calls
     if has_unseen_calls or any(map(_MAY_CREATE.search, notes.unknown_functions)):
         return set(range(lib.TYPE_COUNT))
     if process.header.forked or process.is_excerpt:

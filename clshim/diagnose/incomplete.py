@@ -121,6 +121,8 @@ def _of_process(process: Process) -> Iterator[_Gap]:
             advice = "Trace a run that opens fewer loaders or platforms at once."
         elif process.notes.deep_bound:
             advice = "Load it without that flag, or name it in LD_PRELOAD."
+        elif process.notes.taken_calls:
+            advice = "Start clshim inside the other tool, as in `oclgrind clshim trace ./app`."
         yield _Gap(problem, advice, process)
     if process.has_damaged_samples:
         yield _Gap("its samples of host memory are damaged", _TRACE_AGAIN, process)

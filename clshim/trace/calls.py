@@ -115,6 +115,8 @@ class CallReader:
             problems.append(f"too many functions were looked up to follow {', '.join(unwrapped)}")
         for library in sorted(self.notes.deep_bound):
             problems.append(f"{library} was loaded with RTLD_DEEPBIND, which hides its calls")
+        for library in sorted(self.notes.taken_calls):
+            problems.append(f"{library} is preloaded ahead of the shim, and takes OpenCL calls")
         if header.running:
             return problems
         size = self.storage.size(self.name)

@@ -75,6 +75,7 @@ class Notes:
         self.unknown_functions: set[str] = set()  # fetched by the program, but not in our table
         self.unwrapped_functions: set[str] = set()  # whose calls we could not see
         self.deep_bound: set[str] = set()  # libraries whose calls we could not see
+        self.taken_calls: set[str] = set()  # libraries that took calls ahead of the shim
         self.unknown_python: str | None = None
         self.stack_ids: list[int] = []  # in the order of their notes
         self.truncated_stacks: set[int] = set()  # whose outer frames did not fit
@@ -139,6 +140,8 @@ class Notes:
             self.unwrapped_functions.add(os.fsdecode(note))
         elif kind == lib.NOTE_DEEP_BOUND:
             self.deep_bound.add(os.fsdecode(note))
+        elif kind == lib.NOTE_TAKEN_CALLS:
+            self.taken_calls.add(os.fsdecode(note))
         elif kind == lib.NOTE_UNKNOWN_PYTHON:
             self.unknown_python = os.fsdecode(note)
         else:

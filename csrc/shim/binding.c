@@ -3,6 +3,7 @@
 #include "elf_symbols.h"
 #include "functions.h"
 #include "lookup.h"
+#include "preloads.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -34,11 +35,12 @@ static int collect_definers(struct dl_phdr_info *info, size_t size, void *data)
     (void)size;
     struct survey *survey = data;
     const struct elf_image image = elf_image_of(info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum);
-    const bool is_program = !survey->loaded++; // whose own definitions come before the shim's
+    // A call that has reached the shim is past the program's own definitions, and earlier hooks.
+    const bool is_passed = ++survey->loaded == 1 || is_ahead_of_shim(survey->loaded);
     if (image.dynamic == survey->caller)
         survey->caller_order = survey->loaded;
     void *function = elf_function(image, survey->name);
-    if (function && !is_program && image.dynamic != _DYNAMIC && survey->count < MOST_DEFINERS) {
+    if (function && !is_passed && image.dynamic != _DYNAMIC && survey->count < MOST_DEFINERS) {
         const bool is_driver = elf_is_driver(image);
         survey->definers[survey->count++] = (struct definer){
             function, survey->loaded, is_driver, is_driver && elf_imports(image, survey->name)};
@@ -116,7 +118,8 @@ static void *find_real(const char *name, struct elf_image image, uintptr_t calle
     // A driver that fills its dispatch table through the dynamic linker gets our hooks in it.
     const bool through_table =
         image.dynamic == _DYNAMIC ||
-        (elf_function(image, name) && !elf_is_driver(image) && !elf_imports(image, name));
+        (elf_function(image, name) && !elf_is_driver(image) && !elf_imports(image, name) &&
+         !is_ahead_of_shim(survey.caller_order));
     for (unsigned i = 0; through_table && i < survey.count; i++)
         if (survey.definers[i].binds_to_itself)
             return survey.definers[i].function;
@@ -161,6 +164,7 @@ struct target binding_resolve(unsigned number, uintptr_t caller)
         const char *name = functions[number].name;
         target =
             (struct target){find_real(name, image_of(module), caller), find_origin(name, module)};
+        preloads_saw_call(name);
         // Once the definer is a known module, unloading it starts a new epoch.
         if (bindings && (!target.real || module_at((uintptr_t)target.real))) {
             bindings[number].real = target.real;

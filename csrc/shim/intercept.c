@@ -3,6 +3,7 @@
 #include "clock.h"
 #include "driver_facts.h"
 #include "operands.h"
+#include "preloads.h"
 #include "stacks.h"
 #include "wrappers.h"
 
@@ -125,7 +126,7 @@ HOT word record(unsigned number, const struct call *call, uint32_t stack, uint8_
     const uint64_t end = clock_ticks();
     error = errno;
 
-    if (local.outermost) { // or else this is a child, forked during the call
+    if (thread_is_current(thread)) { // or else this is a child, forked during the call
         const int32_t status = status_of(function, arguments, result);
         const bool is_placed = early && !status;
         const uint16_t duration = short_duration(words[2], end);
@@ -187,7 +188,7 @@ HOT word pass_on(unsigned number, struct target target, word *arguments, const v
         const struct call call = {target.real, arguments, thread};
         const uint32_t stack = stack_identify(thread, frame, caller);
         result = record(number, &call, stack, outer_frame ? CALL_NESTED : 0, error);
-        thread_leave(local.outermost ? outer : NULL);
+        thread_leave(outer);
     } else {
         result = function_call(function, target.real, arguments);
     }
@@ -218,9 +219,26 @@ static route *const own_routes[FUNCTION_COUNT] = {
 #include "frequent.inc"
 };
 
+// A hook ahead of the shim sees a call first, so what it passes on is still to be recorded, even in
+// a callback. The exception is a call that reached the hook through one of our wrappers.
+__attribute__((noinline)) static word pass_on_among_hooks(unsigned number, struct target target,
+                                                          word *arguments, const void *frame,
+                                                          uintptr_t caller)
+{
+    const bool was_in_hook = local.is_in_preloaded_hook;
+    if (target.origin == ORIGIN_FORWARDER && !was_in_hook && is_preloaded_hook(module_at(caller)))
+        target.origin = ORIGIN_PROGRAM;
+    local.is_in_preloaded_hook = is_preloaded_hook(module_at((uintptr_t)target.real));
+    const word result = pass_any_on(number, target, arguments, frame, caller);
+    local.is_in_preloaded_hook = was_in_hook;
+    return result;
+}
+
 word intercept(unsigned number, struct target target, word *arguments, const void *frame,
                uintptr_t caller)
 {
+    if (__builtin_expect(preloads_define_opencl, false))
+        return pass_on_among_hooks(number, target, arguments, frame, caller);
     route *const chosen = own_routes[number] ? own_routes[number] : pass_any_on;
     return chosen(number, target, arguments, frame, caller);
 }

@@ -1,4 +1,4 @@
-// The hooks of dlsym and dlclose, for programs that find OpenCL while they run.
+// The hooks of dlsym, dlvsym and dlclose, for programs that find OpenCL while they run.
 #ifndef CLSHIM_LOOKUP_H
 #define CLSHIM_LOOKUP_H
 

@@ -4,6 +4,7 @@
 #include "hash.h"
 #include "lock.h"
 #include "notes.h"
+#include "preloads.h"
 #include "system.h"
 
 #include <limits.h>
@@ -137,7 +138,8 @@ static bool is_opencl(const struct module *module)
     const struct elf_image image =
         elf_image_of(module->bias, module->headers, module->header_count);
     const char *soname = elf_string(image, DT_SONAME, 0);
-    return image.dynamic == _DYNAMIC || (module->path[0] && elf_is_driver(image)) ||
+    return image.dynamic == _DYNAMIC || is_preloaded_hook(module) ||
+           (module->path[0] && elf_is_driver(image)) ||
            (soname && strstr(soname, "OpenCL") && elf_function(image, "clGetPlatformIDs"));
 }
 
@@ -173,6 +175,20 @@ void module_note(struct thread *thread, struct module *module)
     note_write(thread, NOTE_MODULE, &note, sizeof note, path, find_path(module, path));
     module->noted = true;
     munmap(path, PATH_MAX);
+}
+
+static int count_changes(struct dl_phdr_info *info, size_t size, void *changes)
+{
+    (void)size;
+    *(uint64_t *)changes = info->dlpi_adds + info->dlpi_subs;
+    return 1;
+}
+
+uint64_t loads_and_unloads(void)
+{
+    uint64_t changes = 0;
+    dl_iterate_phdr(count_changes, &changes);
+    return changes;
 }
 
 static int count_unloads(struct dl_phdr_info *info, size_t size, void *unloads)

@@ -34,6 +34,9 @@ void module_note(struct thread *thread, struct module *module);
 // A shim that was loaded late does not see dlclose, and has to ask before each call.
 extern _Atomic bool modules_miss_dlclose;
 
+// A pass over every library takes milliseconds, so none is repeated while this stays the same.
+uint64_t loads_and_unloads(void);
+
 void modules_drop_unloaded(void);
 void modules_forget_notes(void);
 

@@ -1,4 +1,5 @@
-// Follows the process itself: its start, its forks and its exit.
+#include "process.h"
+
 #include "deep_binding.h"
 #include "elf_symbols.h"
 #include "exit_path.h"
@@ -19,7 +20,7 @@ typedef void exit_function(int);
 
 static void *real_exit;
 
-static void start_child(void)
+void start_child(void)
 {
     const int error = errno;
     shim_lock_reset();

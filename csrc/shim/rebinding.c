@@ -154,21 +154,6 @@ static void count(struct import import, struct census *census)
     census->strays += hook && *import.slot != hook && !is_unbound(import);
 }
 
-static int count_changes(struct dl_phdr_info *info, size_t size, void *changes)
-{
-    (void)size;
-    *(uint64_t *)changes = info->dlpi_adds + info->dlpi_subs;
-    return 1;
-}
-
-// A pass over every library takes milliseconds, so none is repeated while this stays the same.
-static uint64_t loads_and_unloads(void)
-{
-    uint64_t changes = 0;
-    dl_iterate_phdr(count_changes, &changes);
-    return changes;
-}
-
 void rebind_libraries(void)
 {
     static uint64_t done_at;

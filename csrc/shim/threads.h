@@ -10,6 +10,7 @@ struct thread {
     struct writer writer;
     uint64_t *slot; // shows the call in flight
     struct thread *nested, *next_free;
+    uint32_t generation; // of the process that made it
     uint16_t number;
 };
 
@@ -19,12 +20,23 @@ struct local {
     const void *outer_frame; // of the outermost call in flight, recorded or not
     struct module *caller;   // of the latest call, while module_epoch is caller_epoch
     uint32_t caller_epoch;
+    bool is_in_preloaded_hook; // the innermost call in flight went to a hook ahead of the shim
 };
 
 // Other models of thread-local storage may call malloc.
 extern __thread struct local local __attribute__((tls_model("initial-exec")));
 
-struct thread *thread_adopt(struct thread **link);
+// Differs between a process and its ancestors. The kernel clears it in a child, so it also tells of
+// a fork that ran no handlers, such as _Fork or a raw clone.
+extern _Atomic uint32_t *process_generation;
+
+// One that a parent made still points into the parent's file.
+static inline bool thread_is_current(const struct thread *thread)
+{
+    return thread->generation == atomic_load_explicit(process_generation, memory_order_relaxed);
+}
+
+struct thread *thread_adopt(void);
 
 // Lets a reader tell records that the process's end left unwritten from records that were wiped.
 static inline void thread_mark_writing(struct thread *thread, bool is_writing)
@@ -36,8 +48,9 @@ static inline void thread_mark_writing(struct thread *thread, bool is_writing)
 // Takes the next level of nesting. NULL where there is no memory for it, which stops the recording.
 static inline struct thread *thread_enter(void)
 {
-    struct thread **link = local.active ? &local.active->nested : &local.outermost;
-    struct thread *thread = __builtin_expect(*link != NULL, true) ? *link : thread_adopt(link);
+    struct thread *thread = local.active ? local.active->nested : local.outermost;
+    if (__builtin_expect(!thread || !thread_is_current(thread), false))
+        thread = thread_adopt();
     if (thread)
         local.active = thread;
     atomic_signal_fence(memory_order_seq_cst);

@@ -39,10 +39,12 @@ static void drop_pages_before(const struct writer *writer, size_t step)
 
 static void leave_window(struct writer *writer)
 {
-    if (writer->window && !window_of_another(writer, writer->window_offset))
-        munmap(writer->window, WINDOW_BYTES);
+    // Forgotten first: a child that is forked in between would unmap whatever took its place.
+    char *const window = writer->window;
     writer->window = NULL;
     writer->count = 0;
+    if (window && !window_of_another(writer, writer->window_offset))
+        munmap(window, WINDOW_BYTES);
 }
 
 static bool enter_window(struct writer *writer, size_t window_offset)
