@@ -33,7 +33,7 @@ def pool(queue):
 
 @pytest.fixture(scope="session")
 def svm_pool(context, queue):
-    return cl.tools.SVMPool(cl.tools.SVMAllocator(context, 0, queue=queue))
+    return cl.tools.SVMPool(cl.tools.SVMAllocator(context, alignment=0, queue=queue))
 
 
 @pytest.fixture(scope="module")
