@@ -82,10 +82,11 @@ def show(browser, tmp_path):
     file, troubles = tmp_path / "report.html", []
     context = browser.new_context(offline=True)
 
-    def open_page(report, width=1280):
+    def open_page(report, width=1280, scheme="light"):
         file.write_text(render(report), encoding="utf-8")
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(color_scheme=scheme)
         for event in ("console", "pageerror", "dialog"):
             page.on(event, troubles.append)
         page.on("request", lambda it: it.url.startswith(file.as_uri()) or troubles.append(it))

@@ -3,6 +3,7 @@
 import io
 import itertools
 import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import matplotlib
@@ -13,7 +14,13 @@ from matplotlib.text import Text
 from support import ROOT, run
 
 from clshim.cli.loading import load_report
+from clshim.diagnose.finding import Subject
 from clshim.report.plot import figure, palette, save
+from clshim.report.plot.choice import choose_panels
+from clshim.report.plot.drawing import lone_panel
+from clshim.report.plot.host import host_panel
+from clshim.report.plot.panel import narrow_layout
+from clshim.report.plot.scene import Entry, Scene
 from clshim.report.summary import outcome
 
 MIB = 1 << 20
@@ -145,6 +152,22 @@ def test_nothing_is_drawn_past_the_cut(cut):
     drawing = figure(cut)
     assert "recording ends" in words(drawing)
     assert area(panels(drawing)["Live objects"], "all").get_xy()[:, 0].max() < 0.99
+
+
+def test_host_memory_is_not_drawn_after_its_process_has_ended(several):
+    scene, first = Scene(several), several.model.processes[0]
+    subject = Subject(first.number)
+    entry = Entry(1, replace(several.findings[0], subjects=[subject]), palette.OTHER, [])
+    (axes,) = lone_panel(scene, host_panel(scene, entry)).axes
+    x, y = area(axes, "host memory").get_xy().T
+    assert x[y > 0].max() == pytest.approx(scene.clock.position(first.end_ns), abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["size_overflows_int", "wrapper_over_release", None])
+def test_the_narrow_panels_are_legible_too(case, eventful, name):
+    scene = Scene(case(name) if name else eventful)
+    for panel in choose_panels(scene, with_context=True):
+        assert_legible(lone_panel(scene, panel, narrow_layout(panel)))
 
 
 def test_hostile_names_stay_text(eventful):

@@ -1,8 +1,12 @@
 """The page, in a real browser. The `show` fixture fails on any error, dialog or request."""
 
+import base64
+import io
+import re
 from dataclasses import replace
 
 import pytest
+from matplotlib.image import imread
 from playwright.sync_api import expect
 
 from clshim.report.html import render
@@ -114,6 +118,89 @@ def test_the_flame_graph_zooms_by_keyboard(show, eventful):
     expect(page.locator(".flame")).not_to_contain_text("events")
     page.keyboard.press("Escape")
     expect(page.locator(".flame")).to_contain_text("events")
+
+
+def test_after_back_the_graph_and_the_filters_agree_with_their_controls(show, eventful):
+    page = show(eventful)
+    sites = table(page, "Objects by line")
+    page.get_by_label("At the peak").check()
+    page.get_by_label("By count").check()
+    page.get_by_label("Find a function").fill("leak_event")
+    sites.get_by_role("searchbox").fill("MEM make_")
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.get_by_label("At the peak")).to_be_checked()
+    expect(page.locator(".flame button").first).to_have_text("all · 213 objects")
+    expect(page.locator(".matches")).to_contain_text("1 match")
+    expect(sites.locator("output")).to_have_text("1 of 6 rows")
+
+
+def test_a_search_counts_and_shows_boxes_too_narrow_to_draw(show, eventful):
+    page = show(eventful)
+    search = page.get_by_label("Find a function")
+    search.fill("leak_event")
+    expect(page.locator(".matches")).to_have_text("1 match: 200 objects, 0 B (0%)")
+    assert page.locator(".flame .matched").bounding_box()["width"] >= 4
+    search.press("Enter")
+    expect(page.locator(".readout")).to_contain_text("leak_event")
+    expect(page.get_by_label("By count")).to_be_checked()
+    search.fill("no such function")
+    expect(page.locator(".matches")).to_have_text("No match")
+
+
+def test_switching_the_measure_keeps_the_zoom(show, eventful):
+    page = show(eventful)
+    page.locator(".flame").get_by_role("button", name="memory objects ·").click()
+    page.get_by_label("By count").check()
+    expect(page.locator(".readout")).to_have_text("memory objects: 10 objects, 640 MiB (4.76%)")
+    expect(page.locator(".flame")).not_to_contain_text("events")
+
+
+def test_the_readout_never_covers_the_switches(show, eventful):
+    page = show(eventful)
+    bar = page.locator("#flames .bar")
+    bar.evaluate("bar => bar.scrollIntoView({block: 'end'})")
+    switches, readout = bar.bounding_box(), page.locator(".readout").bounding_box()
+    assert readout["y"] >= switches["y"] + switches["height"]
+
+
+def test_a_filter_ignores_the_commas_in_numbers(show, many_sites):
+    calls = table(show(many_sites), "Calls by function")
+    for query in ("1200", "1,200"):
+        calls.get_by_role("searchbox").fill(query)
+        assert column(calls, 1) == ["clCreateBuffer"]
+
+
+def test_an_over_releases_stacks_are_in_the_order_of_events(show, case):
+    roles = show(case("wrapper_over_release")).locator("#finding-1 .role").all_inner_texts()
+    labels = [re.sub(r" \d.*", "", role) for role in roles]
+    assert labels == ["created", "released", "released again"]
+
+
+def test_on_a_phone_rows_keep_their_names_and_plots_can_be_read(show, eventful):
+    page = show(eventful, width=360)
+    sites = table(page, "Objects by line")
+    sites.locator(".scroll").evaluate("box => box.scrollLeft = box.scrollWidth")
+    name, last = (
+        sites.locator(f"td:{end}-child").first.bounding_box() for end in ("first", "last")
+    )
+    assert 0 < name["x"] < name["x"] + name["width"] <= last["x"] < 360
+    for image in page.locator("img:visible").all():
+        svg = base64.b64decode(image.evaluate("it => it.currentSrc").partition(",")[2]).decode()
+        scale = image.bounding_box()["width"] / float(re.search(r'width="([\d.]+)pt"', svg)[1])
+        assert min(map(float, re.findall(r"font(?:-size)?: [^;]*?([\d.]+)px", svg))) * scale > 9
+
+
+@pytest.mark.parametrize(("scheme", "is_light"), [("light", True), ("dark", False)])
+def test_plots_follow_the_colour_scheme(show, clean, scheme, is_light):
+    pixels = imread(io.BytesIO(show(clean, scheme=scheme).locator("img").first.screenshot()))
+    assert (pixels[2:6, 2:-2, :3].mean() > 0.5) == is_light
+
+
+def test_a_backlog_is_not_given_as_a_second_peak(case):
+    page = render(case("commands_pile_up"))
+    assert "<dd>4 MiB, not counting released memory that was still queued</dd>" in page
+    assert set(re.findall(r"([\d.]+ MiB) at the peak", page)) == {"4 MiB"}
 
 
 def test_leaked_events_are_shown_by_count_at_once(show, case):

@@ -48,6 +48,10 @@ class FlameGraph:
     title: str
     root: _Box
 
+    @property
+    def size(self) -> int:
+        return sum(1 for _ in self.root.walk())
+
     def rows(self, most_boxes: int) -> list[list[int | str]]:
         """The widest boxes, by either measure. No box is wider than its caller, so none floats."""
         boxes = list(self.root.walk())

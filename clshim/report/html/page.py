@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from clshim import units
 from clshim.diagnose.callers import by_role, function_of, site_index
+from clshim.diagnose.finding import Finding, Stack
 from clshim.diagnose.stacks import MOST_STACKS
 from clshim.diagnose.wording import listed, place, process_name
 from clshim.model import totals
@@ -24,7 +25,7 @@ from clshim.report.coverage import coverage
 from clshim.report.html.facts import ending, facts
 from clshim.report.html.flames import flame_graphs
 from clshim.report.html.pictures import pictures
-from clshim.report.plot.palette import ink_on
+from clshim.report.plot.palette import INK, ink_on
 from clshim.report.plot.scene import Scene
 from clshim.report.plot.time_axis import axis_note
 from clshim.report.report import Report
@@ -32,6 +33,8 @@ from clshim.trace.notes import Device
 from clshim.trace.sites import is_users
 
 MOST_BYTES = 3_000_000
+
+_OFFENCES = {"over-release": "released again", "use-after-release": "used all the same"}
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,14 @@ def _contents(scene: Scene) -> dict[str, Any]:
     }
 
 
+def _story(finding: Finding) -> list[tuple[str, list[Stack]]]:
+    """Its stacks by role, each with a label. A call on a dead handle comes last, as it did."""
+    roles = {stacks[0].role: stacks for stacks in by_role(finding)}
+    if (label := _OFFENCES.get(finding.kind)) and "called" in roles:
+        roles[label] = roles.pop("called")
+    return list(roles.items())
+
+
 def _devices(model: Model) -> list[Device]:
     """One that several processes use has another handle in each."""
     devices = (device for process in model.processes for device in process.devices)
@@ -121,7 +132,7 @@ def _environment(most_letters: int) -> jinja2.Environment:
         "place": place,
         "function": function_of,
         "headline": summary.title,
-        "by_role": by_role,
+        "story": _story,
         "site_index": site_index,
         "ending": ending,
         "calls": totals.calls_of,
@@ -129,6 +140,6 @@ def _environment(most_letters: int) -> jinja2.Environment:
         "listed": listed,
         "ink": ink_on,
     }
-    environment.globals["truncated"] = summary.TRUNCATED
+    environment.globals |= {"truncated": summary.TRUNCATED, "ink": INK}
     environment.tests["users"] = is_users
     return environment

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from matplotlib.axes import Axes
 
 from clshim.report.plot.lettering import LABEL
-from clshim.report.plot.panel import PLOT_WIDTH, Key, Panel
+from clshim.report.plot.panel import Key, Panel, width_of
 from clshim.report.plot.scene import Entry
 
 _ROW_HEIGHT = 0.52
@@ -32,7 +32,7 @@ def bars_panel(title: str, remark: str, entry: Entry, bars: list[Bar], full: flo
 
 
 def _draw_bar(axes: Axes, row: int, bar: Bar, scale: float, alarm: str) -> None:
-    axes.text(0, row + 0.3, LABEL.fit(bar.label, PLOT_WIDTH), **LABEL.options)
+    axes.text(0, row + 0.3, LABEL.fit(bar.label, width_of(axes)), **LABEL.options)
     length = max(bar.amount * scale, 0.002)
     middle, thickness = row + 0.62, 0.42
     if length > _CUT:

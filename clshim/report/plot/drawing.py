@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from clshim.report.plot.choice import choose_panels
 from clshim.report.plot.heading import write_heading
 from clshim.report.plot.lettering import SMALL
-from clshim.report.plot.panel import Panel
+from clshim.report.plot.panel import WIDE, Layout, Panel
 from clshim.report.plot.scene import Scene
 from clshim.report.plot.sheet import Sheet
 from clshim.report.plot.time_axis import TimeAxis, axis_note
@@ -37,9 +37,9 @@ def figure(report: Report) -> Figure:
         return sheet.finish()
 
 
-def lone_panel(scene: Scene, panel: Panel) -> Figure:
+def lone_panel(scene: Scene, panel: Panel, layout: Layout = WIDE) -> Figure:
     with _own_settings():
-        sheet = Sheet(top=0.12)
+        sheet = Sheet(top=0.12, layout=layout)
         _add_panels(sheet, scene, [panel])
         return sheet.finish()
 
@@ -53,8 +53,11 @@ def save(drawing: Figure, file: BinaryIO, kind: str) -> None:
 
 def _add_panels(sheet: Sheet, scene: Scene, panels: list[Panel]) -> None:
     first_timed = next((panel for panel in panels if panel.is_timed), None)
+    width = sheet.layout.plot_width
     for panel in panels:
-        axis = TimeAxis(scene, names_moments=panel is first_timed) if panel.is_timed else None
+        axis = (
+            TimeAxis(scene, width, names_moments=panel is first_timed) if panel.is_timed else None
+        )
         sheet.panel(panel, axis.headroom if axis else 0, axis)
 
 

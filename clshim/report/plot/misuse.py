@@ -10,7 +10,7 @@ from clshim.diagnose.wording import place
 from clshim.opencl.types import noun
 from clshim.report.plot import palette
 from clshim.report.plot.lettering import CODE, LABEL
-from clshim.report.plot.panel import PLOT_WIDTH, Key, Panel
+from clshim.report.plot.panel import Key, Panel, width_of
 from clshim.report.plot.scene import Entry, Scene
 
 _ROW_HEIGHT = 0.46
@@ -62,7 +62,7 @@ def _step(scene: Scene, key: Key, stack: Stack) -> _Step:
 
 
 def _draw_step(axes: Axes, row: int, step: _Step, is_last: bool) -> None:
-    x, colour, room = _TEXT_LEFT / 3, step.key.colour, PLOT_WIDTH * (1 - _TEXT_LEFT)
+    x, colour, room = _TEXT_LEFT / 3, step.key.colour, width_of(axes) * (1 - _TEXT_LEFT)
     if not is_last:
         is_alive = colour == palette.BLAMELESS
         axes.plot(

@@ -10,6 +10,10 @@ MUTED = "#5b6675"
 RULE = "#dfe3e8"
 SHADE = "#f1f3f6"
 PAPER = "#ffffff"
+IN_THE_DARK = {INK: "#e6eaef", MUTED: "#a3adba", RULE: "#343c47", PAPER: "#1d232b"}
+
+# For text on a colour, which stays as it is in the dark.
+_ON_LIGHT, _ON_DARK = "#111820", "#fdfdfd"
 
 FINDINGS = ("#d55e00", "#e69f00", "#882255", "#cc79a7")
 FURTHER_FINDINGS = "#8c6d4f"
@@ -30,4 +34,4 @@ def finding_colour(finding: Finding, index: int) -> str:
 
 def ink_on(colour: str) -> str:
     red, green, blue = bytes.fromhex(colour[1:])
-    return INK if 0.3 * red + 0.6 * green + 0.1 * blue > 135 else PAPER
+    return _ON_LIGHT if 0.3 * red + 0.6 * green + 0.1 * blue > 135 else _ON_DARK

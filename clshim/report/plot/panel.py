@@ -8,11 +8,28 @@ from matplotlib.axes import Axes
 
 from clshim.report.plot.scene import Entry
 
-WIDTH = 11.5  # of a sheet, in inches
 MARGIN = 0.35
-PLOT_LEFT = 1.1
-PLOT_WIDTH = 6.95
 KEY_HEIGHT = 0.37
+
+_NARROW = 3.8
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Across a sheet, in inches."""
+
+    width: float
+    plot_left: float
+    plot_width: float
+    is_captioned: bool = False  # its page gives the title and the key
+
+
+WIDE = Layout(11.5, 1.1, 6.95)
+
+
+def width_of(axes: Axes) -> float:
+    """In inches."""
+    return axes.bbox.width / axes.figure.dpi
 
 
 @dataclass(frozen=True)
@@ -40,3 +57,9 @@ class Panel:
     @property
     def height(self) -> float:
         return max(self.least_height, len(self.keys) * KEY_HEIGHT)
+
+
+def narrow_layout(panel: Panel) -> Layout:
+    """For a phone."""
+    left, right = (0.7, 0.25) if panel.has_x_axis else (0.1, 0.1)
+    return Layout(_NARROW, left, _NARROW - left - right, is_captioned=True)

@@ -13,12 +13,12 @@ from matplotlib.transforms import Affine2D
 
 from clshim.report.plot import palette
 from clshim.report.plot.lettering import LABEL, SMALL, TITLE, Type
-from clshim.report.plot.panel import MARGIN, PLOT_LEFT, PLOT_WIDTH, WIDTH, Key, Panel
+from clshim.report.plot.panel import MARGIN, WIDE, Key, Layout, Panel
 
 DPI = 130
 CHIP = 0.19
 
-_KEY_LEFT = PLOT_LEFT + PLOT_WIDTH + 0.22
+_KEY_LEFT = WIDE.plot_left + WIDE.plot_width + 0.22
 _NUMBER = Type(8, weight="bold")
 
 
@@ -34,19 +34,21 @@ class NotebookFigure(Figure):
 class Sheet:
     """`top` is how far down it has been filled."""
 
-    def __init__(self, top: float) -> None:
+    def __init__(self, top: float, layout: Layout = WIDE) -> None:
         self.top = top
-        self._figure = NotebookFigure(dpi=DPI, facecolor=palette.PAPER)
+        self.layout = layout
+        self._figure = NotebookFigure((layout.width, 1), dpi=DPI, facecolor=palette.PAPER)
         self._to_fractions = Affine2D()  # known only once the height is
         self._inches = self._to_fractions + self._figure.transFigure
         self._axes: list[tuple[Axes, float, float]] = []
 
     def finish(self) -> Figure:
-        self._figure.set_size_inches(WIDTH, self.top)
-        self._to_fractions.scale(1 / WIDTH, -1 / self.top).translate(0, 1)
+        self._figure.set_size_inches(self.layout.width, self.top)
+        self._to_fractions.scale(1 / self.layout.width, -1 / self.top).translate(0, 1)
         for axes, top, height in self._axes:
             bottom = 1 - (top + height) / self.top
-            axes.set_position((PLOT_LEFT / WIDTH, bottom, PLOT_WIDTH / WIDTH, height / self.top))
+            across = axes.get_position()
+            axes.set_position((across.x0, bottom, across.width, height / self.top))
         return self._figure
 
     def text(self, left: float, middle: float, text: str, style: Type, align: str = "left") -> None:
@@ -54,14 +56,14 @@ class Sheet:
         self._figure.text(left, baseline, text, ha=align, transform=self._inches, **style.options)
 
     def paragraph(self, text: str, style: Type, left: float = MARGIN, most_lines: int = 1) -> None:
-        room = WIDTH - MARGIN - left
+        room = self.layout.width - MARGIN - left
         lines = style.wrap(text, room, most_lines) if most_lines > 1 else [style.fit(text, room)]
         for line in lines:
             self.text(left, self.top + style.line_height / 2, line, style)
             self.top += style.line_height
 
     def rule(self) -> None:
-        self._line(MARGIN, WIDTH - MARGIN, self.top, color=palette.RULE, lw=0.8)
+        self._line(MARGIN, self.layout.width - MARGIN, self.top, color=palette.RULE, lw=0.8)
 
     def chip(self, left: float, middle: float, colour: str, number: int | None = None) -> None:
         corner, shape = (left, middle - CHIP / 2), "round,pad=0,rounding_size=0.04"
@@ -74,22 +76,29 @@ class Sheet:
 
     def panel(self, panel: Panel, headroom: float, decorate: Callable[[Axes], None] | None) -> None:
         """`decorate` may write in the `headroom` between the title and the picture."""
-        middle, remark_left = self.top + 0.1, MARGIN + TITLE.width(panel.title) + 0.1
-        self.text(MARGIN, middle, panel.title, TITLE)
-        remark = SMALL.fit(panel.remark, WIDTH - MARGIN - remark_left)
-        self.text(remark_left, middle + 0.012, remark, SMALL)
-        self.top += 0.32 + headroom
+        if not self.layout.is_captioned:
+            self._title(panel)
+        self.top += headroom
 
         axes = self._plain_axes(panel)
         panel.draw(axes)
         if decorate:
             decorate(axes)
-        for row, key in enumerate(panel.keys):
+        for row, key in enumerate([] if self.layout.is_captioned else panel.keys):
             self._key(key, self.top + (row + 0.5) * panel.height / len(panel.keys))
         self.top += panel.height + (0.42 if panel.has_x_axis else 0.2)
 
+    def _title(self, panel: Panel) -> None:
+        middle, remark_left = self.top + 0.1, MARGIN + TITLE.width(panel.title) + 0.1
+        self.text(MARGIN, middle, panel.title, TITLE)
+        remark = SMALL.fit(panel.remark, self.layout.width - MARGIN - remark_left)
+        self.text(remark_left, middle + 0.012, remark, SMALL)
+        self.top += 0.32
+
     def _plain_axes(self, panel: Panel) -> Axes:
-        axes = self._figure.add_axes((0, 0, 1, 1), xticks=[], yticks=[], xlim=(0, 1))
+        layout = self.layout
+        left, width = layout.plot_left / layout.width, layout.plot_width / layout.width
+        axes = self._figure.add_axes((left, 0, width, 1), xticks=[], yticks=[], xlim=(0, 1))
         axes.set_label(panel.title)
         axes.set_axisbelow(True)
         axes.spines[:].set(visible=False, color=palette.MUTED, linewidth=0.7)
@@ -105,7 +114,7 @@ class Sheet:
         else:
             self.chip(_KEY_LEFT, middle, key.colour, key.number)
         left = _KEY_LEFT + CHIP + 0.09
-        room = WIDTH - left - 0.15
+        room = self.layout.width - left - 0.15
         self.text(left, middle - 0.08 * bool(key.detail), LABEL.fit(key.name, room), LABEL)
         self.text(left, middle + 0.08, SMALL.fit(key.detail, room), SMALL)
 

@@ -9,7 +9,7 @@ from clshim import units
 from clshim.diagnose.wording import place
 from clshim.opencl.types import noun
 from clshim.report.plot.lettering import LABEL
-from clshim.report.plot.panel import Key, Panel
+from clshim.report.plot.panel import Key, Panel, width_of
 from clshim.report.plot.scene import Entry, Scene
 
 _MOST_SITES = 6
@@ -65,5 +65,6 @@ def _draw_column(axes: Axes, column: _Column, entries: list[Entry]) -> None:
     for row, entry in enumerate(entries):
         length = max(_LONGEST_BAR * column.amount(entry) / most, 0.002)
         axes.barh(row, length, 0.5, column.left, color=entry.colour)
-        label = column.label(entry)
-        axes.text(column.left + length + 0.012, row, label, va="center", **LABEL.options)
+        left = column.left + length + 0.012
+        label = LABEL.fit(column.label(entry), width_of(axes) * (1 - left))
+        axes.text(left, row, label, va="center", **LABEL.options)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from clshim.report.plot import palette
 from clshim.report.plot.clock import Clock
 from clshim.report.plot.lettering import LABEL, SMALL
-from clshim.report.plot.panel import PLOT_WIDTH
+from clshim.report.plot.panel import width_of
 from clshim.report.plot.scene import Moment, Scene
 
 _ROW_HEIGHT = 0.19
@@ -39,9 +39,9 @@ class _Flag:
 
 
 class TimeAxis:
-    def __init__(self, scene: Scene, names_moments: bool) -> None:
+    def __init__(self, scene: Scene, width: float, names_moments: bool) -> None:
         self._scene = scene
-        self._flags = _flags(scene) if names_moments else []
+        self._flags = _flags(scene, width) if names_moments else []
         self.headroom = _ROW_HEIGHT * max((flag.row + 1 for flag in self._flags), default=0)
 
     def __call__(self, axes: Axes) -> None:
@@ -75,20 +75,20 @@ def _colour(moment: Moment) -> str:
 def _draw_ticks(axes: Axes, clock: Clock) -> None:
     row, ticks = _Row(), []
     for tick in clock.fold_ticks() + clock.ticks():
-        middle, half = tick.position * PLOT_WIDTH, SMALL.width(tick.label) / 2
+        middle, half = tick.position * width_of(axes), SMALL.width(tick.label) / 2
         if row.claim(middle - half, middle + half):
             ticks.append(tick)
     axes.set_xticks([tick.position for tick in ticks], [tick.label for tick in ticks])
 
 
-def _flags(scene: Scene) -> list[_Flag]:
+def _flags(scene: Scene, plot_width: float) -> list[_Flag]:
     """A label that finds no room is left out; its line stays."""
     rows, flags = [_Row() for _ in range(_MOST_ROWS)], []
     for moment in scene.moments:
         text = f"{moment.entry.number}: {moment.label}" if moment.entry else moment.label
-        text = LABEL.fit(text, _LONGEST_LABEL)
-        pole, width = float(scene.clock.position(moment.time_ns)) * PLOT_WIDTH, LABEL.width(text)
-        points_left = pole + width > PLOT_WIDTH
+        text = LABEL.fit(text, min(_LONGEST_LABEL, plot_width * 0.55))
+        pole, width = float(scene.clock.position(moment.time_ns)) * plot_width, LABEL.width(text)
+        points_left = pole + width > plot_width
         span = (pole - width - 0.15, pole) if points_left else (pole, pole + width + 0.15)
         row = next((number for number, row in enumerate(rows) if row.claim(*span)), None)
         if row is not None:

@@ -10,13 +10,15 @@ class FlameGraph {
     this.boxes = new Map(); // by button
 
     for (const choice of section.querySelectorAll(".choice"))
-      choice.addEventListener("change", () => this.reset());
-    this.search.addEventListener("input", () => this.highlight());
+      choice.addEventListener("change", () => this.obeySwitches());
+    this.search.addEventListener("input", () => this.draw(this.top));
+    this.search.addEventListener("keydown", ({ key }) => key === "Enter" && this.zoomToNextMatch());
     this.canvas.addEventListener("keydown", (event) => this.steer(event));
     this.onBox("click", (box) => this.zoom(box));
     this.onBox("mouseover", (box) => this.describe(box));
     this.onBox("focusin", (box) => this.describe(box));
-    this.reset();
+    this.obeySwitches();
+    onceRestored(() => this.obeySwitches());
   }
 
   // Each row comes after its caller's.
@@ -47,13 +49,43 @@ class FlameGraph {
     });
   }
 
-  reset() {
+  obeySwitches() {
     const [byBytes, byCount] = this.section.querySelectorAll("[name=measure]");
-    this.root = this.roots[this.section.querySelector("[name=graph]:checked").value];
+    const root = this.roots[this.section.querySelector("[name=graph]:checked").value];
+    let top = root === this.root ? this.top : root;
+    this.root = root;
     byBytes.disabled = !this.root.bytes;
     byCount.checked ||= byBytes.disabled;
     this.measure = byCount.checked ? "count" : "bytes";
-    this.draw(this.root);
+    while (top.caller && !top[this.measure]) top = top.caller; // events have no bytes
+    this.draw(top);
+  }
+
+  // Marks the boxes that match, however narrow, and the callers that lead to them.
+  find(box, wanted, isWithinMatch = false) {
+    box.matches = wanted !== "" && box.name.toLowerCase().includes(wanted);
+    if (box.matches) this.matches.push(box);
+    if (box.matches && !isWithinMatch) { // or else recursion would count twice
+      this.found.count += box.count;
+      this.found.bytes += box.bytes;
+    }
+    const below = box.callees.map((callee) => this.find(callee, wanted, isWithinMatch || box.matches));
+    return (box.leadsToMatch = box.matches || below.includes(true));
+  }
+
+  countMatches() {
+    this.wanted = this.search.value.trim().toLowerCase();
+    this.matches = [];
+    this.found = { count: 0, bytes: 0 };
+    this.find(this.root, this.wanted);
+    const count = this.matches.length;
+    const text = count ? `${count} match${count === 1 ? "" : "es"}: ${this.amounts(this.found)}` : "No match";
+    this.section.querySelector(".matches").textContent = this.wanted && text;
+  }
+
+  zoomToNextMatch() {
+    const next = this.matches[(this.matches.indexOf(this.top) + 1) % this.matches.length];
+    if (next) this.draw(next);
   }
 
   zoom(box) {
@@ -62,23 +94,31 @@ class FlameGraph {
   }
 
   draw(top) {
+    if (!top[this.measure]) this.chooseMeasureFor(top);
+    this.top = top;
+    this.countMatches();
     this.boxes.clear();
-    for (let box = top.caller; box; box = box.caller) this.place(box, 0, 1).className = "caller";
+    for (let box = top.caller; box; box = box.caller) this.place(box, 0, 1).classList.add("caller");
     this.placeWithCallees(top, 0, 1);
     top.button.tabIndex = 0;
     const depths = [...this.boxes.values()].map((box) => box.depth);
     this.canvas.style.setProperty("--rows", Math.max(...depths) + 1);
     this.canvas.replaceChildren(...this.boxes.keys());
     this.describe(top);
-    this.highlight();
+  }
+
+  // A search can lead to a box that has no width by the present measure.
+  chooseMeasureFor(box) {
+    this.measure = box.bytes ? "bytes" : "count";
+    this.section.querySelector(`[name=measure][value=${this.measure}]`).checked = true;
   }
 
   placeWithCallees(box, left, width) {
     this.place(box, left, width);
     box.callees.sort((a, b) => b[this.measure] - a[this.measure]);
     for (const callee of box.callees) {
-      const share = (width * callee[this.measure]) / box[this.measure];
-      if (share >= FlameGraph.NARROWEST) this.placeWithCallees(callee, left, share);
+      const share = (width * callee[this.measure]) / box[this.measure] || 0;
+      if (share >= FlameGraph.NARROWEST || callee.leadsToMatch) this.placeWithCallees(callee, left, share);
       left += share;
     }
   }
@@ -88,6 +128,7 @@ class FlameGraph {
     const amount = this.measure === "bytes" ? FlameGraph.size(box.bytes) : FlameGraph.objects(box.count);
     button.textContent = button.title = `${box.name} · ${amount}`;
     button.tabIndex = -1;
+    if (this.wanted) button.className = box.matches ? "matched" : "unmatched";
     button.style.setProperty("--depth", box.depth);
     Object.assign(button.style, {
       left: `${left * 100}%`,
@@ -99,16 +140,13 @@ class FlameGraph {
     return button;
   }
 
-  describe(box) {
-    const share = Number(((100 * box[this.measure]) / this.root[this.measure]).toPrecision(3));
-    this.section.querySelector(".readout").textContent =
-      `${box.name}: ${FlameGraph.objects(box.count)}, ${FlameGraph.size(box.bytes)} (${share}%)`;
+  amounts(part) {
+    const share = Number(((100 * part[this.measure]) / this.root[this.measure]).toPrecision(3));
+    return `${FlameGraph.objects(part.count)}, ${FlameGraph.size(part.bytes)} (${share}%)`;
   }
 
-  highlight() {
-    const wanted = this.search.value.trim().toLowerCase();
-    for (const [button, box] of this.boxes)
-      button.classList.toggle("unmatched", !box.name.toLowerCase().includes(wanted));
+  describe(box) {
+    this.section.querySelector(".readout").textContent = `${box.name}: ${this.amounts(box)}`;
   }
 
   steer(event) {

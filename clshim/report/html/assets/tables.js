@@ -4,6 +4,7 @@ function setUpTable(box) {
   const rows = [...body.rows];
   const headings = [...box.querySelectorAll("th")];
   const collator = new Intl.Collator("en", { numeric: true });
+  const plain = (text) => text.toLowerCase().replace(/(\d),(?=\d)/g, "$1"); // 1,500 is 1500
 
   function sortBy(heading) {
     const isNumber = heading.classList.contains("number");
@@ -19,9 +20,9 @@ function setUpTable(box) {
   }
 
   function filterBy(query) {
-    const words = query.toLowerCase().split(/\s+/);
+    const words = plain(query).split(/\s+/);
     for (const row of rows) {
-      const text = [...row.cells].map((cell) => cell.textContent.toLowerCase()).join(" ");
+      const text = [...row.cells].map((cell) => plain(cell.textContent)).join(" ");
       row.hidden = !words.every((word) => text.includes(word));
     }
     const shown = rows.filter((row) => !row.hidden).length;
@@ -29,5 +30,8 @@ function setUpTable(box) {
   }
 
   for (const heading of headings) heading.addEventListener("click", () => sortBy(heading));
-  box.querySelector("input")?.addEventListener("input", (event) => filterBy(event.target.value));
+  for (const input of box.querySelectorAll("input")) {
+    input.addEventListener("input", () => filterBy(input.value));
+    onceRestored(() => filterBy(input.value));
+  }
 }
