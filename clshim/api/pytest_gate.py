@@ -10,6 +10,7 @@ from clshim import units
 from clshim.api.pytest_check import Check
 from clshim.api.pytest_phases import run_phases
 from clshim.errors import ClshimError
+from clshim.report.coverage import limits
 
 
 class Gate:
@@ -67,7 +68,7 @@ class Gate:
         if self._tests:
             tests = units.counted(self._tests, "test")
             terminalreporter.write_line(
-                f"clshim: checked the OpenCL calls of {self._tests_with_calls:,} of {tests}"
+                f"clshim: checked the OpenCL calls of {self._tests_with_calls:,} of {tests}. {limits()}"
                 if self._tests_with_calls
                 else f"clshim: saw no OpenCL call in {tests}, so nothing was checked",
                 yellow=not self._tests_with_calls,

@@ -172,7 +172,10 @@ def test_a_filter_ignores_the_commas_in_numbers(show, many_sites):
 
 
 def test_an_over_releases_stacks_are_in_the_order_of_events(show, case):
-    roles = show(case("wrapper_over_release")).locator("#finding-1 .role").all_inner_texts()
+    page = show(case("wrapper_over_release"))
+    roles = (
+        page.locator(".finding", has_text="error: over-release").locator(".role").all_inner_texts()
+    )
     labels = [re.sub(r" \d.*", "", role) for role in roles]
     assert labels == ["created", "released", "released again"]
 
