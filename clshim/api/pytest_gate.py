@@ -68,7 +68,8 @@ class Gate:
         if self._tests:
             tests = units.counted(self._tests, "test")
             terminalreporter.write_line(
-                f"clshim: checked the OpenCL calls of {self._tests_with_calls:,} of {tests}. {limits()}"
+                f"clshim: checked the OpenCL calls of {self._tests_with_calls:,} of {tests}. "
+                f"{limits()}"
                 if self._tests_with_calls
                 else f"clshim: saw no OpenCL call in {tests}, so nothing was checked",
                 yellow=not self._tests_with_calls,
