@@ -1,14 +1,12 @@
 """Finds the series whose count climbs steadily to a top. All are examined at once."""
 
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from clshim.diagnose.host_memory import host_pace
 from clshim.diagnose.steadiness import QUARTERS, floor_ahead, keeps_climbing, median_rise
 from clshim.model.process import Process
-from clshim.model.replay import Tables
 from clshim.trace.layout import Row, Rows, lib
 
 _LEAST_COUNT = 10
@@ -25,8 +23,6 @@ _CREST_FIELDS = {
     "waits_at_peak": "waits",
     "revisited_at_peak": "revisited",
 }
-
-_known: WeakKeyDictionary[Process, tuple[Tables, dict[int, "Climb"]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -59,13 +55,6 @@ class Climb:
 
 def climbs(process: Process) -> dict[int, Climb]:
     """By series."""
-    tables = process.tables
-    if process not in _known or _known[process][0] is not tables:
-        _known[process] = tables, _find(process)
-    return _known[process][1]
-
-
-def _find(process: Process) -> dict[int, Climb]:
     series = process.tables.series
     is_wanted = (series["site"] >= 0) & (series["kind"] != lib.KIND_LAUNCHES)
     rows = np.flatnonzero(is_wanted & (series["peak_count"] >= _LEAST_COUNT))

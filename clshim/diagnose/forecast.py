@@ -8,7 +8,7 @@ import numpy as np
 
 from clshim import units
 from clshim.diagnose.host_memory import machine_bytes, most_bytes_for
-from clshim.diagnose.piles import Pile, piles
+from clshim.diagnose.piles import Pile, pile_of
 from clshim.model.device_memory import devices_of
 from clshim.model.process import Process
 
@@ -68,7 +68,7 @@ def forecast(pile: Pile) -> Forecast:
 
 def outlook(process: Process, series: int) -> Forecast:
     """For leaked objects that were still climbing towards a limit at the end; or else empty."""
-    pile = piles(process).get(series)
+    pile = pile_of(process, series)
     if pile and 2 * pile.origins["count"].sum() >= pile.count:
         found = forecast(pile)
         if found.inference:

@@ -46,7 +46,7 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
 
 
 def _growing(process: Process) -> Iterator[tuple[Severity, Pile]]:
-    for peak in piles(process).values():
+    for peak in piles(process):
         if peak.row["kind"] < len(OBJECT_TYPES) and (severity := _severity(peak)) is not None:
             yield severity, peak
 

@@ -21,7 +21,8 @@ _CLOSING_CALLS, _CLOSING_NS = 16, 500e6  # what ending a program may take, besid
 _USED_ONLY_BY_HANDLE = (lib.TYPE_MEM, lib.TYPE_EVENT, lib.TYPE_KERNEL)
 _USED_BY_POINTER = (lib.TYPE_SVM, lib.TYPE_USM)
 
-_known: WeakKeyDictionary[Process, tuple[Tables, dict[int, "Pile"]]] = WeakKeyDictionary()
+_Found = dict[int, tuple[list[Share], Climb]]  # not piles, which would keep the process alive
+_known: WeakKeyDictionary[Process, tuple[Tables, _Found]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -110,21 +111,31 @@ class Pile(Peak):
         )
 
 
-def piles(process: Process) -> dict[int, Pile]:
-    """By series."""
+def piles(process: Process) -> list[Pile]:
+    return [pile for series in _found(process) if (pile := pile_of(process, series))]
+
+
+def pile_of(process: Process, series: int) -> Pile | None:
+    if series not in (found := _found(process)):
+        return None
+    shares, climb = found[series]
+    return Pile(process, series, climb.row, shares, climb)
+
+
+def _found(process: Process) -> _Found:
     tables = process.tables
     if process not in _known or _known[process][0] is not tables:
         _known[process] = tables, _find(process)
     return _known[process][1]
 
 
-def _find(process: Process) -> dict[int, Pile]:
+def _find(process: Process) -> _Found:
     found = climbs(process)
     at_peak, at_crest = shares_at(process, found, "series_peak"), shares_at(process, found, "crest")
     piled = {}
     for row, climb in found.items():
         shares = (at_crest if climb.ends_at_crest else at_peak)[row]
-        piled[row] = Pile(process, row, climb.row, _climbers(process, climb, shares), climb)
+        piled[row] = _climbers(process, climb, shares), climb
     return piled
 
 

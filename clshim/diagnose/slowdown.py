@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from clshim import units
-from clshim.diagnose.climbs import climbs
 from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.forecast import rounded
 from clshim.diagnose.loops import Loop, slowing_loops
+from clshim.diagnose.piles import pile_of
 from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.wording import place
 from clshim.model.model import Model
@@ -61,11 +61,11 @@ def _one_per_loop(loops: list[Loop]) -> Iterator[Loop]:
 
 
 def _with_pile(process: Process, loop: Loop, piles: dict[int | None, Finding]) -> _Slowed:
+    climbs = [pile.climb for row in piles if row is not None and (pile := pile_of(process, row))]
     rises = [
-        (round(climb.per_call * overlap * (loop.last_call - loop.first_call)), series)
-        for series, climb in climbs(process).items()
-        if series in piles
-        and (overlap := loop.overlap(climb.start_call, climb.start_call + climb.calls))
+        (round(climb.per_call * overlap * (loop.last_call - loop.first_call)), climb.series)
+        for climb in climbs
+        if (overlap := loop.overlap(climb.start_call, climb.start_call + climb.calls))
         >= _LEAST_OVERLAP
     ]
     piled, series = max(rises, default=(0, None))
