@@ -23,7 +23,7 @@ def test_a_debug_python(tmp_path):
 
 
 def test_a_python_with_symbols_that_we_do_not_know_is_refused(tmp_path):
-    built = build_with(tmp_path, "-DPyLong_FromLong=_Py_Unheard")
+    built = build_with(tmp_path, "-DPyImport_ImportModule=_Py_Unheard")
     assert built.returncode != 0
     assert "_Py_Unheard" in built.stderr
     assert "would keep C programs from starting" in built.stderr
