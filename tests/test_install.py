@@ -92,8 +92,8 @@ def portable_wheel(conda_prefix, tmp_path_factory):  # with that prefix there is
 def test_the_portable_wheel_needs_no_compiler(portable_wheel, newest_python, build, tmp_path):
     assert "-cp311-abi3-manylinux" in portable_wheel.name
     home = tmp_path / "env"
-    succeed(newest_python, "-m", "venv", "--without-pip", home)
-    pip = [sys.executable, "-m", "pip", "--python", home / "bin" / "python"]
+    succeed(newest_python, "-m", "venv", home)
+    pip = [home / "bin" / "python", "-m", "pip"]
     succeed(*pip, "install", "--no-compile", "--only-binary", ":all:", portable_wheel)
     assert_finds_and_plots_a_leak(home, build(CASE), tmp_path)
 
