@@ -28,9 +28,9 @@ class CffiExtension(Extension):
     def __init__(self, name: str, headers: list[str], preamble: str) -> None:
         super().__init__(
             f"clshim._{name}",
-            sorted(map(str, (SOURCES / name).glob("*.c"))),
+            sorted(map(str, (SOURCES / name).rglob("*.c"))),
             depends=sorted(map(str, SOURCES.rglob("*.h"))),
-            include_dirs=[str(SOURCES / name)],
+            include_dirs=[str(SOURCES / name), str(SOURCES)],
             define_macros=[("_GNU_SOURCE", "1")],
             extra_compile_args=COMPILER_FLAGS,
             py_limited_api=True,

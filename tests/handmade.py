@@ -4,7 +4,7 @@ import struct
 import zlib
 
 from clshim.opencl.functions import FUNCTIONS
-from clshim.trace.run import Run, write_run
+from clshim.trace.format.run import Run, write_run
 
 NUMBERS = {function.name: number for number, function in FUNCTIONS.items()}
 PID = 4242

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from clshim.capture.in_process import Recording
+from clshim.capture.inprocess.recording import Recording
 from clshim.errors import ClshimError
 from clshim.model.excerpt import Excerpt, Source
-from clshim.trace.calls import Chunk
-from clshim.trace.layout import Rows, lib
+from clshim.trace.format.calls import Chunk
+from clshim.trace.format.layout import Rows, lib
 
 _PATIENCE_SECONDS = 10  # for a thread that is halfway through writing a record
 

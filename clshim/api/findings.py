@@ -6,10 +6,10 @@ from itertools import takewhile
 from typing import Any, Literal, cast
 
 from clshim.diagnose import finding as internal
-from clshim.report.finding_text import finding_lines
-from clshim.report.lines import plain
 from clshim.report.report import Report
-from clshim.trace import frames
+from clshim.report.text.finding import finding_lines
+from clshim.report.text.lines import plain
+from clshim.trace.symbols import frames
 
 Severity = Literal["error", "warning", "note"]
 

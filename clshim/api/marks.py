@@ -6,8 +6,8 @@ import sys
 
 def mark(text: str) -> None:
     """Name this moment in plots and exports. Does nothing unless the process is being traced."""
-    if "CLSHIM_TRACE" in os.environ or "clshim.capture.in_process" in sys.modules:
-        from clshim.capture.in_process import loaded_shim
+    if "CLSHIM_TRACE" in os.environ or "clshim.capture.inprocess.recording" in sys.modules:
+        from clshim.capture.inprocess.recording import loaded_shim
 
         if shim := loaded_shim():
             shim.clshim_mark(str(text).encode(errors="backslashreplace"))

@@ -13,7 +13,7 @@ import numpy as np
 
 from clshim.api.references import held_only_by, instances, package_of, reachable, with_subclasses
 from clshim.model.excerpt import Excerpt
-from clshim.trace.layout import Rows, lib
+from clshim.trace.format.layout import Rows, lib
 
 # The classes of pyopencl._cl that hold a reference, and the attribute that gives its handle.
 _HANDLE_ATTRIBUTES = {

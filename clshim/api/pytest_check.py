@@ -12,7 +12,7 @@ from clshim.api.blocks import open_block
 from clshim.api.judging import close, judge
 from clshim.errors import ClshimError
 from clshim.model import totals
-from clshim.trace.frames import describe
+from clshim.trace.symbols.frames import describe
 
 _LEAKS = ("leak", "open-mapping")
 # Not failed calls, which tests provoke on purpose.

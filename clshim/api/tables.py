@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from clshim.model import records
 from clshim.model.model import Model
 from clshim.opencl.errors import error_name
 from clshim.opencl.functions import function_name
 from clshim.opencl.types import OBJECT_TYPES
-from clshim.trace.frames import Frame, describe
-from clshim.trace.layout import Rows
+from clshim.query import records
+from clshim.trace.format.layout import Rows
+from clshim.trace.symbols.frames import Frame, describe
 
 Columns = dict[str, Rows]
 

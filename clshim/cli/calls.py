@@ -20,7 +20,7 @@ from clshim.cli.streaming import add_time_arguments, stream, time_selection, war
 
 if TYPE_CHECKING:
     from clshim.model.model import Model, Progress
-    from clshim.model.selection import Selection
+    from clshim.query.selection import Selection
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,10 +51,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from clshim.model.call_totals import CallTotals
     from clshim.model.model import Model
-    from clshim.model.selection import choose
-    from clshim.report.call_list import listing, summary
+    from clshim.query.call_totals import CallTotals
+    from clshim.query.selection import choose
+    from clshim.report.text.call_list import listing, summary
 
     model = Model(trace_path(arguments))
     with progress_bar() as progress:
@@ -72,8 +72,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _narrow(model: Model, arguments: argparse.Namespace, progress: Progress) -> Selection:
     """Also takes the processes that need no reading out of the model."""
-    from clshim.model.life import find_object
-    from clshim.model.selection import find_functions, find_processes
+    from clshim.query.object_history import find_object
+    from clshim.query.selection import find_functions, find_processes
 
     selection = time_selection(arguments)
     selection.threads, selection.failures_only = arguments.thread, arguments.failed
@@ -88,8 +88,8 @@ def _narrow(model: Model, arguments: argparse.Namespace, progress: Progress) -> 
 
 
 def _explain_silence(model: Model, selection: Selection, arguments: argparse.Namespace) -> None:
-    from clshim.model.life import unknown_object
-    from clshim.model.selection import check_threads
+    from clshim.query.object_history import unknown_object
+    from clshim.query.selection import check_threads
 
     with progress_bar() as progress:
         if selection.object and not selection.object.was_seen:

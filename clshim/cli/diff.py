@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from clshim.report import comparison, lines
+    from clshim.report.text import comparison, lines
 
     verdict.check_verdict_arguments(arguments)
     old, new = (load_report(path, arguments.patterns) for path in (arguments.old, arguments.new))

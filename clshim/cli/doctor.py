@@ -8,8 +8,8 @@ example:
 
 import argparse
 
-from clshim.capture.checkup import Device, prove_interception, take_inventory
-from clshim.capture.environment import shim_path
+from clshim.capture.doctor import Device, prove_interception, take_inventory
+from clshim.capture.launch.environment import shim_path
 from clshim.errors import ClshimError
 from clshim.printable import printable
 from clshim.units import counted, size

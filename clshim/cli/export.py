@@ -69,9 +69,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _perfetto(model: Model, arguments: argparse.Namespace, progress: Progress) -> Iterator[bytes]:
-    from clshim.model.selection import choose
     from clshim.model.totals import total_calls
-    from clshim.report.perfetto import perfetto
+    from clshim.query.selection import choose
+    from clshim.report.export.perfetto import perfetto
 
     selection = time_selection(arguments)
     yield from perfetto(model, selection, choose(model, selection, progress))
@@ -81,15 +81,15 @@ def _perfetto(model: Model, arguments: argparse.Namespace, progress: Progress) -
 
 
 def _csv(model: Model, _: argparse.Namespace, progress: Progress) -> Iterator[bytes]:
-    from clshim.model.records import object_records
-    from clshim.report.objects_csv import objects_csv
+    from clshim.query.records import object_records
+    from clshim.report.export.objects_csv import objects_csv
 
     return objects_csv(model, object_records(model, progress))
 
 
 def _folded(model: Model, arguments: argparse.Namespace, progress: Progress) -> Iterator[bytes]:
-    from clshim.model.weights import weigh
-    from clshim.report.folded import folded
+    from clshim.query.stack_weights import weigh
+    from clshim.report.export.folded import folded
 
     return folded(weigh(model, arguments.weight or WEIGHTS[0], progress))
 

@@ -21,10 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from clshim.model.batches import batches
-    from clshim.model.life import Life, find_object, unknown_object
     from clshim.model.model import Model
-    from clshim.report.history import history
+    from clshim.query.batches import batches
+    from clshim.query.object_history import Life, find_object, unknown_object
+    from clshim.report.text.history import history
 
     if not arguments.trace and Path(arguments.object).exists():
         raise ClshimError(f"name an object of {arguments.object} too, such as mem#1")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # NumPy is imported late: --help and bad arguments need none
-    from clshim.diagnose.suppressions import Suppression
+    from clshim.gate.suppressions import Suppression
     from clshim.model.model import Progress
     from clshim.report.report import Report
 

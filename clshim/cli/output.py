@@ -10,7 +10,7 @@ from typing import BinaryIO, TextIO, cast
 
 from clshim.cli.draft import Draft
 from clshim.errors import ClshimError
-from clshim.trace.run import read_run
+from clshim.trace.format.run import read_run
 from clshim.trace.storage import Folder
 
 STANDARD_OUTPUT = ("-", "/dev/stdout")
@@ -67,8 +67,8 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def _holds_trace(file: Path) -> bool:
-    from clshim.capture.folder import BUDGET_FILE
-    from clshim.trace.pack import TRACE_FILE, is_pack
+    from clshim.capture.launch.folder import BUDGET_FILE
+    from clshim.trace.pack.archive import TRACE_FILE, is_pack
 
     if not (file.exists() and (TRACE_FILE.fullmatch(file.name) or file.name == BUDGET_FILE)):
         return is_pack(file)

@@ -23,8 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from clshim.trace.pack import write_pack
-    from clshim.trace.snapshot import snapshot
+    from clshim.trace.pack.archive import write_pack
+    from clshim.trace.pack.snapshot import snapshot
 
     storage = open_storage(trace_path(arguments))
     with open_output(arguments.output) as output:

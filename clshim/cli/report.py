@@ -94,18 +94,19 @@ def _render(report: Report, chosen: str, arguments: argparse.Namespace) -> str:
 
             return html.render(report)
         case "sarif":
-            from clshim.report import sarif
+            from clshim.report.ci import sarif
 
             return sarif.render(report, arguments.source_root)
         case "junit":
-            from clshim.report import junit
+            from clshim.report.ci import junit
 
             return junit.render(report, verdict.least_severity(arguments))
         case "suppressions":
-            from clshim.report import proposals
+            from clshim.report.ci import suppressions as proposals
 
             return proposals.render(report)
-    from clshim.report import lines, text
+    from clshim.report.text import lines
+    from clshim.report.text import report as text
 
     stream = None if arguments.output else sys.stdout
     return lines.formatted_for(stream, text.report_lines(report, whole=arguments.all))

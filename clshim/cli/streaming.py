@@ -18,7 +18,7 @@ from clshim.errors import ClshimError
 
 if TYPE_CHECKING:
     from clshim.model.model import Model, Progress
-    from clshim.model.selection import Selection
+    from clshim.query.selection import Selection
 
 _NANOSECONDS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9, "min": 60e9, "h": 3600e9}
 
@@ -39,7 +39,7 @@ def parse_time(text: str) -> int:
 
 
 def time_selection(arguments: argparse.Namespace) -> Selection:
-    from clshim.model.selection import Selection
+    from clshim.query.selection import Selection
 
     selection = Selection(since_ns=arguments.since or 0)
     if arguments.until is not None:
@@ -74,7 +74,7 @@ def stream(produce: Callable[[Progress], Iterable[bytes]], path: Path | None = N
 
 def warn_of_gaps(model: Model) -> None:
     """Say so where what was shown may not be all that the program did."""
-    from clshim.diagnose import incomplete
+    from clshim.diagnose.checks import incomplete
 
     for finding in incomplete.find(model, []):
         say(f"the trace is incomplete: {'; '.join(finding.details['reasons'])}")

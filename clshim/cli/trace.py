@@ -14,9 +14,9 @@ import os
 import re
 from pathlib import Path
 
-from clshim.capture.executable import StartError
-from clshim.capture.launcher import Recording, record
-from clshim.cli.apart import run_apart
+from clshim.capture.launch.executable import StartError
+from clshim.capture.launch.launcher import Recording, record
+from clshim.cli.forked import run_apart
 from clshim.cli.messages import describe, say
 from clshim.cli.verdict import add_verdict_arguments, check_verdict_arguments, conclude
 from clshim.errors import ClshimError

@@ -47,7 +47,7 @@ def check_verdict_arguments(arguments: argparse.Namespace) -> None:
     """Read the suppressions into `arguments.patterns`, so that a bad file fails before the run."""
     arguments.patterns = []
     for path in arguments.suppressions:
-        from clshim.diagnose.suppressions import read_suppressions
+        from clshim.gate.suppressions import read_suppressions
 
         arguments.patterns += read_suppressions(path)
 
@@ -59,7 +59,7 @@ def least_severity(arguments: argparse.Namespace) -> Severity:
 
 
 def gate_status(findings: list[Finding], arguments: argparse.Namespace) -> int:
-    from clshim.diagnose.gate import fails_gate
+    from clshim.gate.gate import fails_gate
 
     least = least_severity(arguments)
     fails = any(fails_gate(finding, least) for finding in findings)
@@ -71,8 +71,8 @@ def conclude(path: Path, arguments: argparse.Namespace, status: int, summary: bo
     if not summary and (status or not arguments.error_exitcode):
         return status
     from clshim.cli.loading import load_report
-    from clshim.report.lines import formatted_for
-    from clshim.report.text import brief_lines, report_lines
+    from clshim.report.text.lines import formatted_for
+    from clshim.report.text.report import brief_lines, report_lines
 
     report = load_report(path, arguments.patterns)
     gate = gate_status(report.findings, arguments)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from clshim.model.model import Model
-    from clshim.model.monitor import Monitor
+    from clshim.query.live_view import Monitor
 
 GLANCE_SECONDS = 0.1
 PATIENCE_SECONDS = 2.0  # for `clshim trace` to create the trace, or to record its ending
@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from rich.console import Console
 
-    from clshim.model.monitor import Monitor
+    from clshim.query.live_view import Monitor
 
     if arguments.interval < GLANCE_SECONDS * 1e9:
         raise ClshimError(f"--interval must be at least {GLANCE_SECONDS} seconds")
@@ -81,7 +81,7 @@ def _open(arguments: argparse.Namespace) -> Model:
 def _on_screen(monitor: Monitor, console: Console, interval: float) -> None:
     from rich.live import Live
 
-    from clshim.report.dashboard import dashboard
+    from clshim.report.text.dashboard import dashboard
 
     with Keyboard() as keyboard, Live(console=console, screen=True, auto_refresh=False) as live:
         while not monitor.has_ended:
@@ -110,7 +110,7 @@ def _advance(monitor: Monitor, interval: float, wait: Callable[[float], None]) -
 
 
 def _print(monitor: Monitor, console: Console) -> None:
-    from clshim.report.dashboard import dashboard
+    from clshim.report.text.dashboard import dashboard
 
     if console.is_terminal:
         console.print(dashboard(monitor, console.height - 2))

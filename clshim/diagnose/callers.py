@@ -1,8 +1,8 @@
 """A finding's stacks by role, and the frames of each that are worth naming."""
 
 from clshim.diagnose.finding import Finding, Stack
-from clshim.trace.frames import Frame, short_name
-from clshim.trace.sites import is_users
+from clshim.trace.symbols.call_sites import is_users
+from clshim.trace.symbols.frames import Frame, short_name
 
 
 def by_role(finding: Finding) -> list[list[Stack]]:

@@ -1,6 +1,6 @@
 """Runs every diagnosis."""
 
-from clshim.diagnose import (
+from clshim.diagnose.checks import (
     backlog,
     crash,
     failed_allocation,

@@ -4,7 +4,7 @@ import enum
 from dataclasses import dataclass, field
 from typing import Any
 
-from clshim.trace.frames import Frame
+from clshim.trace.symbols.frames import Frame
 
 KINDS = (
     "leak",

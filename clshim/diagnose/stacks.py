@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from clshim.diagnose.finding import Stack
 from clshim.model.process import Process
-from clshim.trace.frames import Frame
+from clshim.trace.symbols.frames import Frame
 
 MOST_STACKS = 2000  # for each role; the rest are listed by their site alone
 

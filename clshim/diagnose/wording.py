@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from clshim import units
 from clshim.model.process import Process
-from clshim.trace.frames import Frame, describe
+from clshim.trace.symbols.frames import Frame, describe
 
 
 def place(frame: Frame | None) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clshim.model.process import Process
-from clshim.trace.notes import Device
+from clshim.trace.format.notes import Device
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 
 from clshim.model.model import Model
 from clshim.model.process import Process
-from clshim.trace.calls import CallReader, Chunk
-from clshim.trace.layout import Rows, lib
-from clshim.trace.names import Names
+from clshim.trace.format.calls import CallReader, Chunk
+from clshim.trace.format.layout import Rows, lib
 from clshim.trace.parts import Part
+from clshim.trace.symbols.symbol_cache import Names
 
 
 class Source:

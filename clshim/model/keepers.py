@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from clshim.model.holdings import holdings, own_bytes
 from clshim.model.model import Model
 from clshim.model.process import Process
+from clshim.model.retention import holdings, own_bytes
 from clshim.model.sums import sums_by
 from clshim.opencl.types import OBJECT_TYPES
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clshim.model.process import Process
-from clshim.trace.layout import Rows
+from clshim.trace.format.layout import Rows
 
 _COLUMNS = ("created_ns", "released_ns", "ordinal")
 

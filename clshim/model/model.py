@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from clshim.model.call_sites import Sites
 from clshim.model.process import Process
-from clshim.model.sites import Sites
-from clshim.trace.calls import CallReader, Chunk
-from clshim.trace.header import UnreadableError
+from clshim.trace.format.calls import CallReader, Chunk
+from clshim.trace.format.header import UnreadableError
 from clshim.trace.parts import Part, read_parts
 from clshim.trace.storage import open_storage
 

@@ -8,7 +8,7 @@ import numpy as np
 from clshim.model.process import Process
 from clshim.model.sums import sums_by
 from clshim.opencl.types import OBJECT_TYPES
-from clshim.trace.frames import Frame
+from clshim.trace.symbols.frames import Frame
 
 
 @dataclass(frozen=True)

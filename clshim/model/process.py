@@ -7,18 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
+from clshim.model.call_sites import Sites
 from clshim.model.replay import Replay, Tables
-from clshim.model.sites import Sites
 from clshim.opencl.functions import function_name
 from clshim.opencl.types import OBJECT_TYPES
-from clshim.trace.calls import CHUNK_RECORDS, CallReader, Chunk
-from clshim.trace.frames import Frame
-from clshim.trace.header import CALLS_SUFFIX, Header
-from clshim.trace.layout import Row, Rows, lib
-from clshim.trace.memory import MEMORY_SUFFIX, read_memory
-from clshim.trace.notes import Device, Notes
+from clshim.trace.format.calls import CHUNK_RECORDS, CallReader, Chunk
+from clshim.trace.format.header import CALLS_SUFFIX, Header
+from clshim.trace.format.layout import Row, Rows, lib
+from clshim.trace.format.memory import MEMORY_SUFFIX, read_memory
+from clshim.trace.format.notes import Device, Notes
 from clshim.trace.parts import Part
-from clshim.trace.stacks import Stacks
+from clshim.trace.symbols.frames import Frame
+from clshim.trace.symbols.stacks import Stacks
 
 _MOST_UNFINISHED = 1 << 16
 

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from clshim.trace.calls import Chunk
-from clshim.trace.layout import Row, Rows, dtype_of, ffi, lib, pointer_to
-from clshim.trace.notes import Device
+from clshim.trace.format.calls import Chunk
+from clshim.trace.format.layout import Row, Rows, dtype_of, ffi, lib, pointer_to
+from clshim.trace.format.notes import Device
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from clshim.trace.layout import Rows
+from clshim.trace.format.layout import Rows
 
 
 def sums_by(keys: Rows, *weights: Rows) -> Iterator[tuple[int, ...]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clshim.model.replay import Tables
-from clshim.trace.layout import Rows
+from clshim.trace.format.layout import Rows
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from clshim.model.model import Model
 from clshim.model.process import Process
 from clshim.opencl.functions import function_name
 from clshim.opencl.types import OBJECT_TYPES
-from clshim.trace.frames import Frame
+from clshim.trace.symbols.frames import Frame
 
 
 @dataclass

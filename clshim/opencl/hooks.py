@@ -9,7 +9,7 @@ from .types import OBJECT_TYPES
 REGISTER_ARGUMENTS = 6
 MOST_ARGUMENTS = 16
 
-# A value's name in the table: when it is read, how (csrc/shim/functions.h), and its role.
+# A value's name in the table: when it is read, how (csrc/shim/hook/functions.h), and its role.
 VALUES = {
     "alignment": ("failed", "UINT", "ALIGNMENT"),
     "answer": ("succeeded", "ANSWER", "NONE"),

@@ -6,14 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from clshim import units
-from clshim.model.batches import TYPE_MASK, Batch
 from clshim.model.process import Process
 from clshim.opencl.errors import error_name
 from clshim.opencl.functions import Trait, function_name
 from clshim.opencl.types import OBJECT_TYPES
+from clshim.query.batches import TYPE_MASK, Batch
 from clshim.report.columns import Column, Labels, decimal, digits, label, on_rows
-from clshim.trace.frames import describe
-from clshim.trace.layout import Rows, lib
+from clshim.trace.format.layout import Rows, lib
+from clshim.trace.symbols.frames import describe
 
 TIMING_HEADING = f"{'TIME (s)':>11} {'THREAD':>8} {'TOOK':>9}  "
 

@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from clshim.printable import printable
-from clshim.trace.layout import Rows
+from clshim.trace.format.layout import Rows
 
 Column = Rows | bytes  # the latter is the same on every line
 

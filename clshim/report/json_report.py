@@ -12,9 +12,9 @@ from clshim.report.coverage import coverage
 from clshim.report.json_text import dumps
 from clshim.report.report import Report
 from clshim.report.summary import verdict
-from clshim.trace.frames import Frame
-from clshim.trace.notes import Device
-from clshim.trace.run import Run
+from clshim.trace.format.notes import Device
+from clshim.trace.format.run import Run
+from clshim.trace.symbols.frames import Frame
 
 SCHEMA = 1
 MOST_HOLDERS = 20

@@ -5,8 +5,8 @@ from functools import cached_property
 
 from clshim.diagnose.diagnose import diagnose
 from clshim.diagnose.finding import Finding, Severity
-from clshim.diagnose.gate import suppress
-from clshim.diagnose.suppressions import Suppression
+from clshim.gate.gate import suppress
+from clshim.gate.suppressions import Suppression
 from clshim.model.model import Model
 from clshim.model.process import Process
 

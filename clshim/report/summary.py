@@ -11,7 +11,7 @@ from clshim.model.totals import total_calls
 from clshim.opencl.types import noun
 from clshim.report.coverage import coverage
 from clshim.report.report import Report
-from clshim.trace.frames import describe
+from clshim.trace.symbols.frames import describe
 
 TRUNCATED = "(outer frames left out)"  # stands at the outer end of a stack that is not whole
 

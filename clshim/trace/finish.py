@@ -4,12 +4,12 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from clshim.trace.calls import CallReader
-from clshim.trace.header import UnreadableError
-from clshim.trace.layout import lib
+from clshim.trace.format.calls import CallReader
+from clshim.trace.format.header import UnreadableError
+from clshim.trace.format.layout import lib
 from clshim.trace.parts import Part, read_parts
-from clshim.trace.sites import is_users
 from clshim.trace.storage import Folder, Storage
+from clshim.trace.symbols.call_sites import is_users
 
 
 def finish(folder: Path) -> list[str]:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from clshim.errors import ClshimError
-from clshim.trace.header import CALLS_SUFFIX
-from clshim.trace.names import Names
-from clshim.trace.roster import ROSTER_FILE, Roster, State, read_roster
-from clshim.trace.run import RUN_FILE, NewerFormatError, Run, read_run
+from clshim.trace.format.header import CALLS_SUFFIX
+from clshim.trace.format.roster import ROSTER_FILE, Roster, State, read_roster
+from clshim.trace.format.run import RUN_FILE, NewerFormatError, Run, read_run
 from clshim.trace.storage import Storage
+from clshim.trace.symbols.symbol_cache import Names
 
 
 @dataclass
@@ -104,7 +104,9 @@ def newest_trace(folder: Path) -> Path:
     runs = [*folder.glob(f"*/{RUN_FILE}"), *folder.glob(f"*/rank-*/{RUN_FILE}")]
     times = {folder / run.relative_to(folder).parts[0]: run.stat().st_mtime_ns for run in runs}
     if not times:
-        from clshim.trace.pack import is_pack  # a folder's report need not wait for this import
+        from clshim.trace.pack.archive import (
+            is_pack,  # a folder's report need not wait for this import
+        )
 
         times = {file: file.stat().st_mtime_ns for file in folder.iterdir() if is_pack(file)}
     if not times:

@@ -39,7 +39,7 @@ def open_storage(path: Path) -> Storage:
     """Open a trace's folder or pack."""
     try:
         if stat.S_ISREG(path.stat().st_mode):
-            from clshim.trace.pack import Pack  # NumPy and zstd would slow the launcher
+            from clshim.trace.pack.archive import Pack  # NumPy and zstd would slow the launcher
 
             return Pack(path)
         folder = Folder(path)

@@ -1,6 +1,6 @@
 #include "decode.h"
 
-#include "../check.h"
+#include "check.h"
 
 #include <string.h>
 

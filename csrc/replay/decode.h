@@ -2,7 +2,7 @@
 #ifndef CLSHIM_DECODE_H
 #define CLSHIM_DECODE_H
 
-#include "../format.h"
+#include "format.h"
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -2,12 +2,12 @@
 #include "control.h"
 #pragma GCC visibility pop
 
-#include "clock.h"
 #include "lock.h"
-#include "modules.h"
-#include "notes.h"
-#include "rebinding.h"
-#include "threads.h"
+#include "resolve/got_patch.h"
+#include "resolve/modules.h"
+#include "write/clock.h"
+#include "write/notes.h"
+#include "write/threads.h"
 
 #include <errno.h>
 

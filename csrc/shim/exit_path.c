@@ -1,7 +1,7 @@
 #include "exit_path.h"
 
-#include "../check.h"
-#include "trace_file.h"
+#include "check.h"
+#include "write/trace_file.h"
 
 #include <errno.h>
 #include <sys/syscall.h>

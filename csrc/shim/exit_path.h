@@ -2,7 +2,7 @@
 #ifndef CLSHIM_EXIT_PATH_H
 #define CLSHIM_EXIT_PATH_H
 
-#include "../format.h"
+#include "format.h"
 
 // Safe in a signal handler.
 void exit_path_mark(enum exit_path path);

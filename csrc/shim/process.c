@@ -1,15 +1,15 @@
 #include "process.h"
 
-#include "deep_binding.h"
-#include "elf_symbols.h"
 #include "exit_path.h"
-#include "functions.h"
+#include "hook/functions.h"
 #include "lock.h"
-#include "modules.h"
-#include "notes.h"
-#include "roster.h"
+#include "resolve/deep_binding.h"
+#include "resolve/elf_symbols.h"
+#include "resolve/modules.h"
 #include "system.h"
-#include "threads.h"
+#include "write/notes.h"
+#include "write/roster.h"
+#include "write/threads.h"
 
 #include <errno.h>
 #include <pthread.h>

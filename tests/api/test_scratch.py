@@ -6,7 +6,7 @@ from support import run
 
 BLOCKS = """
 import clshim, pyopencl as cl
-from clshim.capture import scratch
+from clshim.capture.inprocess import scratch
 
 scratch.MOST_BYTES, scratch.STEP_BYTES = 8 << 20, 1 << 20
 context = cl.Context(cl.get_platforms()[0].get_devices())

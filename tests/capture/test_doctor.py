@@ -4,7 +4,7 @@ import pyopencl as cl
 import pytest
 from support import clshim
 
-from clshim.capture import checkup
+from clshim.capture import doctor
 from clshim.errors import ClshimError
 
 
@@ -30,7 +30,7 @@ def test_a_driver_that_crashes_gets_one_line(faulty_driver):
 
 
 def test_the_proof_fails_where_the_shim_is_kept_out(monkeypatch):
-    inventory = checkup.take_inventory()
-    monkeypatch.setattr(checkup, "PYTHON", ["env", "-u", "LD_PRELOAD", *checkup.PYTHON])
+    inventory = doctor.take_inventory()
+    monkeypatch.setattr(doctor, "PYTHON", ["env", "-u", "LD_PRELOAD", *doctor.PYTHON])
     with pytest.raises(ClshimError, match="tracing does not work"):
-        checkup.prove_interception(inventory)
+        doctor.prove_interception(inventory)

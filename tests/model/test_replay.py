@@ -7,10 +7,10 @@ from handmade import write_trace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clshim.model.holdings import holdings
 from clshim.model.model import Model
+from clshim.model.retention import holdings
 from clshim.model.timelines import timeline
-from clshim.trace.layout import lib
+from clshim.trace.format.layout import lib
 
 MEM, CONTEXT = lib.TYPE_MEM, lib.TYPE_CONTEXT
 HANDLES = st.integers(1, 6)  # few, so that they are reused, and used when dead

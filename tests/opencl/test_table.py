@@ -11,7 +11,7 @@ from support import ROOT, run
 from clshim.opencl.errors import ERROR_NAMES
 from clshim.opencl.functions import FUNCTIONS, Trait
 from clshim.opencl.types import OBJECT_TYPES
-from clshim.trace.layout import lib
+from clshim.trace.format.layout import lib
 
 ROWS = {function.name: function for function in FUNCTIONS.values()}
 HEADERS = ["cl.h", "cl_ext.h", "cl_gl.h", "cl_egl.h", "cl_va_api_media_sharing_intel.h"]
@@ -122,7 +122,7 @@ def test_constants_agree_with_the_headers(headers):
         name: int(value, 0) for name, value in re.findall(pattern, "".join(headers.values()))
     }
     ours = {name: code for code, name in ERROR_NAMES.items()}
-    for source in (ROOT / "csrc" / "shim").glob("*.c"):
+    for source in (ROOT / "csrc" / "shim").rglob("*.c"):
         text = source.read_text()
         ours |= {name: int(n, 0) for name, n in re.findall(r"(CL_\w+) = (-?\w+)[,\s]*[,}]", text)}
         ours |= {name: int(n, 0) for n, name in re.findall(r"\{(0x\w+), .*// (CL_\w+)", text)}

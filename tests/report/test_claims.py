@@ -9,9 +9,11 @@ from support import clshim
 import clshim as api
 from clshim.cli.loading import load_report
 from clshim.diagnose.finding import Severity
-from clshim.report import html, json_report, junit, sarif, text
+from clshim.report import html, json_report
+from clshim.report.ci import junit, sarif
 from clshim.report.coverage import coverage
 from clshim.report.summary import TRUNCATED
+from clshim.report.text import report as text
 
 RECURSE = "static void dive(int n) { if (n) dive(n - 1); else allocate(64); }\nint main"
 RENDERERS = {

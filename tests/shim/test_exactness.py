@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import pytest
 from support import ROOT, alarms, report_of, run
 
-from clshim.trace.run import Run, write_run
+from clshim.trace.format.run import Run, write_run
 
 # A scenario of indirect.c, and the memory objects that it creates.
 SCENARIOS = {

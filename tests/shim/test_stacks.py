@@ -10,8 +10,9 @@ from support import PROGRAMS, ROOT, run
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the programs are x86-64")
 
 SHIM = ROOT / "csrc" / "shim"
-PARTS = ["stacks", "unwind_quickly", "unwind_general", "frame_rules", "eh_frame", "python_frames"]
-PARTS += ["system"]
+PARTS = ["stacks", "unwind_cached", "unwind_general", "frame_rules", "eh_frame", "python_frames"]
+PARTS = [*(f"unwind/{part}" for part in PARTS), "system"]
+INCLUDES = [f"-I{SHIM}", f"-I{SHIM.parent}"]
 SOURCES = [*(SHIM / f"{part}.c" for part in PARTS), PROGRAMS / "stacks" / "probe.c"]
 
 BUILDS = [
@@ -43,7 +44,7 @@ def counts(tmp_path_factory, build):
     @functools.cache
     def compile_shim(flags):
         folder = tmp_path_factory.mktemp("shim")
-        succeed("gcc", "-c", "-O2", "-D_GNU_SOURCE", f"-I{SHIM}", *flags, *SOURCES, cwd=folder)
+        succeed("gcc", "-c", "-O2", "-D_GNU_SOURCE", *INCLUDES, *flags, *SOURCES, cwd=folder)
         return list(folder.iterdir())
 
     @functools.cache

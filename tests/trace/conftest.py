@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import PROGRAMS, run
 
-from clshim.trace.frames import Module
+from clshim.trace.symbols.frames import Module
 
 
 @dataclass

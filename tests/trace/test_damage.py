@@ -16,10 +16,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clshim.cli.main import main
-from clshim.trace.layout import dtype_of, lib
-from clshim.trace.memory import pack_row
-from clshim.trace.planes import toggle_checks
-from clshim.trace.run import read_run, write_run
+from clshim.trace.format.layout import dtype_of, lib
+from clshim.trace.format.memory import pack_row
+from clshim.trace.format.run import read_run, write_run
+from clshim.trace.pack.byte_shuffle import toggle_checks
 from clshim.trace.storage import Folder
 
 KEPT = Path(__file__).with_name("format-1")

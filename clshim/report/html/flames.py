@@ -12,7 +12,7 @@ from clshim.printable import printable
 from clshim.report.plot import palette
 from clshim.report.plot.scene import Scene
 from clshim.report.summary import TRUNCATED
-from clshim.trace.frames import describe
+from clshim.trace.symbols.frames import describe
 
 _LONGEST_NAME = 200
 _DEEPEST = 100  # frames; of a deeper stack, the innermost are kept

@@ -29,8 +29,8 @@ from clshim.report.plot.palette import INK, ink_on
 from clshim.report.plot.scene import Scene
 from clshim.report.plot.time_axis import axis_note
 from clshim.report.report import Report
-from clshim.trace.notes import Device
-from clshim.trace.sites import is_users
+from clshim.trace.format.notes import Device
+from clshim.trace.symbols.call_sites import is_users
 
 MOST_BYTES = 3_000_000
 

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 
 from clshim.report.plot.scene import Scene
-from clshim.trace.layout import Rows
+from clshim.trace.format.layout import Rows
 
 
 def fill_steps(axes: Axes, scene: Scene, values: Rows, colour: str, label: str) -> None:

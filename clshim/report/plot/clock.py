@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from clshim import units
 from clshim.report.plot.scales import round_step, time_unit
-from clshim.trace.layout import Rows
+from clshim.trace.format.layout import Rows
 
 BINS = 800
 END = 0.985  # of the run on the axis; the rest shows what was left

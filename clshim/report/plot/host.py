@@ -4,14 +4,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from clshim import units
-from clshim.model.bands import thinned, with_brief_peaks
 from clshim.model.process import Process
 from clshim.report.plot import palette
 from clshim.report.plot.areas import fill_steps, line_steps
+from clshim.report.plot.bands import thinned, with_brief_peaks
 from clshim.report.plot.panel import Key, Panel
 from clshim.report.plot.scales import scale_bytes
 from clshim.report.plot.scene import Entry, Scene
-from clshim.trace.layout import Rows
+from clshim.trace.format.layout import Rows
 
 
 def host_panel(scene: Scene, entry: Entry | None) -> Panel | None:

@@ -10,7 +10,7 @@ from clshim.report.plot import palette
 from clshim.report.plot.panel import Key, Panel
 from clshim.report.plot.scales import round_step, scale_durations
 from clshim.report.plot.scene import Entry, Scene
-from clshim.trace.layout import Rows
+from clshim.trace.format.layout import Rows
 
 _STALL = 2.0  # times the last tenth's median: slower iterations are drawn at the top edge
 

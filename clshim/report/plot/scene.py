@@ -11,9 +11,9 @@ from clshim.model.site_totals import SiteObjects, site_objects
 from clshim.report.plot import palette
 from clshim.report.plot.clock import BINS, Clock, clock_for
 from clshim.report.report import Report
-from clshim.trace.frames import Frame
-from clshim.trace.layout import Rows, lib
-from clshim.trace.notes import Mark
+from clshim.trace.format.layout import Rows, lib
+from clshim.trace.format.notes import Mark
+from clshim.trace.symbols.frames import Frame
 
 _MOST_MOMENTS = 40  # of findings, and of the user's marks
 _MOMENTARY = {

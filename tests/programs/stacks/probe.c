@@ -2,10 +2,10 @@
 // Link with --wrap=_Unwind_Backtrace. At exit it prints what it saw, as JSON.
 #include "probe.h"
 
-#include "frames.h"
-#include "modules.h"
-#include "notes.h"
-#include "stacks.h"
+#include "unwind/frames.h"
+#include "resolve/modules.h"
+#include "write/notes.h"
+#include "unwind/stacks.h"
 
 #include <dlfcn.h>
 #include <errno.h>

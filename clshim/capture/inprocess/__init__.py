@@ -1,0 +1,1 @@
+"""Records the running interpreter, with no launcher."""

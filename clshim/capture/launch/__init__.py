@@ -1,0 +1,1 @@
+"""Starts a program under the shim, and stands in for it until it ends."""

@@ -1,0 +1,116 @@
+"""Runs a program under the shim, from claiming the trace's folder to recording the ending."""
+
+import os
+import time
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from clshim.capture.launch.child import Child, let_go_of_descriptors
+from clshim.capture.launch.environment import original_environment, traced_environment
+from clshim.capture.launch.executable import find_obstacle, find_program
+from clshim.capture.launch.folder import TraceFolder, claim_folder
+from clshim.capture.launch.older_glibc import find_older_glibc
+from clshim.capture.launch.ranks import own_place
+from clshim.capture.launch.relay import Relay
+from clshim.capture.monitor import machine
+from clshim.capture.monitor.observer import Observer
+from clshim.capture.monitor.process_tree import MOST_NOTED
+from clshim.errors import ClshimError
+from clshim.trace.format.roster import ROSTER_FILE
+from clshim.trace.format.run import Run
+
+LINGER_SECONDS = 1.0  # a wrapper script can die of a signal just before the program that it runs
+
+
+class Recording(NamedTuple):
+    folder: TraceFolder
+    run: Run
+    has_calls: bool
+    still_running: list[int]  # descendants that outlived the program
+    failure: ClshimError | OSError | None  # why the ending could not be recorded
+
+
+def record(command: list[str], output: Path | None, max_size: int) -> Recording:
+    """Takes over this process's signals and descriptors. Raises only if the program never ran."""
+    program = find_program(command[0])
+    obstacle = find_obstacle(program, Path(program).name) or find_older_glibc(program, command)
+    run = _describe(command, max_size, [obstacle.reason] if obstacle else [])
+    folder = claim_folder(output, program, run)
+    oom_kills = machine.oom_kills()
+    with ExitStack() as running:
+        try:
+            observer = running.enter_context(closing(Observer(folder.path)))
+            run = run._replace(has_roster=observer.account.has_roster)
+            rejects_shim = obstacle and obstacle.rejects_shim
+            environment = (
+                original_environment() if rejects_shim else traced_environment(folder.path)
+            )
+            child = Child(program, command, environment)
+            let_go_of_descriptors()
+            relay = running.enter_context(Relay(child.pid))
+            run = run._replace(pid=child.pid)
+            folder.begin(run)
+            child.release()
+        except BaseException:
+            with suppress(OSError):
+                (folder.path / ROSTER_FILE).unlink()
+            folder.discard()
+            raise
+        run = _supervise(run, relay, observer)
+        run = run._replace(oom_killer_struck=machine.oom_kills() > oom_kills)
+        return _close(folder, run, observer, is_preloaded=not rejects_shim)
+
+
+def _describe(command: list[str], max_size: int, obstacles: list[str]) -> Run:
+    return Run(
+        command=command,
+        cwd=str(Path("/proc/self/cwd").readlink()),  # works even where it has been deleted
+        host=os.uname().nodename,
+        **own_place()._asdict(),
+        start_wall_ns=time.time_ns(),
+        max_size=max_size,
+        machine_memory_bytes=machine.memory_bytes(),
+        obstacles=obstacles,
+        unseen=[],
+    )
+
+
+def _supervise(run: Run, relay: Relay, observer: Observer) -> Run:
+    observer.family.add(relay.pid)
+    while (status := relay.wait(observer.look())) is None:
+        pass
+    return run._replace(
+        end_wall_ns=time.time_ns(),
+        exit_code=os.WEXITSTATUS(status) if os.WIFEXITED(status) else None,
+        signal=os.WTERMSIG(status) if os.WIFSIGNALED(status) else None,
+    )
+
+
+def _close(folder: TraceFolder, run: Run, observer: Observer, is_preloaded: bool) -> Recording:
+    is_outlived, survivors = observer.linger(LINGER_SECONDS)
+    still_running = [survivor.pid for survivor in survivors]
+    unrecorded = observer.account.settle(is_outlived)
+    unrecorded += [
+        f"{each} was left running without the shim, and may have called OpenCL since"
+        for each in survivors[:MOST_NOTED]
+        if each.lacks_shim()
+    ]
+    obstacles = [*run.obstacles, *(observer.family.obstacles if is_preloaded else [])]
+    if is_outlived:
+        obstacles.append("The program left processes running, which may call OpenCL later.")
+    run = run._replace(
+        obstacles=list(dict.fromkeys(obstacles)),
+        unseen=observer.family.unseen,
+        signals=observer.deaths.signals,
+        files=sorted(observer.sampler.calls_files),
+        unrecorded=unrecorded,
+        left_running=list(map(str, survivors[:MOST_NOTED])),
+    )
+    calls_files = observer.sampler.calls_files
+    try:
+        return Recording(
+            folder, folder.end(run, calls_files), bool(calls_files), still_running, None
+        )
+    except (ClshimError, OSError) as error:
+        return Recording(folder, run, bool(calls_files), still_running, error)

@@ -1,0 +1,1 @@
+"""Watches the traced processes from outside."""

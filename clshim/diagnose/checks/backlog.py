@@ -1,0 +1,109 @@
+"""backlog: released memory piles up behind commands that nobody has waited for."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from clshim import units
+from clshim.diagnose.finding import Finding, Severity
+from clshim.diagnose.trends.host_memory import host_bytes_at
+from clshim.diagnose.trends.peaks import Peak, peaks, stacks_of
+from clshim.diagnose.wording import listed, place
+from clshim.model.model import Model
+from clshim.model.process import Process
+from clshim.opencl.functions import FUNCTIONS
+from clshim.trace.format.layout import lib
+
+_LEAST_COUNT, _LEAST_BYTES = 10, 16 << 20
+_LEAST_REGULAR_COUNT, _LEAST_REGULAR_BYTES = 33, 128 << 20  # in a loop that does wait at times
+_LEAST_ADDED_SHARE = 0.25  # of the pile
+_PROMPT_WAIT = 0.05  # of the time that it took to pile up
+_USER_EVENTS = next(n for n, each in FUNCTIONS.items() if each.name == "clCreateUserEvent")
+
+
+def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
+    groups = defaultdict(list)
+    for process in model.processes:
+        for peak in peaks(process, _large_piles(process)):
+            groups[peak.site].append(peak)
+    return [_finding(sorted(group, key=lambda peak: -peak.bytes)) for group in groups.values()]
+
+
+def _large_piles(process: Process) -> list[int]:
+    series = process.tables.series
+    count, size = series["peak_count"], series["peak_bytes"]
+    is_large = np.where(
+        series["created"].astype(np.int64) >= 2 * count,
+        (count >= _LEAST_REGULAR_COUNT) & (size >= _LEAST_REGULAR_BYTES),
+        (count >= _LEAST_COUNT) & (size >= _LEAST_BYTES),
+    )
+    # Objects that all existed before the first was released take no more room while they wait.
+    adds_memory = series["most_added_bytes"] >= _LEAST_ADDED_SHARE * size
+    is_pile = (series["kind"] == lib.KIND_BACKLOG) & is_large & adds_memory
+    rows: list[int] = np.flatnonzero(is_pile).tolist()
+    return rows
+
+
+def _host_rise(peak: Peak) -> int:
+    """From just before the pile to just after its peak, as samples are coarse."""
+    host = peak.process.host_memory
+    if not len(host):
+        return 0
+    first, last = np.searchsorted(host["time_ns"], [peak.row["first_ns"], peak.row["peak_ns"]])
+    before = host_bytes_at(peak.process, host["time_ns"][max(first - 1, 0)])
+    return int(host["bytes"][max(first - 1, 0) : last + 1].max() - before)
+
+
+def _wait_ns(peak: Peak) -> int | None:
+    """How long after the peak the program next knew of a finished command."""
+    samples = peak.process.tables.samples
+    later = np.searchsorted(samples["waits"], peak.row["waits_at_peak"], side="right")
+    if later == len(samples):
+        return None
+    return int(samples["end_ns"][later]) - int(peak.row["peak_ns"])
+
+
+def _device_kept_up(peak: Peak) -> bool:
+    if peak.process.tables.functions["calls"][_USER_EVENTS] or 4 * _host_rise(peak) >= peak.bytes:
+        return False
+    wait_ns, piling_ns = _wait_ns(peak), int(peak.row["peak_ns"]) - int(peak.row["first_ns"])
+    share_of_pile = peak.count / int(peak.row["created"])
+    return wait_ns is not None and wait_ns < _PROMPT_WAIT * piling_ns * share_of_pile
+
+
+def _finding(group: list[Peak]) -> Finding:
+    worst = group[0]
+    count, size = sum(peak.count for peak in group), sum(peak.bytes for peak in group)
+    stacks = stacks_of(group, "enqueued")
+    kept_up = all(map(_device_kept_up, group))
+    creators = [place(stack.site) for stack in stacks if stack.role == "created"]
+    evidence = [f"They were created in {listed(creators)}."] if creators else []
+    if (wait_ns := _wait_ns(worst)) is None:
+        evidence.append("The program never waited after that.")
+    else:
+        evidence.append(f"The next wait ended {units.duration(wait_ns)} after the peak.")
+    if 4 * (rise := _host_rise(worst)) >= worst.bytes:
+        evidence.append(f"Host memory rose by {units.size(rise)} meanwhile.")
+    return Finding(
+        "backlog",
+        Severity.NOTE if kept_up else Severity.WARNING,
+        f"{units.counted(count, 'released memory object')} ({units.size(size)}) piled up behind "
+        f"{worst.call} commands that nobody had waited for"
+        + (f", in {len(group)} processes." if len(group) > 1 else "."),
+        "Wait every few iterations, with clFinish or on the event of an earlier iteration, or "
+        "reuse a few buffers.",
+        object="mem",
+        count=count,
+        bytes=size,
+        call=worst.call,
+        site=worst.process.sites[worst.site],
+        evidence=evidence,
+        inference="The device seems to have kept up this time. A slower one would hold them all."
+        if kept_up
+        else "A driver frees a released object only when its commands have finished, so up to "
+        "this much stayed allocated.",
+        stacks=stacks,
+        details={"released": sum(int(peak.row["created"]) for peak in group)},
+        subjects=[peak.subject for peak in group],
+    )

@@ -1,0 +1,198 @@
+"""failed-allocation: an allocation failed, at its creation or at its first use."""
+
+from collections.abc import Sequence
+
+from clshim import units
+from clshim.diagnose.checks.limits import Cause, Request
+from clshim.diagnose.checks.probing import is_probe
+from clshim.diagnose.finding import Finding, Severity
+from clshim.diagnose.incidents import Incident, by_site, calls_in, finding_of
+from clshim.diagnose.wording import exact_size, listed, place, times
+from clshim.model.model import Model
+from clshim.opencl.errors import error_name
+from clshim.opencl.functions import Trait
+from clshim.trace.format.layout import lib
+
+FAILURES = lib.INCIDENT_FAILED_CALL, lib.INCIDENT_FAILED_COMMAND
+_OUT_OF_MEMORY = {"CL_MEM_OBJECT_ALLOCATION_FAILURE", "CL_OUT_OF_HOST_MEMORY"}
+_REFUSED = {"CL_OUT_OF_RESOURCES", "CL_INVALID_BUFFER_SIZE", "CL_INVALID_IMAGE_SIZE", "NULL"}
+
+_ACCESS_FLAGS, _FINE_GRAIN_FLAG, _ATOMICS_FLAG = 0b111, 1 << 10, 1 << 11
+_SVM_NEEDS = {
+    _FINE_GRAIN_FLAG: (1 << 1, "CL_MEM_SVM_FINE_GRAIN_BUFFER"),
+    _ATOMICS_FLAG: (1 << 3, "CL_MEM_SVM_ATOMICS"),
+}
+_SURE_ALIGNMENT = 128  # of the largest OpenCL C type
+
+
+def is_allocation(incident: Incident) -> bool:
+    error = error_name(incident["status"])
+    if Trait.ALLOCATES in incident.traits:
+        return error in _OUT_OF_MEMORY | _REFUSED
+    if not incident.traits & (Trait.COMMAND | Trait.WAITS) and incident.call != "clFlush":
+        return False
+    if error == "CL_OUT_OF_RESOURCES":  # Intel's word for a full device, and others' for a fault
+        return Request(incident).fills_the_devices
+    if error == "CL_OUT_OF_HOST_MEMORY":
+        return bool(incident.examples)
+    return error in _OUT_OF_MEMORY
+
+
+def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
+    return [_finding(group) for group in by_site(model, *FAILURES, wanted=is_allocation)]
+
+
+def _finding(group: list[Incident]) -> Finding:
+    first, request = group[0], Request(group[0])
+    error, at_creation = request.error, request.at_creation
+    cause = (
+        _wrong_dimension(request)
+        or _wrong_size(request)
+        or _wrong_svm_request(request)
+        or _exhaustion(request)
+    )
+    outcome = "returned NULL" if error == "NULL" else f"failed with {error}"
+    often = f" {times(calls_in(group))}" if calls_in(group) > 1 else ""
+    asked = f" for {units.size(request.size)}" if at_creation and request.size else ""
+    message = f"{first.call} {outcome}{often}{asked}: {cause.reason}."
+
+    if all(map(is_probe, group)):
+        severity, advice = Severity.NOTE, f"Nothing, if this probes for a size. {cause.advice}"
+    else:
+        severity, advice = Severity.ERROR, cause.advice
+    finding = finding_of(group, "failed-allocation", severity, message, advice)
+    has_size = (at_creation or first.examples) and request.size < 1 << 63
+    finding.bytes = request.size if has_size else None
+    finding.evidence = [*_sizes(group, at_creation), *request.limits(), *_state(request)]
+    finding.inference = cause.inference
+    finding.details = request.details() | {"error": error, "at_first_use": not at_creation}
+    return finding
+
+
+def _sizes(group: list[Incident], at_creation: bool) -> list[str]:
+    first = group[0]
+    smallest = min(incident["smallest_size"] for incident in group)
+    largest = max(incident["largest_size"] for incident in group)
+    if not at_creation:
+        needed = (
+            f"The largest memory object that it uses is {listed(first.examples, 1)}, of "
+            f"{exact_size(first['size'])}, created in {place(first.site('created_stack'))}."
+        )
+        return [needed] if first.examples else []
+    if smallest == largest:
+        return [f"It asked for {largest:,} bytes."]
+    return [f"It asked for {exact_size(smallest)} up to {exact_size(largest)}."]
+
+
+def _state(request: Request) -> list[str]:
+    if not request.devices:
+        return []
+    live, granted = request.incident["live_bytes"], request.incident["largest_granted"]
+    largest = f", and the largest size granted so far was {units.size(granted)}" if granted else ""
+    return [f"{units.size(live)} was live on {request.device_set.name} at the time{largest}."]
+
+
+def _wrong_dimension(request: Request) -> Cause | None:
+    if request.error != "CL_INVALID_IMAGE_SIZE":
+        return None
+    is_too_large = request.device and request.size > request.device.max_allocation
+    return Cause(
+        "a dimension is 0, or over the device's limit for images",
+        "Compare each with CL_DEVICE_IMAGE2D_MAX_WIDTH and its siblings.",
+        f"Its bytes may be refused too: it is {request.excess()}." if is_too_large else None,
+    )
+
+
+def _wrong_size(request: Request) -> Cause | None:
+    at_creation = request.at_creation
+    if negative := request.negative_size():
+        return negative
+    if at_creation and not request.size and not request.incident.call.startswith("clCreateImage"):
+        return Cause("the size is 0", "Skip the allocation where there is nothing to store.")
+    if not request.pieces:
+        return None
+    reason = f"it is {request.excess()}"
+    if request.incident.object_type == "svm" and len(request.devices) > 1:
+        return Cause(
+            f"{reason}, and for SVM the context's smallest limit decides",
+            f"{request.splitting()}, or leave that device out of the context.",
+        )
+    return Cause(reason, f"{request.splitting()}.")
+
+
+def _wrong_svm_request(request: Request) -> Cause | None:
+    if request.incident.object_type != "svm":
+        return None
+    flags, alignment = request.incident["flags"], request.incident["alignment"]
+    if any("Intel" in device.name for device in request.devices):
+        flags &= ~lib.UNRESTRICTED_SIZE_FLAG
+    if alignment.bit_count() > 1:
+        return Cause(f"the alignment {alignment} is not a power of two", "Pass 0, or one that is.")
+    if (
+        flags & ~(_ACCESS_FLAGS | _FINE_GRAIN_FLAG | _ATOMICS_FLAG)
+        or (flags & _ACCESS_FLAGS).bit_count() > 1
+        or (flags & _ATOMICS_FLAG and not flags & _FINE_GRAIN_FLAG)
+    ):
+        return Cause(
+            f"the flags {flags:#x} are not valid for SVM",
+            "Pass one access flag and no host-pointer flag. CL_MEM_SVM_ATOMICS needs "
+            "CL_MEM_SVM_FINE_GRAIN_BUFFER.",
+        )
+    for device in request.devices:
+        lacking = [
+            name
+            for flag, (capability, name) in _SVM_NEEDS.items()
+            if flags & flag and not device.svm_capabilities & capability
+        ]
+        if lacking or not device.svm_capabilities:
+            feature = lacking[0] if device.svm_capabilities else "SVM"
+            return Cause(
+                f"{request.name_of(device)} does not support {feature}",
+                "Check CL_DEVICE_SVM_CAPABILITIES for every device of the context, and fall back "
+                "to what all have, or to buffers.",
+            )
+    return None
+
+
+def _full_device(request: Request, late: str | None) -> Cause:
+    devices, needed = request.device_set, request.needed_bytes
+    has = "has" if len(devices.devices) == 1 else "together have"
+    guesses = [late]
+    if needed <= devices.global_memory:
+        guesses.append("The driver and other processes probably hold the rest.")
+    if request.error == "CL_OUT_OF_RESOURCES" and not request.at_creation:
+        guesses.append("Some drivers give this error for a full device.")
+    return Cause(
+        f"{units.size(needed)} would be live, and {devices.name} {has} "
+        f"{units.size(devices.global_memory)}",
+        "Release what is no longer needed first, or work on the data in parts.",
+        " ".join(filter(None, guesses)) or None,
+    )
+
+
+def _exhaustion(request: Request) -> Cause:
+    incident, device = request.incident, request.device
+    late = None
+    if not request.at_creation:
+        late = "Drivers may allocate storage only when a command first uses it."
+    if request.fills_the_devices:
+        return _full_device(request, late)
+    if not device:
+        return Cause(
+            "the devices' limits are not in the trace",
+            "Compare the size with the limits that `clshim doctor` lists. They are recorded only "
+            "when a context is created, so under clshim.tracing(), create it inside the block.",
+            late,
+        )
+    guess = "Other processes, fragmentation or a limit on host memory may have taken the rest."
+    smallest = min(request.devices, key=lambda each: each.global_memory)
+    if 0 < smallest.global_memory < request.needed_bytes:
+        guess = f"{request.name_of(smallest)} is full if most of the context's storage is on it."
+    if incident["alignment"] > _SURE_ALIGNMENT:
+        guess = f"The driver may not support an alignment of {incident['alignment']:,}."
+    return Cause(
+        "no limit that the device states explains it",
+        "Try a smaller size, and check what else uses the device and the process's limits "
+        "(ulimit -v). If both are clear, send this report to the driver's vendor.",
+        " ".join(filter(None, [late, guess])),
+    )

@@ -1,0 +1,243 @@
+"""host-growth: host memory keeps climbing beyond what live OpenCL objects explain."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from clshim import units
+from clshim.diagnose.finding import Finding, Severity, Subject
+from clshim.diagnose.stacks import StackTally
+from clshim.diagnose.trends.forecast import rounded
+from clshim.diagnose.trends.host_growth_detection import HostClimb, Unexplained
+from clshim.diagnose.trends.host_memory import host_bytes_at, machine_bytes
+from clshim.diagnose.trends.host_suspects import Suspect, suspect_of
+from clshim.model.model import Model
+from clshim.model.process import Process
+from clshim.opencl.functions import FUNCTIONS
+from clshim.trace.format.layout import lib
+
+_MANY_CONTEXTS = 8
+_MOSTLY = 0.6
+_READING = [n for n, function in FUNCTIONS.items() if function.name.startswith("clEnqueueRead")]
+_COPYING = [n for n, function in FUNCTIONS.items() if "Memcpy" in function.name]
+
+
+def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
+    hoarding = {s.process for f in earlier if f.kind in ("leak", "growth") for s in f.subjects}
+    groups = defaultdict(list)
+    for process in model.processes:
+        contexts = process.tables.totals["created"][lib.TYPE_CONTEXT]
+        if process.number in hoarding and contexts >= _MANY_CONTEXTS:
+            continue  # its objects may keep released contexts alive, and those are large
+        unexplained = Unexplained(process)
+        climb = unexplained.climb()
+        suspect = suspect_of(unexplained, climb) if climb else None
+        if climb and suspect and (finding := _finding(unexplained, climb, suspect)):
+            if process.number in hoarding and _freed_bytes(process) >= climb.bytes:
+                finding.severity = Severity.NOTE
+                finding.inference = (
+                    "The objects that pile up may keep the allocator from reusing the room of "
+                    "released buffers. Fix those first."
+                )
+            groups[finding.site].append((finding, process, suspect))
+    return [_merged(group) for group in groups.values()]
+
+
+def _merged(group: list[tuple[Finding, Process, Suspect]]) -> Finding:
+    findings, tally = [finding for finding, _, _ in group], StackTally()
+    for finding, process, suspect in group:
+        tally.add("called", process, suspect.stack, max(suspect.calls, 1), finding.bytes or 0)
+    worst = max(findings, key=lambda finding: (finding.severity, finding.bytes))
+    size = sum(finding.bytes or 0 for finding in findings)
+    if len(group) > 1:
+        worst.evidence.append(
+            f"{len(group)} processes grew like this, by {units.size(size)} in all."
+        )
+    subjects = [subject for finding in findings for subject in finding.subjects]
+    return replace(worst, bytes=size, stacks=tally.stacks(), subjects=subjects)
+
+
+def _finding(unexplained: Unexplained, climb: HostClimb, suspect: Suspect) -> Finding | None:
+    process = unexplained.process
+    untouched, maybe_untouched = _untouched_bytes(process, climb)
+    if climb.bytes - untouched < climb.least_bytes:
+        return None
+    within_calls, between_calls = unexplained.shares_by_place(climb)
+    keeps_results = not climb.is_one_pass and _matches_what_was_read(process, suspect)
+    if between_calls > _MOSTLY or (keeps_results and within_calls <= _MOSTLY):
+        suspect = replace(suspect, bytes_per_work_item=0)
+
+    finding = _describe(process, climb, suspect)
+    if within_calls > _MOSTLY:
+        finding.evidence.append("Most of it appeared while the program was inside OpenCL calls.")
+    if between_calls > _MOSTLY:
+        finding.evidence.append("Most of it appeared between calls, with nothing left to wait for.")
+        finding.inference = "The program itself keeps host memory in each iteration of this loop."
+    if climb.bytes - maybe_untouched < climb.least_bytes and not climb.cut_short_in:
+        finding.severity = Severity.NOTE
+        finding.inference = "The device's buffers are host memory, and may only now be touched."
+    elif keeps_results:
+        finding.severity = Severity.NOTE
+        finding.inference = "It matches what the program read back: it may just keep its results."
+    return finding
+
+
+def _describe(process: Process, climb: HostClimb, suspect: Suspect) -> Finding:
+    comes_back = _comes_back(process, climb)
+    finding = Finding(
+        "host-growth",
+        Severity.NOTE if comes_back else Severity.WARNING,
+        _message(climb, suspect),
+        "Look for a host allocation in this loop that is never freed (heaptrack finds those). If "
+        "there is none, the driver keeps the memory: report it to its vendor.",
+        bytes=int(climb.whole_bytes),
+        call=suspect.call,
+        site=process.sites[process.site_id(suspect.stack)],
+        evidence=[_extent(process, climb), _fate(climb, comes_back)],
+        inference="The program or the driver keeps host memory in each iteration. This line is the "
+        "likeliest: the trace does not see allocations themselves.",
+        details={
+            "bytes_per_call": round(suspect.bytes_per_call),
+            "comes_back": comes_back,
+            "machine_memory_bytes": machine_bytes(process) or None,
+        },
+        subjects=[Subject(process.number, suspect.series, time_ns=climb.end_ns)],
+    )
+    if suspect.bytes_per_work_item:
+        _blame_work_items(finding, process, climb, suspect)
+    else:
+        _say_when_full(finding, process, climb, suspect)
+    return finding
+
+
+def _untouched_bytes(process: Process, climb: HostClimb) -> tuple[float, float]:
+    """Buffers take host memory only once written: those that surely had not yet, and that may."""
+    samples = process.tables.samples
+    before = samples[: np.searchsorted(samples["start_ns"], climb.start_ns, side="right")]
+    shared = any(each.shares_host_memory or each.type == "CPU" for each in process.devices)
+    size = int(before["most_bytes"][-1] + before["most_backlog_bytes"][-1]) if len(before) else 0
+    if not (shared and size):
+        return 0, 0
+    created_ns = before["start_ns"][np.argmax(before["most_bytes"] > 0)]
+    resident = float(np.diff(host_bytes_at(process, [created_ns, climb.start_ns]))[0])
+    return size if resident < 0.9 * size else 0, size
+
+
+def _freed_bytes(process: Process) -> float:
+    tables = process.tables
+    is_object = tables.series["kind"][tables.origins["series"]] < lib.TYPE_COUNT
+    return float(tables.origins["created_bytes"][is_object].sum()) - int(tables.totals["bytes"])
+
+
+def _comes_back(process: Process, climb: HostClimb) -> bool:
+    """Before the last command has finished: what the teardown returns comes too late."""
+    if climb.cut_short_in or not climb.is_one_pass:
+        return False
+    host, samples = process.host_memory, process.tables.samples
+    last_wait_ns = samples["end_ns"][np.searchsorted(samples["waits"], samples["waits"][-1])]
+    first, last = np.searchsorted(host["time_ns"], [climb.end_ns, max(last_wait_ns, climb.end_ns)])
+    half_way = host_bytes_at(process, climb.start_ns) + climb.bytes / 2
+    return bool((host["bytes"][first : last + 1] < half_way).any())
+
+
+def _matches_what_was_read(process: Process, suspect: Suspect) -> bool:
+    tables = process.tables
+    moved = tables.functions["moved_bytes"]
+    is_mapping = tables.series["kind"][tables.origins["series"]] == lib.KIND_MAPPING
+    read = float(moved[_READING].sum())
+    # The trace does not tell which of these went towards the host.
+    either_way = float(moved[_COPYING].sum() + tables.origins["created_bytes"][is_mapping].sum())
+    kept = suspect.bytes_per_call * suspect.calls
+    return 0.75 * (read or either_way / 3) <= kept <= 1.25 * (read + either_way)
+
+
+def _message(climb: HostClimb, suspect: Suspect) -> str:
+    about = "at least" if climb.cut_short_in else "about"
+    if suspect.bytes_per_work_item:
+        pace = f"{units.size(suspect.bytes_per_work_item)} per work-item of {_kernel(suspect)}"
+        pace += "" if climb.is_one_pass else f", or {units.size(suspect.bytes_per_call)} per launch"
+    else:
+        pace = f"{units.size(suspect.bytes_per_call)} per call of {suspect.call}"
+    return (
+        f"Host memory grew by {units.size(climb.whole_bytes)} that no live "
+        f"OpenCL object explains: {about} {pace}."
+    )
+
+
+def _kernel(suspect: Suspect) -> str:
+    return f"the kernel {suspect.kernel}" if suspect.kernel else "a kernel"
+
+
+def _extent(process: Process, climb: HostClimb) -> str:
+    first, last = host_bytes_at(process, [climb.start_ns, climb.end_ns]).tolist()
+    subject = "From the second launch on, it" if climb.first_pass_bytes else "It"
+    return (
+        f"{'In one of the passes, it' if climb.other_passes_bytes else subject} went from "
+        f"{units.size(first)} to {units.size(last)} in "
+        f"{units.duration(climb.end_ns - climb.start_ns)}, while OpenCL's objects never held more "
+        f"than {units.size(int(process.tables.totals['peak_bytes']))}."
+    )
+
+
+def _fate(climb: HostClimb, comes_back: bool) -> str:
+    if climb.cut_short_in:
+        return (
+            f"It was still climbing inside {climb.cut_short_in.function}, which had not returned. "
+            "Only some of the work-items can have run, so the rate is a lower bound."
+        )
+    if comes_back:
+        return "It came back after the pass."
+    if climb.is_one_pass and not climb.other_passes_bytes:
+        return "It rose within one pass, and did not come back after it."
+    return "It did not come back between passes."
+
+
+def _room_bytes(process: Process, time_ns: int) -> float:
+    return max(machine_bytes(process) - float(host_bytes_at(process, time_ns)), 0)
+
+
+def _blame_work_items(
+    finding: Finding, process: Process, climb: HostClimb, suspect: Suspect
+) -> None:
+    finding.details |= {
+        "bytes_per_work_item": round(suspect.bytes_per_work_item),
+        "kernel": suspect.kernel,
+        "is_lower_bound": climb.cut_short_in is not None,
+    }
+    finding.inference = (
+        "The runtime seems to keep memory for each work-item, as some emulators and simulators do. "
+        "The trace does not see who allocates, so it could also be the program, at each launch."
+    )
+    finding.advice = (
+        "Use a smaller global size, and split the work over several runs of the program if the "
+        "memory does not come back. If heaptrack finds no leak of yours, tell the runtime's vendor."
+    )
+    if machine_bytes(process):
+        first_launch_ns = climb.start_ns
+        if suspect.series is not None and not climb.is_one_pass:
+            first_launch_ns = int(process.tables.series["first_ns"][suspect.series])
+        room = _room_bytes(process, first_launch_ns)
+        fitting = int(rounded(room / suspect.bytes_per_work_item))
+        finding.details["global_size_that_fits"] = fitting
+        finding.evidence.append(
+            f"This machine's {units.size(machine_bytes(process))} would fit a global size of "
+            f"{'at most' if climb.cut_short_in else 'about'} {fitting:,} work-items"
+            f"{'' if finding.details['comes_back'] else ', over all launches together'}; "
+            f"the largest launch had {suspect.largest_launch:,}."
+        )
+        if climb.cut_short_in:
+            finding.advice += " For the true rate, trace a launch that is small enough to finish."
+
+
+def _say_when_full(finding: Finding, process: Process, climb: HostClimb, suspect: Suspect) -> None:
+    if machine_bytes(process) and not climb.is_one_pass:
+        room = _room_bytes(process, climb.end_ns)
+        time_ns = room / climb.steady_bytes * (climb.end_ns - climb.start_ns)
+        finding.details["seconds_to_limit"] = rounded(time_ns / 1e9)
+        finding.evidence.append(
+            f"At that rate this machine's {units.size(machine_bytes(process))} would be full in "
+            f"about {units.duration(time_ns)}, or {rounded(room / suspect.bytes_per_call):,.0f} "
+            "more such calls."
+        )

@@ -1,0 +1,155 @@
+"""incomplete: some of the run was not seen, so it cannot be called clean."""
+
+import errno
+import os
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from clshim.diagnose.checks import missing_ranks, out_of_memory
+from clshim.diagnose.finding import Finding, Severity, Subject
+from clshim.diagnose.stacks import StackTally
+from clshim.diagnose.wording import listed, place, process_name
+from clshim.model.model import Model
+from clshim.model.process import Ending, Process
+from clshim.trace.parts import Part
+
+_TRACE_AGAIN = "Trace the program again, to a disk with room, and copy the whole folder."
+_LET_IT_RECORD = "Trace into a folder that this process can reach and write, on a disk with room."
+_ADVICE = {
+    "an inner `clshim trace`": "Report on the inner trace too, or run only one `clshim trace`.",
+    "left running without the shim": "Have the program wait for it, or let LD_PRELOAD reach it.",
+    os.strerror(errno.EACCES): (
+        "A process that changes its user must still be able to write the trace: start clshim as "
+        "that user, or under `umask 0` in a folder that all can reach."
+    ),
+    os.strerror(errno.EMFILE): "Close descriptors that the program leaks, or raise `ulimit -n`.",
+}
+_MOST_EVIDENCE = 8
+_ROOM_TO_START = 16 << 10
+
+
+class _Gap(NamedTuple):
+    what: str
+    advice: str
+    process: Process | None = None
+
+
+def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
+    gaps = [*_of_runs(model), *(gap for process in model.processes for gap in _of_process(process))]
+    if not gaps:
+        return []
+    reasons = list(dict.fromkeys(gap.what for gap in gaps))
+    processes = list(dict.fromkeys(gap.process for gap in gaps if gap.process))
+    evidence = [f"Also, {reason}." for reason in reasons[1:]]
+    tally = StackTally()
+    for process in processes:
+        for call in process.in_flight:
+            tally.add("in flight", process, call.stack)
+            site = place(process.sites[process.site_id(call.stack)])
+            evidence.append(f"{process_name(process)} was inside {call.function} in {site}.")
+    evidence = list(dict.fromkeys(evidence))[:_MOST_EVIDENCE]
+    if unjudged := [process_name(process) for process in processes if not process.has_exited]:
+        evidence.append(f"Leaks were not judged for {listed(unjudged)}.")
+    return [
+        Finding(
+            "incomplete",
+            Severity.WARNING,
+            f"The trace is incomplete: {reasons[0]}.",
+            gaps[0].advice,
+            evidence=evidence,
+            inference=out_of_memory.inference(processes) or _ending_by_status(processes),
+            stacks=tally.stacks(),
+            details={"reasons": reasons},
+            subjects=[Subject(process.number) for process in processes],
+        )
+    ]
+
+
+def _of_runs(model: Model) -> Iterator[_Gap]:
+    is_cramped = any(part.run and part.run.max_size < _ROOM_TO_START for part in model.parts)
+    advice = "Raise --max-size: it leaves no room to start." if is_cramped else _TRACE_AGAIN
+    yield from (_Gap(reason, advice) for reason in model.unreadable)
+    yield from (_Gap(*gap) for gap in missing_ranks.gaps(model))
+    for part in model.parts:
+        was_deleted = part.run and part.run.deleted
+        advice = "Trace again, into a folder that nothing clears." if was_deleted else _TRACE_AGAIN
+        yield from (_Gap(problem, advice) for problem in part.problems)
+        yield from (_Gap(each, _advice_on(each, _LET_IT_RECORD)) for each in part.unrecorded)
+        if part.may_grow and model.processes and not _is_recording(model, part):
+            yield _left_running(part)
+        if part.run and part.run.unseen and model.processes:
+            yield _Gap(
+                f"{listed(part.run.unseen)} loaded OpenCL out of clshim's sight",
+                "Let LD_PRELOAD and CLSHIM_TRACE reach that process, or trace it by itself.",
+            )
+
+
+def _advice_on(reason: str, otherwise: str) -> str:
+    return next((advice for cause, advice in _ADVICE.items() if cause in reason), otherwise)
+
+
+def _is_recording(model: Model, part: Part) -> bool:
+    return any(process.header.running for process in model.processes if process.part is part)
+
+
+def _left_running(part: Part) -> _Gap:
+    names = list(part.run.left_running) if part.run else []
+    who = (
+        f"the program left {listed(names)} running"
+        if names
+        else "some of its processes were still running"
+    )
+    if part.roster and part.roster.in_use:
+        who = who if names else "some of its processes are still running"
+        return _Gap(
+            f"{who}, and OpenCL calls may yet come",
+            "Report again when they have ended, or have the program wait for its children.",
+        )
+    return _Gap(
+        f"{who}, and this copy does not show what they did later",
+        "Pack or copy the trace once all its processes have ended.",
+    )
+
+
+def _of_process(process: Process) -> Iterator[_Gap]:
+    stopped, run = process.header.stopped or "", process.part.run
+    for problem in process.problems:
+        advice = _advice_on(problem, _TRACE_AGAIN)
+        if "--max-size" in stopped or "ulimit" in stopped:
+            advice = "Raise the limit, or trace a shorter run."
+        elif process.notes.unwrapped_functions:
+            advice = "Trace a run that opens fewer loaders or platforms at once."
+        elif process.notes.deep_bound:
+            advice = "Load it without that flag, or name it in LD_PRELOAD."
+        elif process.notes.taken_calls:
+            advice = "Start clshim inside the other tool, as in `oclgrind clshim trace ./app`."
+        yield _Gap(problem, advice, process)
+    if process.has_damaged_samples:
+        yield _Gap("its samples of host memory are damaged", _TRACE_AGAIN, process)
+    if process.ending == Ending.RUNNING and not process.is_excerpt:
+        yield _Gap(
+            f"{process_name(process)} is still running",
+            "Report again when it has ended, or follow it with `clshim watch`.",
+            process,
+        )
+    elif process.ending == Ending.UNKNOWN and not (run and run.end_wall_ns):
+        yield _Gap(
+            f"how {process_name(process)} ended is unknown",
+            "Let clshim outlive the program, and pack or copy the trace only once both have ended.",
+            process,
+        )
+    elif process.ending == Ending.UNKNOWN:
+        yield _Gap(
+            f"{process_name(process)} ended without exiting, and how is unknown",
+            "To learn its signal, trace it directly, or `exec` it from its wrapper script. In "
+            "Python, close() and join() a Pool, so that its workers exit.",
+            process,
+        )
+
+
+def _ending_by_status(processes: list[Process]) -> str | None:
+    for process in processes:
+        status = (process.part.run and process.part.run.exit_code) or 0
+        if process.ending == Ending.UNKNOWN and 128 < status <= 192:
+            return f"The wrapper's status {status} suggests that it died of signal {status - 128}."
+    return None

@@ -1,0 +1,189 @@
+"""leak: the process exited holding references."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from clshim import units
+from clshim.diagnose.checks.worker_globals import is_worker_global
+from clshim.diagnose.finding import Finding, Severity, Stack, Subject
+from clshim.diagnose.incidents import MOST_EXAMPLES
+from clshim.diagnose.stacks import StackTally
+from clshim.diagnose.trends.forecast import outlook
+from clshim.diagnose.wording import listed, place, times
+from clshim.model.model import Model
+from clshim.model.process import Process
+from clshim.model.retention import holdings
+from clshim.opencl.functions import function_name, release_function
+from clshim.opencl.types import OBJECT_TYPES, noun
+from clshim.trace.format.layout import Rows, lib
+from clshim.trace.symbols.frames import Frame
+
+_HISTORY = {"retained": lib.LINK_RETAINED, "released": lib.LINK_RELEASED}
+
+
+@dataclass(frozen=True)
+class _Leaked:
+    """What one site leaked in one process."""
+
+    process: Process
+    series: int
+    rows: Rows  # of tables.objects, oldest first
+    bytes: Rows  # that each keeps alive
+    kept: Rows  # the rows of released objects that they keep alive
+    history: Rows  # their links
+
+    def column(self, name: str) -> Rows:
+        values: Rows = self.process.tables.objects[name][self.rows]
+        return values
+
+    @property
+    def is_repeated(self) -> bool:
+        first, last = self.process.tables.objects[self.rows[[0, -1]]]
+        return bool(first["created_call"] != last["created_call"] or first["references"] > 2)
+
+
+def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
+    groups = defaultdict(list)
+    for process in model.processes:
+        if process.has_exited and process.tables.totals["objects"]:
+            for leaked in _by_series(process):
+                if not leaked.is_repeated and is_worker_global(process, leaked.rows):
+                    continue
+                series = process.tables.series[leaked.series]
+                groups[int(series["site"]), OBJECT_TYPES[series["kind"]]].append(leaked)
+    return [_finding(model, site, kind, group) for (site, kind), group in groups.items()]
+
+
+def _by_series(process: Process) -> Iterator[_Leaked]:
+    tables = process.tables
+    held = holdings(tables)
+    series_of = tables.origins["series"][tables.objects["origin"]]
+    links = tables.links[np.isin(tables.links["kind"], list(_HISTORY.values()))]
+    links = links[tables.objects["references"][links["owner"]] > 0]
+    kept, history = _split(series_of[held.keepers]), _split(series_of[links["owner"]])
+    nothing = np.empty(0, int)
+    for series, places in _split(series_of[held.live]).items():
+        yield _Leaked(
+            process,
+            series,
+            held.live[places],
+            held.bytes[places],
+            np.unique(held.kept[kept.get(series, nothing)]),
+            links[history.get(series, nothing)],
+        )
+
+
+def _split(keys: Rows) -> dict[int, Rows]:
+    """The places at which each key stands, in order."""
+    order = np.argsort(keys, kind="stable")
+    values, starts = np.unique(keys[order], return_index=True)
+    return dict(zip(values.tolist(), np.split(order, starts[1:]), strict=False))
+
+
+def _sums(keys: Rows, *weights: Rows) -> Iterator[tuple[int, ...]]:
+    """Each key, how often it stands, and the sums of its weights."""
+    values, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    sums = [np.bincount(inverse, each).astype(np.int64).tolist() for each in weights]
+    return zip(values.tolist(), counts.tolist(), *sums, strict=True)
+
+
+def _stacks(group: list[_Leaked]) -> list[Stack]:
+    tally = StackTally()
+    for leaked in group:
+        for stack, count, size in _sums(leaked.column("created_stack"), leaked.bytes):
+            tally.add("created", leaked.process, stack, count, size)
+    for role, kind in _HISTORY.items():
+        for leaked in group:
+            links = leaked.history[leaked.history["kind"] == kind]
+            for stack, _, calls in _sums(links["target"], links["count"]):
+                tally.add(role, leaked.process, stack, calls)
+    return tally.stacks()
+
+
+def _holds(group: list[_Leaked]) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for leaked in group:
+        for kind, count in _sums(leaked.process.tables.objects["type"][leaked.kept]):
+            counts[OBJECT_TYPES[kind]] += count
+    return dict(counts)
+
+
+def _finding(model: Model, site: int, kind: str, group: list[_Leaked]) -> Finding:
+    first = group[0]
+    count = sum(len(leaked.rows) for leaked in group)
+    size = sum(int(leaked.bytes.sum()) for leaked in group)
+    created = sum(int(each.process.tables.series["created"][each.series]) for each in group)
+    call = function_name(int(first.process.tables.objects["function"][first.rows[0]]))
+    stacks, holds = _stacks(group), _holds(group)
+    retains = [stack for stack in stacks if stack.role == "retained"]
+
+    verb = "freed" if kind in ("svm", "usm") else "released"
+    message = f"{units.counted(count, noun(kind))} from {call}"
+    message += f" {'was' if count == 1 else 'were'} never {'fully ' if retains else ''}{verb}"
+    message += f", holding {units.size(size)}." if size else "."
+    evidence = []
+    if created > count:
+        evidence.append(f"This line created {created:,}, and {created - count:,} got {verb}.")
+    if retains:
+        evidence.append(_imbalance(count, retains, stacks))
+    if holds:
+        kept = listed(units.counted(number, noun(held)) for held, number in holds.items())
+        evidence.append(
+            f"{'It keeps' if count == 1 else 'They keep'} alive {kept} that the program released."
+        )
+    worst = max(group, key=lambda leaked: len(leaked.rows))
+    ahead = outlook(worst.process, worst.series)
+    numbers = first.column("number")[:MOST_EXAMPLES].tolist()
+    return Finding(
+        "leak",
+        Severity.ERROR if any(leaked.is_repeated for leaked in group) else Severity.WARNING,
+        message,
+        _advice(kind, call, retains, model.sites[site]),
+        object=kind,
+        count=count,
+        bytes=size,
+        call=call,
+        site=model.sites[site],
+        evidence=evidence + ahead.evidence,
+        inference=ahead.inference,
+        examples=[first.process.object_name(kind, number) for number in numbers],
+        stacks=stacks,
+        details={"holds": holds, "created": created, **ahead.details},
+        subjects=[Subject(leaked.process.number, leaked.series) for leaked in group],
+    )
+
+
+def _imbalance(count: int, retains: list[Stack], stacks: list[Stack]) -> str:
+    retained = sum(stack.count for stack in retains)
+    released = sum(stack.count for stack in stacks if stack.role == "released")
+    subject = "It was" if count == 1 else "They were"
+    where = listed(place(stack.site) for stack in retains)
+    return (
+        f"{subject} retained {times(retained)} (in {where}). With the creation, that makes "
+        f"{count + retained:,} references, of which the program released {released:,}."
+    )
+
+
+def _advice(kind: str, call: str, retains: list[Stack], site: Frame | None) -> str:
+    release = release_function(kind)
+    if site and site.module is None:
+        return (
+            f"Drop every Python reference to it when it is done with, or call {release} by ctypes. "
+            "No destructor runs at os._exit, by which multiprocessing's forked workers leave."
+        )
+    if retains:
+        return (
+            f"The creation and each retain need a {release} of their own. A C++ wrapper that takes "
+            "over a new handle must not retain it."
+        )
+    if kind == "event" and call.startswith("clEnqueue"):
+        return (
+            f"Call {release} on each event before its variable is used again, or pass NULL where "
+            "the event is not needed."
+        )
+    if call == "clCreateSubBuffer":
+        return f"Call {release} on each sub-buffer too: it keeps the whole of its parent allocated."
+    return f"Call {release} when it is no longer needed, on every path out."

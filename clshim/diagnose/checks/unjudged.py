@@ -1,0 +1,72 @@
+"""unjudged: a signal ended a process that held objects, so its leaks are unknown."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from clshim import units
+from clshim.diagnose.checks.crash import ASKED_TO_END
+from clshim.diagnose.finding import Finding, Severity, Subject
+from clshim.diagnose.stacks import StackTally
+from clshim.diagnose.wording import listed, process_name, signal_name
+from clshim.model.model import Model
+from clshim.model.process import Process
+from clshim.opencl.types import OBJECT_TYPES, noun
+from clshim.trace.format.layout import Rows, lib
+
+_ADVICE = "Let it run to its end, or have it handle the signal, release its objects and exit."
+_POOL_ADVICE = (
+    "Call close() and join() on the pool, so that its workers exit: leaving `with Pool()` "
+    "terminates them."
+)
+_ACCEPT = "To accept such an ending, suppress `unjudged:*`."
+
+
+def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
+    groups = defaultdict(list)
+    for process in model.processes:
+        # What a process with a partial record held at its end is unknown: that is `incomplete`.
+        if process.signal in ASKED_TO_END and process.is_complete and _could_have_leaked(process):
+            groups[process.signal, process.header.command[0]].append(process)
+    return [_finding(number, group) for (number, _), group in groups.items()]
+
+
+def _held(process: Process) -> Rows:
+    objects = process.tables.objects
+    held: Rows = objects[objects["references"] > 0]
+    return held
+
+
+def _could_have_leaked(process: Process) -> bool:
+    """Any process needs a context and its queues for as long as it runs."""
+    types = _held(process)["type"]
+    return types[types != lib.TYPE_QUEUE].tolist() not in ([], [lib.TYPE_CONTEXT])
+
+
+def _finding(number: int, group: list[Process]) -> Finding:
+    tally = StackTally()
+    types: Counter[str] = Counter()
+    for process in group:
+        held = _held(process)
+        types.update(OBJECT_TYPES[kind] for kind in held["type"].tolist())
+        for stack, count in zip(*np.unique(held["created_stack"], return_counts=True), strict=True):
+            tally.add("created", process, stack, count)
+    stacks = tally.stacks()
+    who, they, their = process_name(group[0]), "it", "its"
+    if len(group) > 1:
+        who, they, their = units.counted(len(group), "process"), "they", "their"
+    objects = listed(units.counted(count, noun(kind)) for kind, count in types.most_common())
+    files = {frame.file or "" for stack in stacks for frame in stack.frames}
+    is_pool = any(file.endswith("multiprocessing/pool.py") for file in files)
+    return Finding(
+        "unjudged",
+        Severity.WARNING,
+        f"{signal_name(number)} ended {who} while {they} held "
+        f"{units.counted(types.total(), 'object')}, so {their} leaks are unknown.",
+        f"{_POOL_ADVICE if is_pool else _ADVICE} {_ACCEPT}",
+        evidence=[f"{they.capitalize()} held {objects}."],
+        stacks=stacks,
+        details={"signal": int(number), "signal_name": signal_name(number), "held": dict(types)},
+        subjects=[Subject(process.number, time_ns=process.end_ns) for process in group],
+    )

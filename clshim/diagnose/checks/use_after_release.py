@@ -1,0 +1,71 @@
+"""use-after-release: any other call with a handle whose last reference is gone."""
+
+from collections.abc import Sequence
+
+from clshim.diagnose.checks.dead_handles import life_story, proven
+from clshim.diagnose.finding import Finding, Severity
+from clshim.diagnose.incidents import Incident, by_site, calls_in, finding_of
+from clshim.diagnose.wording import times
+from clshim.model.model import Model
+from clshim.opencl.functions import FUNCTIONS
+from clshim.opencl.types import noun
+from clshim.trace.format.layout import lib
+
+_REUSE = "malloc or mmap may since have put other memory at that address"
+
+
+def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
+    kinds = lib.INCIDENT_USE_AFTER_RELEASE, lib.INCIDENT_RELEASED_ARGUMENT
+    findings = [_finding(group) for group in proven(model, *kinds)]
+    sites = {finding.site for finding in findings}
+    copies = map(_finding, by_site(model, lib.INCIDENT_DOUBTFUL_COPY))
+    return findings + [finding for finding in copies if finding.site not in sites]
+
+
+def _is_copy(incident: Incident) -> bool:
+    function = FUNCTIONS.get(incident["function"])
+    return function is not None and "copy_from" in function.parameters
+
+
+def _may_be_plain_memory(incident: Incident) -> bool:
+    """Whether the process is known to pass memory other than blocks to such a call."""
+    if incident["kind"] == lib.INCIDENT_DOUBTFUL_COPY:
+        return True
+    plain = incident.process.tables.totals["plain_copies" if _is_copy(incident) else "plain_uses"]
+    return incident.object_type in ("svm", "usm") and bool(plain) and not incident["is_certain"]
+
+
+def _finding(group: list[Incident]) -> Finding:
+    first = group[0]
+    what, often = f"an already released {noun(first.object_type or '')}", times(calls_in(group))
+    severity, inference, details = Severity.ERROR, None, {}
+    if first["kind"] == lib.INCIDENT_RELEASED_ARGUMENT:
+        kernel = first.process.text(first["name"])
+        details = {"kernel": kernel, "argument": first["index"]}
+        message = (
+            f"{f'Kernel {kernel}' if kernel else 'A kernel'} was launched {often} with {what} "
+            f"still set as argument {first['index']}."
+        )
+        advice = (
+            "A kernel does not keep its arguments alive. Release the object after the last launch "
+            "that needs it, or set the argument anew."
+        )
+    elif first.object_type in ("svm", "usm"):
+        block = f"an already freed {noun(first.object_type)}"
+        message = f"{first.call} was called {often} with an address in {block}."
+        advice = "Free the block after the last command that uses it has finished."
+        if all(map(_may_be_plain_memory, group)):
+            severity, advice = Severity.NOTE, f"Nothing, if it is other memory. {advice}"
+            inference = f"This may be correct: {_REUSE}."
+        elif _is_copy(first):
+            inference = (
+                f"Although {_REUSE}, neither end of the copy is in a live block, so the pointer "
+                "is probably stale."
+            )
+    else:
+        message = f"{first.call} was called {often} with {what}."
+        advice = "Release it after its last use, or retain it for this user."
+    finding = finding_of(group, "use-after-release", severity, message, advice)
+    finding.inference = inference
+    finding.evidence, finding.details = life_story(group), details
+    return finding

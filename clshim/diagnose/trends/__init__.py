@@ -1,0 +1,1 @@
+"""The statistics behind growth, slowdowns and forecasts."""

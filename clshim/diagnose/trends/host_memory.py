@@ -1,0 +1,78 @@
+"""A process's host memory, and how much of it OpenCL's objects can account for."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from clshim.diagnose.trends.trend_tests import QUARTERS, keeps_climbing, median_rise
+from clshim.model.process import Process
+from clshim.model.replay import Tables
+from clshim.opencl.types import OBJECT_TYPES
+from clshim.trace.format.layout import Rows, lib
+
+# Generous: PoCL takes 288 bytes for an event, and NVIDIA's driver 816.
+_BYTES_PER_OBJECT = np.full(lib.KIND_LAUNCHES + 1, 2 << 10)
+_BYTES_PER_OBJECT[[lib.TYPE_MEM, lib.TYPE_SVM, lib.TYPE_USM, lib.KIND_BACKLOG]] = 8 << 10
+_BYTES_PER_OBJECT[[lib.TYPE_KERNEL, lib.TYPE_COMMAND_BUFFER]] = 64 << 10
+_BYTES_PER_OBJECT[[lib.TYPE_QUEUE, lib.TYPE_PROGRAM]] = 2 << 20
+_BYTES_PER_OBJECT[lib.TYPE_CONTEXT] = 128 << 20
+_BYTES_PER_BYTE = 2.5  # of a buffer: drivers keep second copies, and allocators leave gaps
+_BYTES_PER_COMMAND = 2 << 10  # until it is waited for
+_BYTES_PER_BUILD = 16 << 20  # compilers keep memory, also after the program is released
+_BYTES_PER_KERNEL = 4 << 20  # some drivers compile again at a kernel's first launch
+_LEAST_QUARTER_RISE = 128 << 10  # less is the allocator's noise
+
+
+def machine_bytes(process: Process) -> int:
+    """0 where it is unknown."""
+    return process.part.run.machine_memory_bytes if process.part.run else 0
+
+
+def host_bytes_at(process: Process, times_ns: ArrayLike) -> Rows:
+    host = process.host_memory
+    return np.asarray(np.interp(np.asarray(times_ns, float), host["time_ns"], host["bytes"]))
+
+
+def host_pace(process: Process, starts_ns: Rows, ends_ns: Rows) -> tuple[Rows, Rows]:
+    """For each stretch: the bytes at its end, and those per second where they rose steadily."""
+    if not len(process.host_memory):
+        return np.zeros(len(starts_ns)), np.zeros(len(starts_ns))
+    lengths_ns = np.maximum(ends_ns - starts_ns, 1)
+    levels = host_bytes_at(process, starts_ns[:, None] + np.outer(lengths_ns, QUARTERS))
+    rise = median_rise(levels)
+    is_steady = keeps_climbing(levels) & (rise >= _LEAST_QUARTER_RISE)
+    return levels[:, -1], np.where(is_steady, 4e9 * rise / lengths_ns, 0)
+
+
+def most_bytes_for(kind: int, object_bytes: float) -> float:
+    """The host memory that one object can account for."""
+    return float(_BYTES_PER_OBJECT[kind]) + _BYTES_PER_BYTE * object_bytes
+
+
+def explained_bytes(tables: Tables) -> Rows:
+    """For each sample. It never falls, since an allocator need not return what was freed."""
+    samples = tables.samples
+    waited = np.diff(samples["waits"], prepend=0) > 0
+    unwaited = samples["commands"] - np.maximum.accumulate(np.where(waited, samples["commands"], 0))
+    held = _BYTES_PER_BYTE * (samples["most_bytes"] + samples["most_backlog_bytes"])
+    held += _overhead(tables) + unwaited * _BYTES_PER_COMMAND
+
+    launches = tables.series[tables.series["kind"] == lib.KIND_LAUNCHES]
+    _, firsts = np.unique(launches["name"], return_index=True)
+    kernels = np.searchsorted(np.sort(launches["first_ns"][firsts]), samples["end_ns"], "right")
+    compiled = samples["builds"] * _BYTES_PER_BUILD + kernels * _BYTES_PER_KERNEL
+    return np.asarray(np.maximum.accumulate(held) + compiled)
+
+
+def _overhead(tables: Tables) -> Rows:
+    """What the driver needs for each object, and for mappings, which may be copies."""
+    kinds = tables.series["kind"]
+    counts = np.isin(kinds, [lib.KIND_MAPPING, lib.KIND_BACKLOG])
+    counts[: len(OBJECT_TYPES)] = True
+    points = tables.points[np.flatnonzero(counts[tables.points["series"]])]
+    points = points[np.argsort(points["series"], kind="stable")]
+    kind = kinds[points["series"]]
+    sizes = points["count"] * _BYTES_PER_OBJECT[kind].astype(float)
+    sizes += np.where(kind == lib.KIND_MAPPING, points["bytes"], 0)
+    starts_series = np.diff(points["series"].astype(np.int64), prepend=-1) > 0
+    changes = np.where(starts_series, sizes, np.diff(sizes, prepend=0))
+    return np.cumsum(np.bincount(points["sample"], changes, len(tables.samples)))

@@ -1,0 +1,145 @@
+"""Picks the kernel, or else the call, that a climb of host memory goes with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clshim.diagnose.trends.host_growth_detection import HostClimb, Unexplained
+from clshim.model.process import Call, Process
+from clshim.model.timelines import timeline
+from clshim.opencl.functions import function_name
+from clshim.trace.format.layout import Rows, lib
+
+_MOST_KERNELS = 8  # those with the most work-items
+_LEAST_BYTES_PER_WORK_ITEM = 8
+_LEAST_CALLS = 3
+_STRETCHES = 256
+
+
+@dataclass(frozen=True)
+class Suspect:
+    call: str
+    stack: int
+    calls: int  # in the whole run
+    bytes_per_call: float
+    series: int | None = None  # of the launches
+    kernel: str | None = None
+    bytes_per_work_item: float = 0  # 0 where the growth does not go with them
+    largest_launch: int = 0
+
+
+def suspect_of(unexplained: Unexplained, climb: HostClimb) -> Suspect | None:
+    process, call = unexplained.process, climb.cut_short_in
+    if call and climb.first_sample == climb.end_sample:
+        return _launch_in_flight(process, call, climb)
+    launch = _launch(unexplained, climb)
+    return launch if launch or climb.is_one_pass else _busiest_call(process, climb)
+
+
+def _launch_in_flight(process: Process, call: Call, climb: HostClimb) -> Suspect:
+    objects, number = process.tables.objects, dict(call.objects).get("kernel", 0)
+    names = objects["detail"][(objects["type"] == lib.TYPE_KERNEL) & (objects["number"] == number)]
+    items = max(call.values.get(lib.ROLE_WORK_ITEMS, 1), 1)
+    return Suspect(
+        call.function,
+        call.stack,
+        calls=1,
+        bytes_per_call=climb.bytes,
+        kernel=process.text(names[0]) if len(names) else None,
+        bytes_per_work_item=climb.bytes / items,
+        largest_launch=items,
+    )
+
+
+def _launch(unexplained: Unexplained, climb: HostClimb) -> Suspect | None:
+    tables = unexplained.process.tables
+    rows = np.flatnonzero(
+        (tables.series["kind"] == lib.KIND_LAUNCHES)
+        & (tables.series["last_ns"] >= tables.samples["start_ns"][climb.first_sample])
+        & (tables.series["first_ns"] <= climb.end_ns)
+    )
+    rows = rows[np.argsort(-tables.series["bytes"][rows], kind="stable")[:_MOST_KERNELS]]
+    starts = _stretches(unexplained, climb)
+    if not len(rows) or not len(starts):
+        return None
+    edges = np.append(starts, climb.end_sample)
+    lines = [timeline(tables, row) for row in rows.tolist()]
+    items = np.array([np.diff(np.append(0, line.bytes)[edges]) for line in lines], float)
+    launches = np.array([np.diff(np.append(0, line.count)[edges]) for line in lines], float)
+    times = np.append(tables.samples["start_ns"][starts], climb.end_ns)
+    rises = np.ones(1) if climb.is_one_pass else np.diff(unexplained.at(times))
+    if not climb.is_one_pass:  # a kernel that ran only now and then cannot have kept it climbing
+        is_regular = (launches.sum(axis=1) >= _LEAST_CALLS) & _is_spread_out(launches)
+        rows, items, launches = rows[is_regular], items[is_regular], launches[is_regular]
+    if not items.any():
+        return None
+
+    (by_items, items_error), (by_launch, launch_error) = _fit(items, rises), _fit(launches, rises)
+    goes_with_items = climb.is_one_pass or launch_error >= items_error / 2
+    shares = by_items if goes_with_items else by_launch
+    best = int(np.argmax(shares))
+    size = climb.steady_bytes * float(shares[best])
+    per_item = size / max(float(items[best].sum()), 1)
+    is_per_item = goes_with_items and per_item >= _LEAST_BYTES_PER_WORK_ITEM
+    origins = tables.origins[tables.origins["series"] == rows[best]]
+    origin, series = origins[np.argmax(origins["bytes"])], tables.series[rows[best]]
+    return Suspect(
+        function_name(int(origin["function"])),
+        int(origin["stack"]),
+        calls=int(series["count"]),
+        bytes_per_call=size / max(float(launches[best].sum()), 1),
+        series=int(rows[best]),
+        kernel=unexplained.process.text(series["name"]),
+        bytes_per_work_item=per_item if is_per_item else 0,
+        largest_launch=int(series["largest"]),
+    )
+
+
+def _stretches(unexplained: Unexplained, climb: HostClimb) -> Rows:
+    """The first samples of stretches that each begin with a launch."""
+    launching = unexplained.launching
+    starts = launching[(launching >= climb.first_sample) & (launching < climb.end_sample)]
+    return starts[:1] if climb.is_one_pass else starts[:: 1 + 2 * (len(starts) // _STRETCHES)]
+
+
+def _is_spread_out(launches: Rows) -> Rows:
+    """Whether each kernel ran in at least half of the climb."""
+    stretches = launches.shape[1]
+    idle = np.argmax(launches > 0, axis=1) + np.argmax(launches[:, ::-1] > 0, axis=1)
+    return np.asarray(2 * idle <= stretches)
+
+
+def _fit(work: Rows, rises: Rows) -> tuple[Rows, float]:
+    """Each kernel's share of the rises, and the squared error.
+
+    Where kernels cannot be told apart, the smallest solution puts it on the one with most work.
+    """
+    rates = np.maximum(np.linalg.lstsq(work.T, rises)[0], 0)
+    parts = rates * work.sum(axis=1) if rates.any() else work.sum(axis=1)
+    return parts / parts.sum(), float(np.square(rises - rates @ work).sum())
+
+
+def _busiest_call(process: Process, climb: HostClimb) -> Suspect | None:
+    """Touching new memory takes time, so of the repeated calls take the one that took longest."""
+    tables = process.tables
+    laps = tables.laps[["stack", "start_ns", "iteration"]]
+    middle_ns = (climb.start_ns + climb.end_ns) // 2
+    early, late = (
+        np.bincount(laps["stack"][is_within], minlength=len(tables.stacks)) >= _LEAST_CALLS
+        for is_within in (
+            (laps["start_ns"] >= climb.start_ns) & (laps["start_ns"] < middle_ns),
+            (laps["start_ns"] >= middle_ns) & (laps["start_ns"] <= climb.end_ns),
+        )
+    )
+    repeated = np.flatnonzero(early & late)
+    if not len(repeated):
+        return None
+    stack = int(repeated[np.argmax(tables.stacks["total_ns"][repeated])])
+    own = laps[laps["stack"] == stack]
+    first, last = np.interp([climb.start_ns, climb.end_ns], own["start_ns"], own["iteration"])
+    return Suspect(
+        function_name(int(tables.stacks["function"][stack])),
+        stack,
+        calls=int(tables.stacks["calls"][stack]),
+        bytes_per_call=climb.steady_bytes / max(float(last - first), 1),
+    )

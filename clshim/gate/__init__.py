@@ -1,0 +1,1 @@
+"""Decides which findings fail a run, and compares two runs."""

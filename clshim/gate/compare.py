@@ -1,0 +1,137 @@
+"""What is fixed, new, better or worse from one trace to another. Notes are not compared."""
+
+from dataclasses import dataclass, field
+from functools import cache
+
+from clshim.diagnose.callers import by_role, function_of, users_frames
+from clshim.diagnose.finding import KINDS, UNSEEN_KINDS, Finding, Severity
+from clshim.gate.matching import CallSites, pair
+from clshim.gate.reached import Reach
+from clshim.model.model import Model
+from clshim.model.totals import total_calls
+
+# These vary from run to run. One must change by more than this factor to count as changed.
+MARGINS = {"growth": 1.1, "backlog": 1.1, "host-growth": 1.5, "slowdown": 2.0}
+FOUND_AT_EXIT = ("leak", "open-mapping")
+
+
+@dataclass(frozen=True)
+class Change:
+    old: Finding
+    new: Finding
+    is_worse: bool
+    new_callers: tuple[str, ...] = ()
+
+
+@dataclass
+class Comparison:
+    new: list[Finding] = field(default_factory=list)
+    changed: list[Change] = field(default_factory=list)
+    fixed: list[Finding] = field(default_factory=list)
+    unchanged: list[Finding] = field(default_factory=list)
+    unconfirmed: list[Finding] = field(default_factory=list)  # gone or smaller, but see `doubt`
+    doubt: str | None = None  # why the new run may not have had the chance to show them
+
+    @property
+    def regressions(self) -> list[Finding]:
+        return self.new + [change.new for change in self.changed if change.is_worse]
+
+
+def compare(
+    old_model: Model, old: list[Finding], new_model: Model, new: list[Finding]
+) -> Comparison:
+    befores, afters = _comparable(old), _comparable(new)
+    old_sites, new_sites = CallSites(old_model), CallSites(new_model)
+    successors = _successors(befores, old_sites, afters, new_sites)
+    reach = Reach(old_sites, new_model, new_sites)
+    doubts = cache(lambda kind: _doubt(kind, old_model, new_model, new))
+    known = set(map(id, successors.values()))
+    result = Comparison(new=[each for each in new if each.severity and id(each) not in known])
+    for before in befores:
+        after = successors.get(id(before))
+        if after and (after.kind != before.kind or _exceeds(after, before)):
+            result.changed.append(Change(before, after, is_worse=True))
+        elif after and not _exceeds(before, after):
+            result.unchanged.append(after)
+        elif after and (callers := _new_callers(before, after)):
+            result.changed.append(Change(before, after, is_worse=True, new_callers=callers))
+        elif doubt := doubts(before.kind):
+            result.unconfirmed.append(before)
+            result.doubt = doubt
+        elif after:
+            result.changed.append(Change(before, after, is_worse=False))
+        elif reach.missed(before):
+            result.unconfirmed.append(before)
+            result.doubt = result.doubt or "the line of the old finding did not run in it"
+        else:
+            result.fixed.append(before)
+    return result
+
+
+def _successors(
+    old: list[Finding], old_sites: CallSites, new: list[Finding], new_sites: CallSites
+) -> dict[int, Finding]:
+    """By the id of the old finding. A leak hides its site's growth, so it may succeed one."""
+    successors: dict[int, Finding] = {}
+    for old_kind, new_kind in [*zip(KINDS, KINDS, strict=True), ("growth", "leak")]:
+        taken = set(map(id, successors.values()))
+        befores = [each for each in old if each.kind == old_kind and id(each) not in successors]
+        afters = [each for each in new if each.kind == new_kind and id(each) not in taken]
+        for before, after in pair(befores, old_sites, afters, new_sites):
+            successors[id(before)] = after
+    return successors
+
+
+def _comparable(findings: list[Finding]) -> list[Finding]:
+    """A run that was not seen is no baseline, and is never excused by an earlier one."""
+    return [each for each in findings if each.severity and each.kind not in UNSEEN_KINDS]
+
+
+def _exceeds(finding: Finding, other: Finding) -> bool:
+    if finding.kind not in MARGINS and finding.severity > other.severity:
+        return True
+    margin = MARGINS.get(finding.kind, 1)
+    measures = zip(_measures(finding), _measures(other), strict=True)
+    return any(ours and theirs is not None and ours > theirs * margin for ours, theirs in measures)
+
+
+def _measures(finding: Finding) -> tuple[float | None, ...]:
+    if finding.kind == "slowdown":  # its count is only the loop's length
+        return (finding.details.get("factor"),)
+    return finding.count, finding.bytes
+
+
+def _new_callers(before: Finding, after: Finding) -> tuple[str, ...]:
+    """A helper's total may fall while a new caller leaks. An equal share means only a new name."""
+    if after.kind not in FOUND_AT_EXIT:
+        return ()
+    old_stacks, new_stacks = by_role(before)[0], by_role(after)[0]
+    known = {function_of(frame) for stack in old_stacks for frame in stack.frames}
+    shares = {(stack.count, stack.bytes) for stack in old_stacks}
+    strangers = [stack for stack in new_stacks if (stack.count, stack.bytes) not in shares]
+    callers = {function_of(frame) for stack in strangers for frame in users_frames(stack)[1:2]}
+    return () if known == {None} else tuple(sorted(filter(None, callers - known)))
+
+
+def _doubt(kind: str, old_model: Model, new_model: Model, new: list[Finding]) -> str | None:
+    if not total_calls(new_model):
+        return "no OpenCL call was seen in it"
+    if any(each.kind in UNSEEN_KINDS for each in new):
+        return "it was not recorded to its end"
+    if any(each.kind == "crash" and each.severity > Severity.NOTE for each in new):
+        return "it crashed"
+    if not all(process.has_exited for process in new_model.processes):
+        stopped_alike = _signals(new_model) <= _signals(old_model)  # as a server always is
+        if kind in FOUND_AT_EXIT or not stopped_alike:
+            return "a signal ended it"
+    if _has_failed(new_model) and not _has_failed(old_model):
+        return "it failed, and the old run did not"
+    return None
+
+
+def _signals(model: Model) -> set[int | None]:
+    return {process.signal for process in model.processes if not process.has_exited}
+
+
+def _has_failed(model: Model) -> bool:
+    return any(part.run.exit_code or part.run.signal for part in model.parts if part.run)

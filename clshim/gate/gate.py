@@ -1,0 +1,158 @@
+"""Which findings count: applies suppressions, proposes them, and says what fails a gate."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import PurePosixPath
+
+from clshim import units
+from clshim.diagnose.callers import by_role, function_of, users_frames
+from clshim.diagnose.finding import UNSEEN_KINDS, Finding, Severity, Stack
+from clshim.gate.suppressions import Suppression, exactly
+from clshim.trace.symbols.frames import Frame
+
+LINK = " > "  # in a chain, such as `main > load > clCreateBuffer`
+NO_PLACE = "<unknown>"
+MOST_CALLERS = 8  # a site with more gets one proposal for them all
+
+_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>")  # newer Pythons give them no frame
+
+
+def fails_gate(finding: Finding, least: Severity) -> bool:
+    return finding.severity >= least or finding.kind in UNSEEN_KINDS
+
+
+@dataclass
+class Outcome:
+    kept: list[Finding] = field(default_factory=list)
+    suppressed: list[Finding] = field(default_factory=list)
+    unused: list[Suppression] = field(default_factory=list)
+
+
+def suppress(findings: list[Finding], suppressions: list[Suppression]) -> Outcome:
+    """A finding that only some of its callers excuse is split, and so appears in both lists."""
+    outcome, matcher = Outcome(), _Matcher(suppressions)
+    for finding in findings:
+        stacks, excused = _main_stacks(finding), matcher.excused_stacks(finding)
+        if not excused:
+            outcome.kept.append(finding)
+        elif len(excused) == len(stacks):
+            outcome.suppressed.append(finding)
+        else:
+            outcome.suppressed.append(_share(finding, excused, "Suppressed"))
+            rest = set(range(len(stacks))) - excused
+            outcome.kept.append(_share(finding, rest, "Not suppressed"))
+    outcome.kept.sort(key=lambda finding: -finding.severity)
+    outcome.unused = [each for each in dict.fromkeys(suppressions) if each not in matcher.used]
+    return outcome
+
+
+def propose(finding: Finding) -> list[Suppression]:
+    """Lines that hide this finding, but no other caller's. A bare `main` would hide them all."""
+    if finding.kind in UNSEEN_KINDS:
+        return []
+    chains = [_chains(finding, stack) for stack in _main_stacks(finding)]
+    names = {chain[-1] for chain in chains}
+    if len(names) > MOST_CALLERS:
+        names = {chain[0] for chain in chains}
+    return [exactly(finding.kind, name) for name in sorted(names)]
+
+
+class _Matcher:
+    def __init__(self, suppressions: list[Suppression]) -> None:
+        self.used: set[Suppression] = set()
+        self._by_kind: dict[str, list[tuple[str, Suppression]]] = {}
+        for each in suppressions:
+            self._by_kind.setdefault(each.kind, []).append((max(each.pieces, key=len), each))
+        self._of_name = cache(self._matching_name)
+        self._of_frame = cache(self._matching_frame)
+        self._of_call = cache(self._matching_call)
+
+    def excused_stacks(self, finding: Finding) -> set[int]:
+        """Indexes into its main stacks."""
+        if finding.kind not in self._by_kind or finding.kind in UNSEEN_KINDS:
+            return set()
+        stacks = _main_stacks(finding)
+        matches = [self._matching_stack(finding, stack) for stack in stacks]
+        direct = set().union(*matches)
+        if indirect := self._matching_other_roles(finding) - direct:
+            self.used |= direct | indirect
+            return set(range(len(stacks)))
+        if not all(matches) and sum(stack.count for stack in stacks) != finding.count:
+            return set()  # it has no shares to split into
+        self.used |= direct
+        return {index for index, matching in enumerate(matches) if matching}
+
+    def _matching_other_roles(self, finding: Finding) -> set[Suppression]:
+        """Those that match every stack of a role that covers the whole finding."""
+        found: set[Suppression] = set()
+        for stacks in by_role(finding)[1:]:
+            spare = sum(stack.count for stack in stacks) - (finding.count or 0)
+            if spare == 0 or (spare > 0 and len(_main_stacks(finding)) == 1):
+                matches = (self._matching_frames(finding.kind, stack.frames) for stack in stacks)
+                found |= set.intersection(*matches)
+        return found
+
+    def _matching_stack(self, finding: Finding, stack: Stack) -> set[Suppression]:
+        found = self._matching_frames(finding.kind, stack.frames)
+        for chain in _chains(finding, stack):
+            matching = self._of_name(finding.kind, chain)
+            found |= {each for each in matching if LINK in each.pattern or LINK not in chain}
+        return found | self._of_call(finding.kind, finding.call)
+
+    def _matching_frames(self, kind: str, frames: Iterable[Frame]) -> set[Suppression]:
+        return set().union(*(self._of_frame(kind, frame) for frame in frames))
+
+    def _matching_frame(self, kind: str, frame: Frame) -> set[Suppression]:
+        paths = [path for path in (frame.file, frame.module) if path]
+        names = {frame.function, _name(frame), *paths, *(PurePosixPath(p).name for p in paths)}
+        return set().union(*(self._of_name(kind, name) for name in names if name))
+
+    def _matching_name(self, kind: str, name: str) -> list[Suppression]:
+        return [each for piece, each in self._by_kind[kind] if piece in name and each.matches(name)]
+
+    def _matching_call(self, kind: str, call: str | None) -> set[Suppression]:
+        """Only in full: `leak:Buffer` means the user's class, not every clCreateBuffer."""
+        return {each for _, each in self._by_kind[kind] if each.bare_pattern in (call, "*")}
+
+
+def _main_stacks(finding: Finding) -> list[Stack]:
+    site_alone = Stack("", 1, (finding.site,) if finding.site else (), finding.site)
+    return by_role(finding)[0] if finding.stacks else [site_alone]
+
+
+def _chains(finding: Finding, stack: Stack) -> list[str]:
+    """`site > call`, then `caller > site > call` where there is a caller."""
+    frames = [frame for frame in users_frames(stack) if frame.function not in _COMPREHENSIONS]
+    names = [_name(frame) for frame in frames[:2]] or [NO_PLACE]
+    call = [finding.call] if finding.call else []
+    return [LINK.join(names[depth::-1] + call) for depth in range(len(names))]
+
+
+def _name(frame: Frame) -> str:
+    function = function_of(frame)
+    if function and function != "<module>":
+        return function
+    return PurePosixPath(frame.file or frame.module or NO_PLACE).name
+
+
+def _share(finding: Finding, chosen: set[int], label: str) -> Finding:
+    """Part of a finding. What is known only of the whole is left out, or said to be of it."""
+    stacks = [stack for index, stack in enumerate(_main_stacks(finding)) if index in chosen]
+    count = sum(stack.count for stack in stacks)
+    bytes_add_up = sum(stack.bytes for stack in _main_stacks(finding)) == finding.bytes
+    size = sum(stack.bytes for stack in stacks) if bytes_add_up else None
+    amount = f"{count:,} of {finding.count:,}" + (f" ({units.size(size)})" if size else "")
+    is_single_leak = finding.kind == "leak" and count == 1
+    return replace(
+        finding,
+        severity=min(finding.severity, Severity.WARNING) if is_single_leak else finding.severity,
+        message=f"{label}: {amount}. In all: {finding.message}",
+        count=count,
+        bytes=size,
+        examples=[],
+        stacks=stacks + [stack for stack in finding.stacks if stack.role != stacks[0].role],
+        details=finding.details | {"holds": None}
+        if "holds" in finding.details
+        else finding.details,
+    )

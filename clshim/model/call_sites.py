@@ -1,0 +1,24 @@
+"""Numbers for the lines that make calls, the same in every process of a trace."""
+
+from clshim.trace.symbols.frames import Frame
+
+
+class Sites:
+    """Site 0 is an unknown place."""
+
+    def __init__(self) -> None:
+        self._frames: list[Frame | None] = [None]
+        self._ids: dict[object, int] = {}
+
+    def __getitem__(self, site_id: int) -> Frame | None:
+        return self._frames[site_id]
+
+    def id_of(self, frame: Frame | None) -> int:
+        if frame is None:
+            return 0
+        # The compiler may turn one line into many calls.
+        key = (frame.file, frame.line) if frame.line else (frame.module, frame.offset)
+        if key not in self._ids:
+            self._ids[key] = len(self._frames)
+            self._frames.append(frame)
+        return self._ids[key]

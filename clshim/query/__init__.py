@@ -1,0 +1,1 @@
+"""Answers questions about single calls and objects, and about a running program."""

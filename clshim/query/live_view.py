@@ -1,0 +1,117 @@
+"""Follows a trace while it is being written: what its program holds now, and how that changes."""
+
+import os
+import time
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+
+from clshim.model.model import Model, Progress
+from clshim.model.process import Ending, Process
+from clshim.query.live_figures import Figures, Level
+from clshim.trace.format.header import CALLS_SUFFIX
+from clshim.trace.format.memory import MEMORY_SUFFIX, ROW, pack_row
+from clshim.trace.format.notes import Mark
+from clshim.trace.format.run import Run
+from clshim.trace.storage import Folder
+
+RATE_SECONDS = 5.0  # rates are means over about this long
+_LAUNCH_SECONDS = 60  # a process that began this long after its run has only inherited the pid
+_FRESH_NS = 5 * 10**9  # samples of host memory stop if `clshim trace` is killed
+
+
+class Monitor:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.running: list[Process] = []
+        self.has_ended = False
+        self.now = Figures()  # of the running processes or, at the end, of all as they ended
+        self.rates = Figures()  # empty until there are two moments to compare
+        self.latest_mark: Mark | None = None
+        self._recent: deque[tuple[float, Figures]] = deque()
+        self._ended: set[Process] = set()
+        self._left = Figures()  # by the processes that have ended
+
+    @property
+    def knows_ending(self) -> bool:
+        return all(part.run.end_wall_ns for part in self.model.parts if part.run)
+
+    def is_alive(self) -> bool:
+        """A quick look, which reads nothing of the trace."""
+        if not isinstance(self.model.storage, Folder):
+            return False
+        runs = [part.run for part in self.model.parts if part.run]
+        pids = [process.header.pid for process in self.running]
+        return any(map(_is_under_way, runs)) or any(map(_start_seconds, pids))
+
+    def refresh(self, progress: Progress | None = None) -> None:
+        """Read what is new."""
+        was_alive = self.is_alive()  # asked first, so that no last process or call is missed
+        self.model.discover()
+        seconds = time.monotonic()
+        for _ in self.model.read(progress):
+            pass
+        unsettled = [process for process in self.model.processes if process not in self._ended]
+        self.running = [process for process in unsettled if process.ending is Ending.RUNNING]
+        self.has_ended = not (was_alive or self.running or self.is_alive())
+        self.now = Figures(calls=sum(each.reader.calls_read for each in self.model.processes))
+        for process in unsettled:
+            self._take_in(process)
+        for key, left in self._left.levels.items():
+            self.now.add(key, left if self.has_ended else Level(created=left.created))
+        self._measure_rates(seconds)
+
+    def _take_in(self, process: Process) -> None:
+        if process.notes.marks:
+            self.latest_mark = process.notes.marks[-1]
+            process.notes.marks.clear()  # a server may set them without end
+        if process.ending is Ending.RUNNING:
+            self.now.add_process(process)
+            if (host_bytes := _latest_host_bytes(process)) is not None:
+                self.now.host_bytes = (self.now.host_bytes or 0) + host_bytes
+        else:
+            self._left.add_process(process)
+            self._ended.add(process)
+            process.restart()  # frees its tables
+
+    def _measure_rates(self, seconds: float) -> None:
+        recent = self._recent
+        while len(recent) > 1 and seconds - recent[1][0] >= RATE_SECONDS:
+            recent.popleft()
+        if self.has_ended:
+            self.rates = Figures()
+        elif recent:
+            self.rates = self.now.rates_since(recent[0][1], seconds - recent[0][0])
+        recent.append((seconds, self.now))
+
+
+def _latest_host_bytes(process: Process) -> int | None:
+    storage = process.reader.storage
+    name = process.reader.name.removesuffix(CALLS_SUFFIX) + MEMORY_SUFFIX
+    with suppress(OSError), storage.open(name) as file:
+        file.seek(max(storage.size(name) // ROW.size - 1, 0) * ROW.size)
+        if len(row := file.read(ROW.size)) == ROW.size:
+            monotonic_ns, size, _ = ROW.unpack(row)
+            age_ns = time.monotonic_ns() - monotonic_ns
+            return size if row == pack_row(monotonic_ns, size) and age_ns < _FRESH_NS else None
+    return None
+
+
+def _is_under_way(run: Run) -> bool:
+    """`clshim trace` may have been killed, and then its program's ending is never recorded."""
+    if run.end_wall_ns is not None or run.pid is None or run.host != os.uname().nodename:
+        return False
+    started = _start_seconds(run.pid)
+    return started is not None and started < run.start_wall_ns / 1e9 + _LAUNCH_SECONDS
+
+
+def _start_seconds(pid: int) -> float | None:
+    """When a process began, by the wall clock, or None if it has ended."""
+    try:
+        status = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return None
+    if not status or (status[0] in b"ZX" and int(status[17]) <= 1):
+        return None
+    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    return booted + int(status[19]) / os.sysconf("SC_CLK_TCK")

@@ -1,0 +1,113 @@
+"""A trace's calls and objects as streams of flat NumPy arrays.
+
+Each stream replays a model that has read nothing yet. Times are nanoseconds since the trace
+began. Columns that stand for text hold numbers:
+
+    process    `model.processes[process - 1]`
+    type       `OBJECT_TYPES[type]`
+    function   `function_name(function)`
+    status     `error_name(status)`, or 0 for success
+    kernel     `process.text(kernel)`, or 0 for none
+    *site      `model.sites[site]`, or 0 for an unknown place
+    *stack     `process.frames(stack)`
+"""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+
+from clshim.model.model import Model, Progress
+from clshim.model.process import Process
+from clshim.query.batches import batches, sites_of
+from clshim.trace.format.layout import Rows, lib
+
+CALL = np.dtype(
+    [
+        ("process", np.int32),
+        ("index", np.int64),  # within its process, from 0
+        ("thread", np.uint32),  # the kernel's id for it
+        ("function", np.uint16),
+        ("start_ns", np.int64),
+        ("duration_ns", np.int64),  # -1 where it never returned
+        ("status", np.int32),
+        ("bytes", np.uint64),  # that it asked to allocate, move or map
+        ("kernel", np.uint32),  # the name of the one that it creates or uses
+        ("site", np.int32),
+        ("stack", np.uint32),
+    ]
+)
+
+OBJECT = np.dtype(
+    [
+        ("process", np.int32),
+        ("type", np.uint8),
+        ("number", np.int64),  # 12 for mem#12
+        ("size", np.uint64),  # in bytes; 0 for types without one
+        ("is_alias", np.bool_),  # its storage is another object's, as a sub-buffer's is
+        ("kernel", np.uint32),  # a kernel's name
+        ("function", np.uint16),  # that created it
+        ("created_call", np.int64),  # that call's index
+        ("created_ns", np.int64),
+        ("released_ns", np.int64),  # -1 where the program still holds it
+        ("references", np.uint32),  # that the program still holds
+        ("site", np.int32),
+        ("stack", np.uint32),
+        ("released_site", np.int32),  # of its last release, or 0
+        ("released_stack", np.uint32),
+    ]
+)
+
+_MOST_ROWS = 1 << 15
+
+
+def call_records(model: Model, progress: Progress | None = None) -> Iterator[Rows]:
+    """CALL rows, process by process, in the order of recording; calls in flight come last."""
+    for batch in filter(len, batches(model, progress)):
+        calls = batch.calls
+        records = np.empty(len(calls), CALL)
+        for column in ("function", "start_ns", "duration_ns", "status", "stack"):
+            records[column] = calls[column]
+        records["process"] = batch.process.number
+        records["index"] = np.arange(len(calls)) + int(calls["index"][0])
+        records["thread"] = calls["tid"]
+        records["bytes"] = batch.bytes
+        records["kernel"] = batch.kernel_names
+        records["site"] = batch.sites
+        yield records
+
+
+def object_records(model: Model, progress: Progress | None = None) -> Iterator[Rows]:
+    """OBJECT rows, process by process: first those that were deleted, roughly in that order, and
+    then the rest in the order of creation. An array never mixes processes."""
+    for process in model.processes:
+        process.restart(logs_every_object=True)
+    for process, chunks in groupby(model.read(progress), key=lambda pair: pair[0]):
+        for _ in chunks:
+            deleted = process.replay.table("deleted")
+            yield from _in_order(process, deleted, np.arange(len(deleted)))
+        left = process.replay.table("objects")
+        is_object = (left["state"] == lib.STATE_ALIVE) & (left["type"] < lib.TYPE_COUNT)
+        yield from _in_order(process, left, np.flatnonzero(is_object))
+
+
+def _in_order(process: Process, objects: Rows, rows: Rows) -> Iterator[Rows]:
+    rows = rows[np.argsort(objects["created_call"][rows], kind="stable")]
+    for first in range(0, len(rows), _MOST_ROWS):
+        yield _object_rows(process, objects.take(rows[first : first + _MOST_ROWS]))
+
+
+def _object_rows(process: Process, objects: Rows) -> Rows:
+    records = np.empty(len(objects), OBJECT)
+    for column in ("type", "number", "size", "function", "references"):
+        records[column] = objects[column]
+    for column in ("created_call", "created_ns", "released_ns"):
+        records[column] = objects[column]
+    records["process"] = process.number
+    records["is_alias"] = objects["flags"] & lib.OBJECT_ALIAS
+    records["kernel"] = np.where(objects["type"] == lib.TYPE_KERNEL, objects["detail"], 0)
+    records["stack"] = objects["created_stack"]
+    records["site"] = sites_of(process, records["stack"])
+    records["released_stack"] = np.where(objects["references"], 0, objects["released_stack"])
+    records["released_site"] = sites_of(process, records["released_stack"])
+    return records

@@ -1,0 +1,63 @@
+"""Weighs each stack of a trace, for a flame graph."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from clshim.model.model import Model, Progress
+from clshim.model.process import Process
+from clshim.opencl.functions import function_name
+from clshim.opencl.types import OBJECT_TYPES
+from clshim.query.batches import batches
+from clshim.trace.format.layout import lib
+
+_ORIGIN_COLUMNS = {"bytes": "created_bytes", "peak-bytes": "bytes_at_peak", "held-bytes": "bytes"}
+
+
+class Weighed(NamedTuple):
+    process: Process
+    stack: int
+    leaves: tuple[str, ...]  # what lies within its innermost frame, outermost first
+    amount: int
+
+
+def weigh(model: Model, weight: str, progress: Progress | None = None) -> Iterator[Weighed]:
+    """Replays the model. Amounts of 0 are left out."""
+    if weight in ("calls", "time"):
+        found = _of_calls(model, weight == "time", progress)
+    else:
+        found = _of_objects(model.replay(progress), weight)
+    return (each for each in found if each.amount > 0)
+
+
+def _of_objects(model: Model, weight: str) -> Iterator[Weighed]:
+    for process in model.processes:
+        origins = process.tables.origins[1:]
+        kinds = process.tables.series["kind"][origins["series"]]
+        origins, kinds = origins[kinds < lib.TYPE_COUNT], kinds[kinds < lib.TYPE_COUNT]
+        if weight == "objects":
+            held = origins["count"]
+            parts = {" (still held)": held, " (released)": origins["created"].astype(int) - held}
+        else:
+            parts = {"": origins[_ORIGIN_COLUMNS[weight]]}
+        places = list(zip(origins[["stack", "function"]].tolist(), kinds.tolist(), strict=True))
+        for fate, amounts in parts.items():
+            for ((stack, function), kind), amount in zip(places, amounts.tolist(), strict=True):
+                leaves = function_name(function), OBJECT_TYPES[kind] + fate
+                yield Weighed(process, stack, leaves, amount)
+
+
+def _of_calls(model: Model, by_time: bool, progress: Progress | None) -> Iterator[Weighed]:
+    sums: dict[Process, Counter[int]] = {}
+    for batch in batches(model, progress):
+        calls = batch.calls
+        keys = calls["stack"].astype(np.int64) << 16 | calls["function"]
+        distinct, groups = np.unique(keys, return_inverse=True)
+        amounts = np.bincount(groups, np.maximum(calls["duration_ns"], 0) if by_time else None)
+        found = dict(zip(distinct.tolist(), map(int, amounts.tolist()), strict=True))
+        sums.setdefault(batch.process, Counter()).update(found)
+    for process, own in sums.items():
+        for key, amount in own.items():
+            yield Weighed(process, key >> 16, (function_name(key & 0xFFFF),), amount)

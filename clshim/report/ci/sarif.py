@@ -1,0 +1,134 @@
+"""The report as SARIF 2.1.0, which code hosts and editors show beside the source."""
+
+import os
+import re
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from clshim.diagnose.finding import Finding, Stack
+from clshim.report.json_report import coverage_fields
+from clshim.report.json_text import dumps
+from clshim.report.report import Report
+from clshim.report.summary import TRUNCATED, verdict
+from clshim.trace.symbols.frames import Frame, describe
+
+SCHEMA = (
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+)
+ROOT = "SRCROOT"
+MOST_STACKS = 20
+
+RULES = {
+    "leak": "The process exited holding references to OpenCL objects",
+    "over-release": "An object was released after its last reference was gone",
+    "use-after-release": "An object was used after its last reference was gone",
+    "open-mapping": "Memory was mapped and never unmapped",
+    "growth": "Live objects climb through the run",
+    "backlog": "Released memory piles up behind commands that nobody waits for",
+    "slowdown": "A loop's iterations take longer and longer",
+    "host-growth": "Host memory climbs beyond what OpenCL objects explain",
+    "failed-allocation": "An allocation failed",
+    "over-limit": "The driver accepted a size over the device's stated limit",
+    "failed-call": "An OpenCL call failed",
+    "crash": "The process died of a signal",
+    "rebuild": "The same source is built again and again",
+    "use-after-fork": "A forked child used its parent's OpenCL state",
+    "unjudged": "A signal ended a process that held objects, so its leaks are unknown",
+    "incomplete": "The run was not recorded whole",
+    "no-calls": "No OpenCL call was seen",
+}
+
+Fields = dict[str, Any]
+
+
+def render(report: Report, source_root: Path | None = None) -> str:
+    root = Path(os.path.normpath((source_root or _likely_root(report)).absolute()))
+    kinds = list(dict.fromkeys(finding.kind for finding in report.findings))
+    rules = [{"id": kind, "shortDescription": {"text": RULES[kind]}} for kind in kinds]
+    run = {
+        "tool": {"driver": {"name": "clshim", "version": version("clshim"), "rules": rules}},
+        "originalUriBaseIds": {ROOT: {"uri": root.as_uri().removesuffix("/") + "/"}},
+        "results": [_result(report, finding, root) for finding in report.findings],
+        "properties": {"verdict": verdict(report), **coverage_fields(report)},
+    }
+    return dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}) + "\n"
+
+
+def _likely_root(report: Report) -> Path:
+    """This checkout or folder if it holds a finding's source, or else that source's own."""
+    sites = [finding.site for finding in report.findings if finding.site]
+    files = [Path(site.file) for site in sites if site.file and site.file.startswith("/")]
+    here = _checkout_of(Path.cwd())
+    if not files or any(_relative(file, here) for file in files):
+        return here
+    return _checkout_of(Path(os.path.commonpath(file.parent for file in files)))
+
+
+def _checkout_of(folder: Path) -> Path:
+    return next((f for f in (folder, *folder.parents) if os.path.lexists(f / ".git")), folder)
+
+
+def _relative(file: Path, root: Path) -> Path | None:
+    for resolve in (os.path.normpath, os.path.realpath):
+        with suppress(ValueError):  # it lies elsewhere, or a damaged trace gave no real path
+            return Path(resolve(root / file)).relative_to(resolve(root))
+    return None
+
+
+def _result(report: Report, finding: Finding, root: Path) -> Fields:
+    # GitHub refuses a result without a place, so the program stands in for an unknown one.
+    site = finding.site or Frame(module=next(iter(report.command), str(report.model.path)))
+    inference = f"Inferred: {finding.inference}" if finding.inference else None
+    sentences = [finding.message, *finding.evidence, inference, finding.advice]
+    return {
+        "ruleId": finding.kind,
+        "level": str(finding.severity),
+        "message": _message(" ".join(filter(None, sentences))),
+        "locations": [_location(site, root, report.source_line(finding))],
+        "stacks": _unique([_stack(stack, root) for stack in finding.stacks[:MOST_STACKS]]),
+        "properties": {
+            "object": finding.object,
+            "count": finding.count,
+            "bytes": finding.bytes,
+            "call": finding.call,
+        },
+    }
+
+
+def _unique(items: list[Fields]) -> list[Fields]:
+    return [item for index, item in enumerate(items) if item not in items[:index]]
+
+
+def _stack(stack: Stack, root: Path) -> Fields:
+    frames = [
+        {"location": _location(frame, root) | {"message": _message(describe(frame))}}
+        for frame in stack.frames
+    ]
+    text = f"{stack.role}: {stack.count:,}" + f" {TRUNCATED}" * stack.is_truncated
+    return {"message": _message(text), "frames": frames}
+
+
+def _location(frame: Frame, root: Path, source: str | None = None) -> Fields:
+    location: Fields = {}
+    if file := frame.file or frame.module:
+        physical = location["physicalLocation"] = {"artifactLocation": _artifact(Path(file), root)}
+        if frame.file and frame.line and frame.line > 0:
+            snippet = {"snippet": {"text": source}} if source else {}
+            physical["region"] = {"startLine": frame.line, **snippet}
+    if frame.function:
+        location["logicalLocations"] = [{"fullyQualifiedName": frame.function, "kind": "function"}]
+    return location
+
+
+def _artifact(file: Path, root: Path) -> Fields:
+    if relative := _relative(file, root):
+        return {"uri": quote(os.fsencode(relative)), "uriBaseId": ROOT}
+    return {"uri": Path(os.path.normpath(root / file)).as_uri()}
+
+
+def _message(text: str) -> Fields:
+    """SARIF would read braces as a placeholder."""
+    return {"text": re.sub(r"[{}]", r"\g<0>\g<0>", text)}

@@ -1,0 +1,134 @@
+"""Chrome's trace event JSON, which Perfetto opens: calls per thread, counters, findings, marks."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+import numpy as np
+
+from clshim.diagnose.finding import Finding, Subject
+from clshim.model.model import Model
+from clshim.model.process import Process
+from clshim.model.timelines import timeline
+from clshim.opencl.types import OBJECT_TYPES
+from clshim.query.selection import Chosen, Selection
+from clshim.report.call_text import CallText, process_name
+from clshim.report.columns import Column, decimal, digits, joined, label
+from clshim.report.report import make_report
+from clshim.report.summary import title
+from clshim.trace.format.layout import Rows
+
+_ABOVE_ALL_PIDS = 1 << 22
+
+
+def perfetto(model: Model, selection: Selection, choices: Iterable[Chosen]) -> Iterator[bytes]:
+    """`choices` replays the model, so the calls come first, and what follows from them last."""
+    pids = _distinct_pids(model)
+    yield b'{"displayTimeUnit":"ns","traceEvents":[\n'
+    for process, own in groupby(choices, key=lambda chosen: chosen.batch.process):
+        yield from _calls(process, pids[process], own)
+    for process, pid in pids.items():
+        yield _event("M", "process_name", pid, args={"name": process_name(process)})
+        for name, times, values in _counters(process):
+            yield _counter(name, pid, *_within(selection, times, values))
+    for finding in make_report(model, []).findings:
+        yield _finding(finding, model, pids, selection)
+    last = _event("M", "process_labels", next(iter(pids.values()), 0), args={"labels": "OpenCL"})
+    yield last.removesuffix(b",\n") + b"\n]}\n"
+
+
+def _distinct_pids(model: Model) -> dict[Process, int]:
+    """A pid comes again after an exec, and on another host."""
+    processes: dict[int, Process] = {}
+    for process in model.processes:
+        is_taken = process.header.pid in processes
+        processes[_ABOVE_ALL_PIDS + process.number if is_taken else process.header.pid] = process
+    return {process: pid for pid, process in processes.items()}
+
+
+def _calls(process: Process, pid: int, choices: Iterable[Chosen]) -> Iterator[bytes]:
+    text = CallText(process, escape=lambda name: json.dumps(name)[1:-1])
+    for chosen in choices:
+        batch, rows = chosen.batch, chosen.rows
+        calls = batch.calls.take(rows)
+        durations = calls["duration_ns"]
+        if (durations < 0).any():  # these last until the process's end
+            lasted = np.maximum(process.end_ns - calls["start_ns"], 0)
+            durations = np.where(durations < 0, lasted, durations)
+        columns: list[Column] = [b'{"ph":"X","name":"', text.functions(calls["function"])]
+        columns += [b'","pid":%d,"tid":' % pid, digits(calls["tid"])]
+        columns += [b',"ts":', _microseconds(calls["start_ns"]), b',"dur":']
+        columns += [_microseconds(durations), b',"args":{"site":"', text.sites(batch.sites[rows])]
+        yield joined([*columns, b'","details":"', *text.details(batch, rows), b'"}},\n'])
+        for mark in chosen.marks:
+            yield _event("i", label(mark.text), pid, mark.time_ns, cat="mark", s="p")
+
+
+def _counters(process: Process) -> Iterator[tuple[str, Rows, Rows]]:
+    """Each has a name, times and values. A sample's peak is shown at its start."""
+    tables = process.tables
+    samples = tables.samples
+    times = np.maximum.accumulate(_alternating(samples["start_ns"], samples["end_ns"]))
+    yield "OpenCL memory bytes", times, _alternating(samples["most_bytes"], samples["bytes"])
+    for number in np.flatnonzero(tables.totals["created"]).tolist():
+        line = timeline(tables, number)
+        yield (
+            f"live {OBJECT_TYPES[number]} objects",
+            times,
+            _alternating(line.most_count, line.count),
+        )
+    times, sizes = process.host_memory["time_ns"], process.host_memory["bytes"]
+    if len(times) and not process.header.running:  # a viewer carries the last value on for ever
+        times, sizes = np.append(times, process.end_ns), np.append(sizes, 0)
+    yield "host memory bytes", times, sizes
+
+
+def _alternating(firsts: Rows, seconds: Rows) -> Rows:
+    return np.stack([firsts, seconds], axis=1).ravel()
+
+
+def _within(selection: Selection, times: Rows, values: Rows) -> tuple[Rows, Rows]:
+    """The changes in the chosen time, after the value that it began with."""
+    first = max(int(np.searchsorted(times, selection.since_ns, side="right")) - 1, 0)
+    shown = slice(first, np.searchsorted(times, selection.until_ns, side="right"))
+    times, values = np.maximum(times[shown], selection.since_ns), np.maximum(values[shown], 0)
+    changes = np.diff(values, prepend=-1) != 0
+    return times[changes], values[changes]
+
+
+def _counter(name: str, pid: int, times: Rows, values: Rows) -> bytes:
+    stem, _, unit = name.rpartition(" ")  # Perfetto puts the two together again
+    head = f'{{"ph":"C","name":"{stem}","pid":{pid},"ts":'.encode()
+    middle = f',"args":{{"{unit}":'.encode()
+    return joined([head, _microseconds(times), middle, digits(values), b"}},\n"])
+
+
+def _finding(
+    finding: Finding, model: Model, pids: dict[Process, int], selection: Selection
+) -> bytes:
+    """An instant in the first process concerned, moved into the chosen time if it lies outside."""
+    pid, scope, time_ns = next(iter(pids.values()), 0), "g", 0
+    if finding.subjects:
+        process = model.processes[finding.subjects[0].process - 1]
+        pid, scope, time_ns = pids[process], "p", _moment(process, finding.subjects[0])
+    said = {"severity": str(finding.severity), "message": finding.message, "advice": finding.advice}
+    shown_ns = min(max(time_ns, selection.since_ns), selection.until_ns)
+    details = {key: label(text) for key, text in said.items()} | {"seconds": time_ns / 1e9}
+    return _event("i", label(title(finding)), pid, shown_ns, cat="finding", s=scope, args=details)
+
+
+def _moment(process: Process, subject: Subject) -> int:
+    if subject.time_ns is not None:
+        return int(subject.time_ns)
+    if subject.series is not None:
+        return int(process.tables.series["peak_ns"][subject.series])
+    return process.end_ns
+
+
+def _event(phase: str, name: str, pid: int, time_ns: int = 0, **fields: object) -> bytes:
+    event = {"ph": phase, "name": name, "pid": pid, "tid": pid, "ts": time_ns / 1000, **fields}
+    return f"{json.dumps(event, separators=(',', ':'))},\n".encode()
+
+
+def _microseconds(nanoseconds: Rows) -> Rows:
+    return decimal(nanoseconds, places=3)

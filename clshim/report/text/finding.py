@@ -1,0 +1,138 @@
+"""One finding in a few lines of text."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from clshim import units
+from clshim.diagnose.callers import by_role, function_of, site_index, users_frames
+from clshim.diagnose.finding import Finding, Severity, Stack
+from clshim.diagnose.wording import listed, process_name
+from clshim.model.process import Process
+from clshim.report.report import Report
+from clshim.report.summary import TRUNCATED, ranges, title
+from clshim.report.text.lines import Line
+from clshim.trace.symbols.frames import Frame, describe
+
+COLOURS = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
+MOST_STACKS = 3  # of a role
+MOST_FRAMES = 4
+MOST_HOSTS = 16
+MOST_SOURCE_LETTERS = 160
+
+_LABEL_WIDTH = 13
+
+
+def headline(finding: Finding) -> Line:
+    return Line(title(finding), "", f"{finding.severity}: ", COLOURS[finding.severity])
+
+
+def finding_lines(
+    report: Report, finding: Finding, whole: bool = False, advise: bool = True, prefix: str = ""
+) -> Iterator[Line]:
+    """`whole` gives every stack and frame."""
+    label = f"{prefix}{finding.severity}: {finding.kind}: "
+    yield Line(finding.message, "bold", label, COLOURS[finding.severity], indent=2)
+    yield from site_lines(report, finding)
+    for stacks in by_role(finding):
+        yield from _whole_stacks(stacks) if whole else _brief(finding, stacks)
+    if len(report.model.processes) > 1 and (processes := report.processes_of(finding)):
+        yield _row("in", _whereabouts(processes))
+    if finding.examples:
+        yield _row("such as" if (finding.count or 0) > 1 else "object", ", ".join(finding.examples))
+    for index, sentence in enumerate(finding.evidence):
+        yield _row("" if index else "measured", sentence)
+    if finding.inference:
+        yield _row("inferred", finding.inference, "italic")
+    if finding.advice and advise:
+        yield _row("to do", finding.advice, "green")
+
+
+def site_lines(report: Report, finding: Finding) -> Iterator[Line]:
+    if not (site := finding.site):
+        return
+    yield _row("at", _located(site), "cyan")
+    if source := (report.source_line(finding) or "").expandtabs(1).strip():
+        ellipsis = "..." * (len(source) > MOST_SOURCE_LETTERS)
+        gutter = f"{'':{_LABEL_WIDTH}}{site.line} | "
+        yield Line(source[:MOST_SOURCE_LETTERS] + ellipsis, label=gutter)
+
+
+def _row(label: str, text: str | list[str], style: str = "") -> Line:
+    return Line(text, style, f"  {label} ".ljust(_LABEL_WIDTH), indent=_LABEL_WIDTH + 2)
+
+
+def _located(frame: Frame) -> list[str]:
+    """With a path that an editor can open from here."""
+    if not frame.file:
+        return [describe(frame)]
+    path = _from_here(frame.file) + (f":{frame.line}" if frame.line else "")
+    return [path, f"in {function_of(frame)}"] if frame.function else [path]
+
+
+def _from_here(file: str) -> str:
+    try:
+        return file.removeprefix(f"{Path.cwd()}/")
+    except FileNotFoundError:  # the current folder was deleted
+        return file
+
+
+def _brief(finding: Finding, stacks: list[Stack]) -> Iterator[Line]:
+    """A role's commonest stacks, a line each. The finding's own site is not said again."""
+    role = stacks[0].role
+    is_at_site = role == finding.stacks[0].role and all(s.site == finding.site for s in stacks)
+    counts: Counter[tuple[str, ...]] = Counter()
+    for stack in stacks:
+        counts[_chain(stack, from_caller=is_at_site)] += stack.count
+    if list(counts) == [()]:
+        return
+    label = "called by" if is_at_site else role
+    shows_counts = len(counts) > 1 or (not is_at_site and role != "created" and counts.total() > 1)
+    shown = counts.most_common(MOST_STACKS)
+    for chain, count in shown:
+        first, *others = chain or ["(callers not listed)"]
+        yield _row(label, [f"{count:,}x {first}" if shows_counts else first, *others])
+        label = ""
+    if hidden := len(counts) - len(shown):
+        rest = counts.total() - sum(count for _, count in shown)
+        yield _row("", f"{rest:,}x from {units.counted(hidden, 'more stack')}", "dim")
+
+
+def _chain(stack: Stack, from_caller: bool) -> tuple[str, ...]:
+    """Such as `load at a.c:3`, `< main at a.c:10`."""
+    frames = users_frames(stack)[from_caller:]
+    names = [describe(frame) for frame in frames[:MOST_FRAMES]] + ["..."] * (
+        len(frames) > MOST_FRAMES
+    )
+    names += [TRUNCATED] * stack.is_truncated
+    through = [] if from_caller else _binding(stack)
+    return (*names[:1], *through, *(f"< {name}" for name in names[1:]))
+
+
+def _binding(stack: Stack) -> list[str]:
+    """The wrapper that the site called, such as a destructor, which its line may not show."""
+    inner = stack.frames[: site_index(stack)][-1:]
+    return [f"(through {function_of(frame)})" for frame in inner if frame.function and frame.file]
+
+
+def _whole_stacks(stacks: list[Stack]) -> Iterator[Line]:
+    for stack in stacks:
+        size = f", {units.size(stack.bytes)}" if stack.bytes else ""
+        yield _row(stack.role, f"{stack.count:,}x{size}")
+        own = set(users_frames(stack))
+        for frame in stack.frames:
+            yield _row("", _located(frame), "" if frame in own else "dim")
+        if stack.is_truncated:
+            yield _row("", TRUNCATED, "dim")
+
+
+def _whereabouts(processes: list[Process]) -> str:
+    """Such as `ranks 0-3 on node1 and rank 4 on node2`, or `p2: worker (pid 4242)`."""
+    hosts: dict[str, list[int]] = {}
+    for process in processes:
+        if process.rank is None:
+            return listed(f"p{each.number}: {process_name(each)}" for each in processes)
+        hosts.setdefault(process.header.host, []).append(process.rank)
+    return listed(
+        (f"{ranges('rank', ranks)} on {host}" for host, ranks in hosts.items()), MOST_HOSTS
+    )

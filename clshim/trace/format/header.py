@@ -1,0 +1,140 @@
+"""The head of a process's file: who the process is, and how it and its recording ended."""
+
+import os
+import struct
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from clshim.errors import ClshimError
+from clshim.trace.format.layout import Row, dtype_of, lib, unpack
+from clshim.trace.format.locks import is_held
+from clshim.trace.format.run import NewerFormatError
+from clshim.trace.storage import Folder, Storage
+
+CALLS_SUFFIX = ".calls"
+MAGIC = b"CLSHIM\r\n"
+_SEALED = ("tick_ns", "ending", "stop", "slots_used")
+_MOST_SLOTS = 1 << 16
+
+
+class UnreadableError(ClshimError):
+    """A process's file holds nothing that can be trusted."""
+
+
+@dataclass(frozen=True)
+class Header:
+    pid: int
+    parent_pid: int
+    host: str
+    command: list[str]
+    forked: bool  # from a process that had called OpenCL
+    running: bool
+    unmapped: bool  # provably, by every process
+    start_ticks: int
+    start_monotonic_ns: int
+    start_wall_ns: int
+    tick_ns: float
+    ending: int  # enum ending
+    exit_path: int | None  # enum exit_path
+    exit_code: int | None
+    stopped: str | None  # why recording stopped early
+    slot_count: int
+    slots_used: int
+    reserved_records: int
+    damaged: bool
+
+    @property
+    def records_offset(self) -> int:
+        return int(lib.HEADER_BYTES + self.slot_count * lib.SLOT_BYTES)
+
+
+def read_header(storage: Storage, name: str) -> Header:
+    header, data = _checked(storage, name)
+    in_folder = isinstance(storage, Folder)
+    held = (
+        is_held(storage.path / name) if in_folder and header["flags"] & lib.HEADER_LOCKED else None
+    )
+    running = in_folder and (held or _is_alive(header))
+    if not running:
+        header, data = _checked(storage, name)  # it may have ended since
+    tick_bits, ending, stop, slots_used = (_unseal(int(header[field])) for field in _SEALED)
+    if not tick_bits:
+        raise UnreadableError(f"{name} is damaged")
+    offset = dtype_of("file_header").fields["command"][1]  # type: ignore[index]
+    command = data[offset : offset + int(header["command_bytes"])].removesuffix(b"\0")
+    exit_code, ended_by = divmod(ending or 0, 256)
+    return Header(
+        pid=int(header["pid"]),
+        parent_pid=int(header["parent_pid"]),
+        host=os.fsdecode(header["host"]),
+        command=os.fsdecode(command).split("\0"),
+        forked=bool(header["flags"] & lib.HEADER_FORKED),
+        running=running and ended_by != lib.ENDING_EXEC,
+        unmapped=held is False,
+        start_ticks=int(header["start_ticks"]),
+        start_monotonic_ns=int(header["start_monotonic_ns"]),
+        start_wall_ns=int(header["start_wall_ns"]),
+        tick_ns=struct.unpack("<f", tick_bits.to_bytes(4, "little"))[0],
+        ending=ended_by,
+        exit_path=_unseal(int(header["exit_path"])),
+        exit_code=exit_code if ended_by == lib.ENDING_EXIT else None,
+        stopped=_stop_reason(stop) if stop else None,
+        slot_count=int(header["slot_count"]),
+        slots_used=min(slots_used or 0, int(header["slot_count"])),
+        reserved_records=int(header["reserved_records"]),
+        damaged=None in (ending, stop, slots_used),
+    )
+
+
+def _checked(storage: Storage, name: str) -> tuple[Row, bytes]:
+    with storage.open(name) as file:
+        data = file.read(lib.HEADER_BYTES)
+    if not any(data[: len(MAGIC)]):
+        raise UnreadableError(
+            f"{name} is empty: its process could not record (a full disk or a size limit), "
+            "or the file was cut"
+        )
+    if len(data) < lib.HEADER_BYTES:
+        raise UnreadableError(f"{name} is cut short")
+    header, _ = unpack("file_header", data)
+    if header["magic"] == MAGIC and header["version"] > lib.FORMAT_VERSION:
+        raise NewerFormatError(
+            f"{storage.path} has format version {header['version']}, and this clshim reads "
+            f"version {lib.FORMAT_VERSION}: upgrade clshim"
+        )
+    fields = dtype_of("file_header").fields
+    assert fields
+    fixed_part = data[fields["pid"][1] : fields["tick_ns"][1]]
+    if (
+        (header["magic"], header["version"]) != (MAGIC, lib.FORMAT_VERSION)
+        or header["crc"] != zlib.crc32(fixed_part)
+        or header["slot_count"] > _MOST_SLOTS
+    ):
+        raise UnreadableError(f"{name} is damaged")
+    return header, data
+
+
+def _unseal(word: int) -> int | None:
+    complement, value = divmod(word, 1 << 32)
+    return value if complement ^ value == 0xFFFFFFFF else None
+
+
+def _stop_reason(stop: int) -> str:
+    error, reason = divmod(stop, 256)
+    if reason == lib.STOP_MAX_SIZE:
+        return "the trace reached --max-size"
+    if reason == lib.STOP_FILE_LIMIT:
+        return "the trace reached the file size limit (ulimit -f)"
+    return f"the trace could not grow ({os.strerror(error)})"
+
+
+def _is_alive(header: Row) -> bool:
+    try:
+        boot_id = Path("/proc/sys/kernel/random/boot_id").read_bytes()
+        status = Path(f"/proc/{header['pid']}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return False
+    state, threads, start = status[0], int(status[17]), int(status[19])
+    has_ended = state in b"ZX" and threads <= 1  # the first thread may end before the others
+    return bool(boot_id == header["boot_id"] and start == header["process_start"] and not has_ended)

@@ -1,0 +1,188 @@
+"""The notes of a process's file: stacks, modules, names, devices and marks."""
+
+import os
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from clshim.trace.format.layout import Row, Rows, dtype_of, lib, unpack
+from clshim.trace.symbols.frames import Frame, Module
+
+Address = tuple[Module | None, int]  # a return address: in the module's file, or else in memory
+Place = Address | Frame  # a Python frame is known at once
+
+_PYTHON_BIT = 1 << 63
+_DEVICE_TYPES = {2: "CPU", 4: "GPU", 8: "accelerator", 16: "custom"}
+_MOST_IDS_AHEAD = 1 << 16  # ids count up, but threads may write them out of order
+
+
+@dataclass(frozen=True)
+class Device:
+    handle: int
+    name: str
+    version: str
+    type: str
+    max_allocation: int
+    global_memory: int
+    svm_capabilities: int
+    shares_host_memory: bool
+
+
+@dataclass(frozen=True)
+class Mark:
+    time_ns: int
+    text: str
+
+
+class _Places(dict[int, Place]):
+    """What the words of stacks stand for, while one set of modules is loaded."""
+
+    def __init__(self, notes: "Notes", modules: list[tuple[int, int, int, Module]]) -> None:
+        self.notes = notes
+        self.modules = modules  # start, end, bias; in order
+
+    def __missing__(self, word: int) -> Place:
+        self[word] = self._python_frame(word) if word & _PYTHON_BIT else self._address(word)
+        return self[word]
+
+    def _python_frame(self, word: int) -> Frame:
+        code, line = divmod(word ^ _PYTHON_BIT, 1 << 32)
+        function, file = self.notes.python_code.get(code, (None, None))
+        frame = Frame(function, file, line or None)
+        self.notes.python_frames.add(frame)
+        return frame
+
+    def _address(self, word: int) -> Address:
+        index = bisect_right(self.modules, word, key=lambda module: module[0]) - 1
+        if index < 0 or word >= self.modules[index][1]:
+            return None, word
+        _, _, bias, module = self.modules[index]
+        offset = (word - bias) % (1 << 64)
+        self.notes.unnamed[module].add(offset)
+        return module, offset
+
+
+class Notes:
+    def __init__(self, to_ns: Callable[[int], int]) -> None:
+        self.texts: dict[int, str] = {}
+        self.devices: dict[int, tuple[Device, ...]] = {}
+        self.python_code: dict[int, tuple[str, str]] = {}
+        self.python_frames: set[Frame] = set()
+        self.marks: list[Mark] = []
+        self.unknown_functions: set[str] = set()  # fetched by the program, but not in our table
+        self.unwrapped_functions: set[str] = set()  # whose calls we could not see
+        self.deep_bound: set[str] = set()  # libraries whose calls we could not see
+        self.taken_calls: set[str] = set()  # libraries that took calls ahead of the shim
+        self.unknown_python: str | None = None
+        self.stack_ids: list[int] = []  # in the order of their notes
+        self.truncated_stacks: set[int] = set()  # whose outer frames did not fit
+        self.unnamed: dict[Module, set[int]] = defaultdict(set)  # offsets still to be resolved
+        self.damaged = False
+        self._to_ns = to_ns
+        self._count = 0
+        self._stacks: dict[int, tuple[bytes, _Places]] = {}
+        self._places = _Places(self, [])
+
+    def places(self, stack: int) -> list[Place]:
+        """A stack's return addresses and Python frames, innermost first."""
+        words, places = self._stacks.get(stack, (b"", self._places))
+        return [places[word] for word in memoryview(words).cast("Q")]
+
+    def innermost(self, stack: int, count: int) -> tuple[bytes, int]:
+        """A key that is equal for stacks whose innermost frames are."""
+        words, places = self._stacks.get(stack, (b"", self._places))
+        return words[: 8 * count], id(places)
+
+    def add(self, notes: Rows, data: bytes) -> None:
+        stacks: list[bytes] = []
+        for kind, first, size in notes.tolist():
+            self._count += 1
+            if kind == lib.NOTE_MODULE:
+                self._locate(stacks)
+            try:
+                if kind == lib.NOTE_STACK:
+                    stacks.append(self._add_stack(data[first : first + size]))
+                else:
+                    self._add_other(kind, data[first : first + size])
+            except ValueError:
+                self.damaged = True
+        self._locate(stacks)
+
+    def _locate(self, stacks: list[bytes]) -> None:
+        """Place the stacks' addresses now, before another module can take them."""
+        if stacks:
+            for word in set(memoryview(b"".join(stacks)).cast("Q")):
+                self._places[word]
+            stacks.clear()
+
+    def _add_stack(self, note: bytes) -> bytes:
+        stack, words = int.from_bytes(note[:4], "little"), note[8:]
+        if not 0 < stack <= self._count + _MOST_IDS_AHEAD or len(words) % 8:
+            raise ValueError("not a stack")
+        self._stacks[stack] = words, self._places
+        self.stack_ids.append(stack)
+        if any(note[4:8]):
+            self.truncated_stacks.add(stack)
+        return words
+
+    def _add_other(self, kind: int, note: bytes) -> None:
+        if kind == lib.NOTE_MODULE:
+            self._add_module(*unpack("module_note", note))
+        elif kind == lib.NOTE_MARK:
+            head, text = unpack("mark_note", note)
+            self.marks.append(Mark(self._to_ns(int(head["ticks"])), os.fsdecode(text)))
+        elif kind == lib.NOTE_UNKNOWN_FUNCTION:
+            self.unknown_functions.add(os.fsdecode(note))
+        elif kind == lib.NOTE_UNWRAPPED:
+            self.unwrapped_functions.add(os.fsdecode(note))
+        elif kind == lib.NOTE_DEEP_BOUND:
+            self.deep_bound.add(os.fsdecode(note))
+        elif kind == lib.NOTE_TAKEN_CALLS:
+            self.taken_calls.add(os.fsdecode(note))
+        elif kind == lib.NOTE_UNKNOWN_PYTHON:
+            self.unknown_python = os.fsdecode(note)
+        else:
+            head, rest = unpack("id_note", note)
+            self._define(kind, int(head["id"]), rest)
+
+    def _define(self, kind: int, note_id: int, contents: bytes) -> None:
+        if kind == lib.NOTE_TEXT:
+            self.texts[note_id] = os.fsdecode(contents)
+        elif kind == lib.NOTE_PYTHON_CODE:
+            function, file, *_ = os.fsdecode(contents).split("\0")
+            self.python_code[note_id] = function, file
+        elif kind == lib.NOTE_DEVICES and contents:
+            facts = np.frombuffer(contents, dtype_of("device_facts"))
+            self.devices[note_id] = tuple(map(_device, facts))
+        else:
+            raise ValueError("not a note")
+
+    def _add_module(self, head: Row, path: bytes) -> None:
+        start, end = int(head["start"]), int(head["end"])
+        build_id = head["build_id"][: head["build_id_bytes"]].tobytes().hex()
+        module = Module(os.fsdecode(path.partition(b"\0")[0]), build_id, bool(head["is_opencl"]))
+        entry = start, end, int(head["bias"]), module
+        loaded = self._places.modules
+        if entry in loaded:
+            return
+        kept = [other for other in loaded if other[1] <= start or end <= other[0]]
+        if len(kept) < len(loaded):
+            self._places = _Places(self, [])
+        self._places.modules = sorted([*kept, entry], key=lambda module: module[0])
+
+
+def _device(facts: Row) -> Device:
+    kinds = [name for bit, name in _DEVICE_TYPES.items() if int(facts["type"]) & bit]
+    return Device(
+        handle=int(facts["handle"]),
+        name=os.fsdecode(facts["name"]).strip(),
+        version=os.fsdecode(facts["version"]).strip(),
+        type=kinds[0] if kinds else "device",
+        max_allocation=int(facts["max_allocation"]),
+        global_memory=int(facts["global_memory"]),
+        svm_capabilities=int(facts["svm_capabilities"]),
+        shares_host_memory=bool(facts["shares_host_memory"]),
+    )

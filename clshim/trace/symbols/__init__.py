@@ -1,0 +1,1 @@
+"""Symbolizes stacks, and chooses each one's call site."""

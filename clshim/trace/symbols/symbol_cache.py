@@ -1,0 +1,175 @@
+"""The functions, lines and source of a trace's frames, kept with it as names.json."""
+
+import json
+import os
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from clshim.trace.storage import Folder, Storage
+from clshim.trace.symbols.frames import Frame, Module
+from clshim.trace.symbols.sources import read_lines
+from clshim.trace.symbols.symbolizer import Place, open_binary
+
+NAMES_FILE = "names.json"
+KEPT_AROUND = 3
+_MAX_BYTES = 128 << 20
+
+
+class Names:
+    """The names for one folder of a trace: the top one (""), or a rank's ("rank-3/").
+
+    `just_ended` says that the binaries are still those that ran, even those without a build id.
+    `started_ns` is the run's start by the wall clock: a script changed since then is not quoted.
+    """
+
+    def __init__(
+        self, storage: Storage, folder: str, just_ended: bool = False, started_ns: int | None = None
+    ) -> None:
+        self.damage: str | None = None
+        self.started_ns = started_ns
+        self._storage = storage
+        self._name = folder + NAMES_FILE
+        self._just_ended = just_ended
+        self._frames: dict[tuple[str, str], dict[int, tuple[Frame, ...]]] = {}
+        self._sources: dict[str, dict[int, str]] = {}
+        self._built_ns: dict[str, int] = {}  # of the binaries that were found to match
+        self._was_saved = False
+        self._load()
+
+    def resolve(self, wanted: Mapping[Module, Iterable[int]]) -> None:
+        """Fill in what is missing, from the binaries that are known to be those that ran."""
+        for module, offsets in wanted.items():
+            known = self._frames.setdefault((module.path, module.build_id), {})
+            missing = {int(offset) for offset in offsets} - known.keys()
+            if not missing or not (module.build_id or self._just_ended):
+                continue
+            with open_binary(module) as binary:
+                if binary is None:
+                    continue
+                self._built_ns[module.path] = binary.modified_ns
+                for offset in sorted(missing):
+                    if places := binary.places(offset):
+                        known[offset] = _frames_at(module.path, offset, places)
+
+    def frames(self, module: Module, offset: int) -> tuple[Frame, ...]:
+        """The frames at a return address, innermost first. Never empty."""
+        known = self._frames.get((module.path, module.build_id), {})
+        return known.get(offset) or (Frame(module=module.path, offset=offset),)
+
+    def source_line(self, frame: Frame) -> str | None:
+        return dict(self.source_excerpt(frame, around=0)).get(frame.line or 0)
+
+    def source_excerpt(self, frame: Frame, around: int = KEPT_AROUND) -> list[tuple[int, str]]:
+        """A frame's line and its neighbours, with their numbers."""
+        if not frame.file or not frame.line:
+            return []
+        numbers = range(frame.line - around, frame.line + around + 1)
+        lines = self._sources.get(frame.file, {})
+        if frame.line not in lines:
+            lines = self._unsaved_lines(frame.file, numbers, frame.module)
+        if frame.line not in lines:
+            return []
+        return [(number, lines[number]) for number in numbers if number in lines]
+
+    def keep_source(self, frames: Iterable[Frame]) -> None:
+        """Have the source around these frames saved too."""
+        places = {(each.file, each.line, each.module) for each in frames if each.file and each.line}
+        for file, line, module in sorted(places, key=lambda place: place[0]):  # a file at a time
+            numbers = range(line - KEPT_AROUND, line + KEPT_AROUND + 1)
+            for number, text in self._unsaved_lines(file, numbers, module).items():
+                self._sources.setdefault(file, {}).setdefault(number, text)
+
+    def save(self) -> None:
+        assert isinstance(self._storage, Folder)
+        path = self._storage.path / self._name
+        draft = path.with_name(f".{NAMES_FILE}.{os.getpid()}")
+        try:
+            draft.write_bytes(self.to_bytes())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def to_bytes(self) -> bytes:
+        modules = [
+            {"path": path, "build_id": build_id, "places": _places_of(known)}
+            for (path, build_id), known in self._frames.items()
+            if known
+        ]
+        names = {"modules": modules, "sources": self._sources}
+        return _sealed(json.dumps(names, separators=(",", ":"), sort_keys=True).encode())
+
+    def _unsaved_lines(self, file: str, numbers: range, module: str | None) -> dict[int, str]:
+        if module in self._built_ns:
+            return read_lines(file, numbers, self._built_ns[module])
+        if module is None and (self._just_ended or not self._was_saved):
+            return read_lines(file, numbers, self.started_ns)
+        return {}
+
+    def _load(self) -> None:
+        try:
+            with self._storage.open(self._name) as file:
+                self._was_saved = True
+                names = _unsealed(file.read(min(self._storage.size(self._name), _MAX_BYTES)))
+            frames = {
+                (_checked(each["path"], str), _checked(each["build_id"], str)): _frames_of(each)
+                for each in names["modules"]
+            }
+            sources = {
+                file: {int(number): _checked(text, str) for number, text in lines.items()}
+                for file, lines in names["sources"].items()
+            }
+        except FileNotFoundError:
+            return
+        except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            self.damage = f"{self._name} is damaged, so function names and lines may be missing"
+        else:
+            self._frames, self._sources = frames, sources
+
+
+def _frames_at(module: str, offset: int, places: list[Place]) -> tuple[Frame, ...]:
+    return tuple(
+        Frame(*place, module=module, offset=offset, inlined=depth < len(places))
+        for depth, place in enumerate(places, 1)
+    )
+
+
+def _places_of(known: Mapping[int, tuple[Frame, ...]]) -> dict[int, list[Place]]:
+    return {
+        offset: [Place(frame.function, frame.file, frame.line) for frame in frames]
+        for offset, frames in known.items()
+    }
+
+
+def _frames_of(module: Any) -> dict[int, tuple[Frame, ...]]:
+    return {
+        int(offset): _frames_at(module["path"], int(offset), [_place(*each) for each in places])
+        for offset, places in module["places"].items()
+    }
+
+
+def _place(function: Any, file: Any, line: Any) -> Place:
+    if "\0" in (file or ""):
+        raise ValueError("not a path")
+    return Place(
+        _checked(function, str | None), _checked(file, str | None), _checked(line, int | None)
+    )
+
+
+def _checked(value: Any, kind: Any) -> Any:
+    if not isinstance(value, kind):
+        raise TypeError(value)
+    if isinstance(value, str):
+        value.encode(errors="surrogateescape")  # no other surrogates can be printed
+    return value
+
+
+def _sealed(names: bytes) -> bytes:
+    return b'{"crc32":"%08x","names":%b}\n' % (zlib.crc32(names), names)
+
+
+def _unsealed(data: bytes) -> Any:
+    names = data.partition(b'"names":')[2].removesuffix(b"}\n")
+    if data != _sealed(names):
+        raise ValueError("the checksum does not match")
+    return json.loads(names)

@@ -1,0 +1,82 @@
+#include "hook/driver_facts.h"
+
+#include "hash.h"
+#include "resolve/binding.h"
+#include "write/notes.h"
+
+enum {
+    CL_DEVICE_TYPE = 0x1000,
+    CL_DEVICE_MAX_MEM_ALLOC_SIZE = 0x1010,
+    CL_DEVICE_GLOBAL_MEM_SIZE = 0x101f,
+    CL_DEVICE_NAME = 0x102b,
+    CL_DEVICE_VERSION = 0x102f,
+    CL_DEVICE_HOST_UNIFIED_MEMORY = 0x1035,
+    CL_DEVICE_SVM_CAPABILITIES = 0x1053,
+    CL_CONTEXT_DEVICES = 0x1081,
+    CL_KERNEL_FUNCTION_NAME = 0x1190,
+};
+enum { MOST_DEVICES = 64, LONGEST_NAME = 512 };
+
+typedef int32_t query_function(word object, uint32_t query, size_t room, void *answer,
+                               size_t *written);
+
+// From the same loader as the call.
+static query_function *query_beside(const struct call *call, const char *name)
+{
+    return (query_function *)binding_in_dependencies(name, (uintptr_t)call->real);
+}
+
+static void ask_text(query_function *ask, word object, uint32_t query, char *text, size_t room)
+{
+    char whole[LONGEST_NAME] = "";
+    if (!ask(object, query, sizeof whole - 1, whole, NULL))
+        memcpy(text, whole, strnlen(whole, room - 1));
+}
+
+static void describe_device(query_function *ask, word device, struct device_facts *facts)
+{
+    facts->handle = device;
+    ask(device, CL_DEVICE_TYPE, sizeof(uint64_t), &facts->type, NULL);
+    ask(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof(uint64_t), &facts->max_allocation, NULL);
+    ask(device, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof(uint64_t), &facts->global_memory, NULL);
+    ask(device, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof(uint32_t), &facts->shares_host_memory, NULL);
+    ask_text(ask, device, CL_DEVICE_NAME, facts->name, sizeof facts->name);
+    ask_text(ask, device, CL_DEVICE_VERSION, facts->version, sizeof facts->version);
+    // An older driver would report the unknown query to the program's error callback.
+    if (strncmp(facts->version, "OpenCL 1.", strlen("OpenCL 1.")) != 0)
+        ask(device, CL_DEVICE_SVM_CAPABILITIES, sizeof(uint64_t), &facts->svm_capabilities, NULL);
+}
+
+uint32_t describe_devices(const struct call *call, word context)
+{
+    query_function *ask_context = query_beside(call, "clGetContextInfo");
+    query_function *ask_device = query_beside(call, "clGetDeviceInfo");
+    word devices[MOST_DEVICES];
+    size_t bytes = 0;
+    if (!ask_context || !ask_device || ask_context(context, CL_CONTEXT_DEVICES, 0, NULL, &bytes) ||
+        bytes < sizeof *devices || bytes > sizeof devices ||
+        ask_context(context, CL_CONTEXT_DEVICES, bytes, devices, NULL))
+        return 0;
+
+    const size_t count = bytes / sizeof *devices;
+    struct device_facts *facts = calloc(count, sizeof *facts);
+    if (!facts)
+        return 0;
+    for (size_t i = 0; i < count; i++)
+        describe_device(ask_device, devices[i], &facts[i]);
+    const uint64_t hash = hash_bytes(NOTE_DEVICES, facts, count * sizeof *facts);
+    uint32_t id = note_find(hash);
+    if (!id)
+        id = note_define(call->thread, NOTE_DEVICES, hash, 0, facts, count * sizeof *facts);
+    free(facts);
+    return id;
+}
+
+uint32_t describe_kernel(const struct call *call, word kernel)
+{
+    query_function *ask = query_beside(call, "clGetKernelInfo");
+    char name[LONGEST_NAME] = "";
+    if (ask)
+        ask_text(ask, kernel, CL_KERNEL_FUNCTION_NAME, name, sizeof name);
+    return name[0] ? note_text(call->thread, name) : 0;
+}

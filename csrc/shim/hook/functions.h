@@ -1,0 +1,79 @@
+// What the shim knows about each OpenCL function: a row of functions.table, as data.
+#ifndef CLSHIM_FUNCTIONS_H
+#define CLSHIM_FUNCTIONS_H
+
+#include "format.h"
+#include "table.h"
+
+#include <stdbool.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#define HOT static inline __attribute__((always_inline))
+
+// OpenCL passes only integers and pointers, and 64-bit Linux gives each a word of its own. So one
+// hook can pass any call on untouched. The upper half of a 32-bit argument's word means nothing.
+typedef uintptr_t word;
+_Static_assert(sizeof(word) == 8 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+               "clshim needs a 64-bit little-endian machine");
+
+enum reading {
+    READ_END,
+    READ_WORD,
+    READ_UINT,
+    READ_LIST,       // as long as the related count
+    READ_FREED_LIST, // the same, unless a callback follows, which then does the freeing
+    READ_NEW,
+    READ_NEW_LIST, // the number written follows
+    READ_ANSWER,   // of a query: its name stands two before, and the bytes written follow
+    READ_ARGUMENT, // its size stands before
+    READ_WORK_SIZE,
+    READ_REGION,
+    READ_BUFFER_REGION,
+    READ_HOST_POINTER, // counts only under the related flags
+    READ_GRANTED_FLAGS,
+    READ_MEMORY_PROPERTIES,
+    READ_IMAGE_FORMAT,
+    READ_IMAGE,     // the format stands before
+    READ_EXTENT_2D, // the format stands before; the height follows
+    READ_EXTENT_3D, // the same, and then the depth
+    READ_PACKETS,   // their size; their number follows
+    READ_NAME,
+    READ_OPTIONS,
+    READ_SOURCES, // their lengths follow
+    READ_BYTES,   // their length follows
+};
+
+struct step {
+    uint8_t reading, role, argument, related;
+};
+
+enum result { RESULT_STATUS, RESULT_VALUE, RESULT_NOTHING, RESULT_FUNCTION };
+
+enum { MOST_STEPS = 8 };
+
+struct function {
+    const char *name;
+    uint8_t arity;
+    uint8_t result, result_role;
+    uint8_t status, written; // optional out-parameters that we supply, or 0
+    bool releases;
+    struct step entered[MOST_STEPS], succeeded[3], failed[3]; // each ends with READ_END
+};
+
+extern const struct function functions[FUNCTION_COUNT];
+
+// 0 for a name that has no row.
+unsigned function_number(const char *name);
+
+HOT word function_call(const struct function *function, void *real, const word *a)
+{
+    typedef word short_call(word, word, word, word, word, word);
+    typedef word long_call(word, word, word, word, word, word, word, word, word, word, word, word,
+                           word, word, word, word);
+    if (function->arity <= REGISTER_ARGUMENTS)
+        return ((short_call *)real)(a[0], a[1], a[2], a[3], a[4], a[5]);
+    return ((long_call *)real)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10],
+                               a[11], a[12], a[13], a[14], a[15]);
+}
+
+#endif

@@ -1,0 +1,18 @@
+// The functions that linked programs reach in place of the loader's.
+#include "hook/intercept.h"
+
+__attribute__((noinline)) static word forward(unsigned number, word *arguments, const void *frame,
+                                              uintptr_t caller)
+{
+    return intercept(number, binding_target(number, caller), arguments, frame, caller);
+}
+
+#define HOOK(number, name, parameters, room, ...)                                                  \
+    EXPORT word name parameters                                                                    \
+    {                                                                                              \
+        word arguments[room] = {__VA_ARGS__};                                                      \
+        return forward(number, arguments, __builtin_frame_address(0),                              \
+                       (uintptr_t)__builtin_return_address(0));                                    \
+    }
+
+#include "hooks.inc"

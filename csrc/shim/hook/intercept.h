@@ -1,0 +1,12 @@
+// The one hook behind all functions: it passes a call on, and records it.
+#ifndef CLSHIM_INTERCEPT_H
+#define CLSHIM_INTERCEPT_H
+
+#include "hook/functions.h"
+#include "resolve/binding.h"
+
+// `frame` and `caller` are those of the function that the program called.
+word intercept(unsigned number, struct target target, word *arguments, const void *frame,
+               uintptr_t caller);
+
+#endif

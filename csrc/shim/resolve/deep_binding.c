@@ -1,0 +1,75 @@
+#include "resolve/deep_binding.h"
+
+#include "hook/functions.h"
+#include "resolve/elf_symbols.h"
+#include "resolve/modules.h"
+#include "write/notes.h"
+#include "write/trace_file.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+struct search {
+    bool is_past_shim;
+    struct elf_image loader;
+    char library[NAME_MAX + 1];
+};
+
+static bool is_loader(struct elf_image image)
+{
+    return elf_function(image, "clGetPlatformIDs") && !elf_is_driver(image);
+}
+
+// Spares us the imports of all other libraries, which take milliseconds to go through.
+static bool links_to_opencl(struct elf_image image)
+{
+    const char *needed;
+    for (unsigned nth = 0; (needed = elf_string(image, DT_NEEDED, nth)); nth++)
+        if (strstr(needed, "OpenCL"))
+            return true;
+    return false;
+}
+
+static int find_library(struct dl_phdr_info *info, size_t size, void *data)
+{
+    (void)size;
+    struct search *search = data;
+    const struct elf_image image = elf_image_of(info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum);
+    if (!info->dlpi_name[0] || !links_to_opencl(image) || is_loader(image) || elf_is_driver(image))
+        return 0;
+    struct elf_import import;
+    for (size_t next = 0; elf_next_import(image, &next, &import);) {
+        const void *real = import.name[0] == 'c' ? elf_function(search->loader, import.name) : NULL;
+        if (real && real == *import.slot && function_number(import.name))
+            return snprintf(search->library, sizeof search->library, "%s",
+                            basename(info->dlpi_name));
+    }
+    return 0;
+}
+
+// One that comes before the shim was preloaded too, and passes its calls on to us.
+static int try_loader(struct dl_phdr_info *info, size_t size, void *data)
+{
+    (void)size;
+    struct search *search = data;
+    search->loader = elf_image_of(info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum);
+    if (search->loader.dynamic == _DYNAMIC)
+        search->is_past_shim = true;
+    else if (search->is_past_shim && is_loader(search->loader))
+        return dl_iterate_phdr(find_library, search);
+    return 0;
+}
+
+void note_deep_binding(void)
+{
+    // A shim that was loaded late rebinds such a library instead.
+    if (trace_state != TRACE_RECORDING || modules_miss_dlclose)
+        return;
+    const int error = errno;
+    struct search search = {0};
+    if (dl_iterate_phdr(try_loader, &search))
+        note_blind_spot(NOTE_DEEP_BOUND, search.library);
+    errno = error;
+}

@@ -1,0 +1,227 @@
+#include "resolve/modules.h"
+
+#include "hash.h"
+#include "lock.h"
+#include "resolve/elf_symbols.h"
+#include "resolve/preloads.h"
+#include "system.h"
+#include "write/notes.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { MOST_MODULES = 1024 };
+
+_Atomic uint32_t module_epoch = 1;
+_Atomic bool modules_miss_dlclose;
+
+static struct module modules[MOST_MODULES];
+static _Atomic unsigned module_count;
+
+static size_t aligned(size_t bytes, size_t alignment)
+{
+    return (bytes + alignment - 1) / alignment * alignment;
+}
+
+static void find_build_id(const struct module *module, struct module_note *note)
+{
+    for (unsigned i = 0; i < module->header_count; i++) {
+        const ElfW(Phdr) *header = &module->headers[i];
+        const size_t alignment = header->p_align == 8 ? 8 : 4;
+        const char *notes = (const char *)(module->bias + header->p_vaddr);
+        for (size_t at = 0;
+             header->p_type == PT_NOTE && at + sizeof(ElfW(Nhdr)) <= header->p_memsz;) {
+            const ElfW(Nhdr) *entry = (const ElfW(Nhdr) *)(notes + at);
+            const size_t contents = aligned(at + sizeof *entry + entry->n_namesz, alignment);
+            at = aligned(contents + entry->n_descsz, alignment);
+            if (at <= header->p_memsz && entry->n_type == NT_GNU_BUILD_ID && entry->n_namesz == 4 &&
+                !memcmp(entry + 1, "GNU", 4) && entry->n_descsz <= sizeof note->build_id) {
+                note->build_id_bytes = entry->n_descsz;
+                memcpy(note->build_id, notes + contents, entry->n_descsz);
+            }
+        }
+    }
+}
+
+static void measure(const struct dl_phdr_info *info, struct module *module)
+{
+    module->start = UINTPTR_MAX;
+    module->end = 0;
+    module->bias = info->dlpi_addr;
+    module->path = info->dlpi_name;
+    module->headers = info->dlpi_phdr;
+    module->header_count = info->dlpi_phnum;
+    for (unsigned i = 0; i < info->dlpi_phnum; i++) {
+        const uintptr_t start = info->dlpi_addr + info->dlpi_phdr[i].p_vaddr;
+        const uintptr_t end = start + info->dlpi_phdr[i].p_memsz;
+        if (info->dlpi_phdr[i].p_type == PT_LOAD) {
+            module->start = start < module->start ? start : module->start;
+            module->end = end > module->end ? end : module->end;
+        }
+    }
+}
+
+static uint64_t identity_of(const struct module *module)
+{
+    struct module_note note = {.start = module->start, .end = module->end};
+    find_build_id(module, &note);
+    return hash_bytes(hash_bytes(0, &note, sizeof note), module->path, strlen(module->path));
+}
+
+static bool holds(const struct module *module, uintptr_t address)
+{
+    return address >= module->start && address < module->end;
+}
+
+struct search {
+    uintptr_t address;
+    struct module found;
+};
+
+static int stop_at_address(struct dl_phdr_info *info, size_t size, void *data)
+{
+    (void)size;
+    struct search *search = data;
+    measure(info, &search->found);
+    search->found.load_order++;
+    if (!holds(&search->found, search->address))
+        return 0;
+    search->found.identity = identity_of(&search->found);
+    return 1;
+}
+
+static struct module *known_module_at(uintptr_t address)
+{
+    const unsigned count = module_count;
+    for (unsigned i = 0; i < count; i++)
+        if (modules[i].loaded && holds(&modules[i], address))
+            return &modules[i];
+    return NULL;
+}
+
+static struct module *add_module(const struct module *found)
+{
+    unsigned index = 0;
+    while (index < module_count && modules[index].loaded)
+        index++;
+    if (index == MOST_MODULES)
+        return NULL;
+    struct module *module = &modules[index];
+    free(module->bindings);
+    module->bindings = NULL;
+    module->noted = false;
+    memcpy(module, found, offsetof(struct module, loaded));
+    module->loaded = true;
+    if (index == module_count)
+        module_count++;
+    return module;
+}
+
+struct module *module_at(uintptr_t address)
+{
+    struct module *module = known_module_at(address);
+    struct search search = {.address = address};
+    if (module || !dl_iterate_phdr(stop_at_address, &search))
+        return module;
+    shim_lock();
+    module = known_module_at(address);
+    module = module ? module : add_module(&search.found);
+    shim_unlock();
+    return module;
+}
+
+static bool is_opencl(const struct module *module)
+{
+    const struct elf_image image =
+        elf_image_of(module->bias, module->headers, module->header_count);
+    const char *soname = elf_string(image, DT_SONAME, 0);
+    return image.dynamic == _DYNAMIC || is_preloaded_hook(module) ||
+           (module->path[0] && elf_is_driver(image)) ||
+           (soname && strstr(soname, "OpenCL") && elf_function(image, "clGetPlatformIDs"));
+}
+
+// The kernel's name for the file is absolute, whatever the program has done to its working folder.
+static size_t find_path(const struct module *module, char *path)
+{
+    const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+    ssize_t bytes = -1;
+    for (unsigned i = 0; i < module->header_count && bytes < 0 && module->path[0] != '/'; i++) {
+        const uintptr_t start = module->bias + module->headers[i].p_vaddr;
+        char link[64];
+        (void)snprintf(link, sizeof link, "/proc/self/map_files/%lx-%lx", start / page * page,
+                       aligned(start + module->headers[i].p_filesz, page));
+        if (module->headers[i].p_type == PT_LOAD)
+            bytes = readlink(link, path, PATH_MAX);
+    }
+    if (bytes < 0 && !module->path[0])
+        bytes = readlink("/proc/self/exe", path, PATH_MAX);
+    if (bytes < 0) {
+        bytes = (ssize_t)strnlen(module->path, PATH_MAX);
+        memcpy(path, module->path, (size_t)bytes);
+    }
+    return (size_t)bytes;
+}
+
+void module_note(struct thread *thread, struct module *module)
+{
+    char *path = module->noted ? NULL : map_memory(PATH_MAX); // too large for a small stack
+    if (!path)
+        return;
+    struct module_note note = {module->start, module->end, module->bias, is_opencl(module), 0, {0}};
+    find_build_id(module, &note);
+    note_write(thread, NOTE_MODULE, &note, sizeof note, path, find_path(module, path));
+    module->noted = true;
+    munmap(path, PATH_MAX);
+}
+
+static int count_changes(struct dl_phdr_info *info, size_t size, void *changes)
+{
+    (void)size;
+    *(uint64_t *)changes = info->dlpi_adds + info->dlpi_subs;
+    return 1;
+}
+
+uint64_t loads_and_unloads(void)
+{
+    uint64_t changes = 0;
+    dl_iterate_phdr(count_changes, &changes);
+    return changes;
+}
+
+static int count_unloads(struct dl_phdr_info *info, size_t size, void *unloads)
+{
+    (void)size;
+    *(uint64_t *)unloads = info->dlpi_subs;
+    return 1;
+}
+
+void modules_drop_unloaded(void)
+{
+    static _Atomic uint64_t unloads_seen;
+    uint64_t unloads = 0;
+    dl_iterate_phdr(count_unloads, &unloads);
+    if (unloads == unloads_seen)
+        return;
+    const unsigned count = module_count;
+    for (unsigned i = 0; i < count; i++) {
+        if (!modules[i].loaded)
+            continue;
+        struct search search = {.address = modules[i].start};
+        if (!dl_iterate_phdr(stop_at_address, &search) ||
+            search.found.identity != modules[i].identity) {
+            modules[i].loaded = false;
+            module_epoch++;
+        }
+    }
+    unloads_seen = unloads;
+}
+
+void modules_forget_notes(void)
+{
+    for (unsigned i = 0; i < module_count; i++)
+        modules[i].noted = false;
+    module_epoch++;
+}

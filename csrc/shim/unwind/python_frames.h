@@ -1,0 +1,27 @@
+// The calling thread's Python frames, where the process is a CPython whose layout we know.
+#ifndef CLSHIM_PYTHON_FRAMES_H
+#define CLSHIM_PYTHON_FRAMES_H
+
+#include "unwind/frames.h"
+
+struct thread;
+
+// NULL unless the process was linked with an interpreter.
+const char *Py_GetVersion(void) __attribute__((weak));
+
+static inline bool python_is_present(void)
+{
+    return Py_GetVersion;
+}
+
+// Whether this function is the interpreter's loop, beyond which Python frames say more than native.
+bool python_is_loop(uintptr_t function);
+
+// Adds the frames to a hash. It depends on what code objects hold, since their addresses are
+// reused.
+uint64_t python_hash_frames(uint64_t hash);
+
+// Appends the frames and writes the notes that they need, or notes that we cannot read them.
+void python_append_frames(struct thread *thread, struct frames *frames);
+
+#endif

@@ -1,0 +1,34 @@
+#include "unwind/python_frames.h"
+#include "unwind/unwinders.h"
+
+#include <unwind.h>
+
+struct search {
+    struct frames *frames;
+    uintptr_t caller;
+};
+
+static _Unwind_Reason_Code visit(struct _Unwind_Context *context, void *argument)
+{
+    struct search *search = argument;
+    int interrupted = 0;
+    uintptr_t address = _Unwind_GetIPInfo(context, &interrupted);
+    if (!address)
+        return _URC_END_OF_STACK;
+    if (!search->frames->count && address != search->caller)
+        return _URC_NO_REASON; // still in the shim
+
+    // Readers step back from a return address into its call. A signal leaves no call to step into.
+    if (!frames_append(search->frames, address + (interrupted != 0)))
+        return _URC_END_OF_STACK;
+    return python_is_loop(_Unwind_GetRegionStart(context)) ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
+void unwind_general(struct frames *frames, uintptr_t caller)
+{
+    frames->count = 0;
+    frames->truncated = false;
+    _Unwind_Backtrace(visit, &(struct search){frames, caller});
+    if (!frames->count)
+        frames_append(frames, caller);
+}

@@ -1,8 +1,0 @@
-// Stand-ins for function pointers that the program fetches by name.
-#ifndef CLSHIM_WRAPPERS_H
-#define CLSHIM_WRAPPERS_H
-
-// A function that records its calls and passes them to `real`, or else `real` itself.
-void *wrapper_for(const char *name, void *real);
-
-#endif

@@ -1,0 +1,130 @@
+#include "write/notes.h"
+
+#include "hash.h"
+#include "lock.h"
+#include "system.h"
+#include "write/threads.h"
+
+#include <sys/mman.h>
+
+enum { LONGEST_TEXT = 1024, WAYS = 4, NEAR_SETS = 1 << 10, FAR_SETS = 1 << 16 };
+
+// Two words cannot change at once, so the id's half holds a check of the hash that it goes with.
+struct entry {
+    _Atomic uint64_t hash, checked_id;
+};
+
+// A hash goes to the far sets only when its near one is full, so a small program touches few pages.
+struct known {
+    struct entry near[NEAR_SETS][WAYS], far[FAR_SETS][WAYS];
+};
+
+static struct known *_Atomic known;
+static _Atomic uint32_t last_id;
+
+void note_write(struct thread *thread, enum record_kind kind, const void *head, size_t head_bytes,
+                const void *tail, size_t tail_bytes)
+{
+    const size_t bytes = head_bytes + tail_bytes;
+    const size_t records = bytes ? (bytes + NOTE_BYTES - 1) / NOTE_BYTES : 1;
+    thread_mark_writing(thread, true);
+    const uint64_t first = writer_reserve(records);
+    for (size_t part = 0; part < records; part++) {
+        struct note_record record = {
+            .kind = part + 1 < records ? RECORD_PART : kind,
+            .bytes = (uint32_t)bytes,
+        };
+        for (size_t at = part * NOTE_BYTES; at < bytes && at < (part + 1) * NOTE_BYTES; at++)
+            record.data[at % NOTE_BYTES] = at < head_bytes
+                                               ? ((const uint8_t *)head)[at]
+                                               : ((const uint8_t *)tail)[at - head_bytes];
+        uint64_t words[RECORD_WORDS];
+        memcpy(words, &record, sizeof words);
+        record_store(writer_locate(&thread->writer, first + part), words);
+    }
+    thread_mark_writing(thread, false);
+}
+
+// The entry that holds the hash, or else an empty one. NULL where the set is full of others.
+static struct entry *entry_in(struct entry set[WAYS], uint64_t hash)
+{
+    for (unsigned way = 0; way < WAYS; way++)
+        if (!set[way].hash || set[way].hash == hash)
+            return &set[way];
+    return NULL;
+}
+
+static struct entry *entry_for(struct known *sets, uint64_t hash)
+{
+    struct entry *entry = entry_in(sets->near[hash % NEAR_SETS], hash);
+    entry = entry ? entry : entry_in(sets->far[hash % FAR_SETS], hash);
+    return entry ? entry : &sets->far[hash % FAR_SETS][last_id % WAYS];
+}
+
+uint32_t note_find(uint64_t hash)
+{
+    struct known *sets = known;
+    if (!sets)
+        return 0;
+    const struct entry *entry = entry_for(sets, hash);
+    const uint64_t checked_id = entry->checked_id;
+    return entry->hash == hash && checked_id >> 32 == hash >> 32 ? (uint32_t)checked_id : 0;
+}
+
+static void remember(uint64_t hash, uint32_t id)
+{
+    if (!known) {
+        shim_lock();
+        known = known ? known : map_memory(sizeof *known);
+        shim_unlock();
+    }
+    if (known) {
+        struct entry *entry = entry_for(known, hash);
+        entry->hash = hash;
+        entry->checked_id = hash >> 32 << 32 | id;
+    }
+}
+
+uint32_t note_define(struct thread *thread, enum record_kind kind, uint64_t hash, uint32_t extra,
+                     const void *tail, size_t tail_bytes)
+{
+    const struct id_note head = {++last_id, extra};
+    note_write(thread, kind, &head, sizeof head, tail, tail_bytes);
+    remember(hash, head.id);
+    return head.id;
+}
+
+uint32_t note_text(struct thread *thread, const char *text)
+{
+    const size_t bytes = strnlen(text, LONGEST_TEXT);
+    const uint64_t hash = hash_bytes(NOTE_TEXT, text, bytes);
+    const uint32_t id = note_find(hash);
+    return id ? id : note_define(thread, NOTE_TEXT, hash, 0, text, bytes);
+}
+
+void note_once(struct thread *thread, enum record_kind kind, const char *text)
+{
+    const size_t bytes = strnlen(text, LONGEST_TEXT);
+    const uint64_t hash = hash_bytes(kind, text, bytes);
+    if (!note_find(hash)) {
+        note_write(thread, kind, NULL, 0, text, bytes);
+        remember(hash, 1);
+    }
+}
+
+void note_blind_spot(enum record_kind kind, const char *name)
+{
+    struct thread *const outer = local.active;
+    struct thread *thread = trace_is_recording() ? thread_enter() : NULL;
+    if (thread)
+        note_once(thread, kind, name);
+    thread_leave(outer);
+}
+
+void notes_forget(void)
+{
+    if (known)
+        munmap(known, sizeof *known);
+    known = NULL;
+    last_id = 0;
+}

@@ -1,0 +1,71 @@
+// What the shim keeps for each thread.
+#ifndef CLSHIM_THREADS_H
+#define CLSHIM_THREADS_H
+
+#include "write/writer.h"
+
+// One for each thread and level of nesting, so that a callback or signal handler that calls OpenCL
+// disturbs nothing of the call that it interrupts. Those of finished threads are used again.
+struct thread {
+    struct writer writer;
+    uint64_t *slot; // shows the call in flight
+    struct thread *nested, *next_free;
+    uint32_t generation; // of the process that made it
+    uint16_t number;
+};
+
+struct local {
+    struct thread *outermost;
+    struct thread *active;   // NULL outside the shim
+    const void *outer_frame; // of the outermost call in flight, recorded or not
+    struct module *caller;   // of the latest call, while module_epoch is caller_epoch
+    uint32_t caller_epoch;
+    bool is_in_preloaded_hook; // the innermost call in flight went to a hook ahead of the shim
+};
+
+// Other models of thread-local storage may call malloc.
+extern __thread struct local local __attribute__((tls_model("initial-exec")));
+
+// Differs between a process and its ancestors. The kernel clears it in a child, so it also tells of
+// a fork that ran no handlers, such as _Fork or a raw clone.
+extern _Atomic uint32_t *process_generation;
+
+// One that a parent made still points into the parent's file.
+static inline bool thread_is_current(const struct thread *thread)
+{
+    return thread->generation == atomic_load_explicit(process_generation, memory_order_relaxed);
+}
+
+struct thread *thread_adopt(void);
+
+// Lets a reader tell records that the process's end left unwritten from records that were wiped.
+static inline void thread_mark_writing(struct thread *thread, bool is_writing)
+{
+    __atomic_store_n(&thread->slot[SLOT_WRITING_WORD], is_writing, __ATOMIC_RELEASE);
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+// Takes the next level of nesting. NULL where there is no memory for it, which stops the recording.
+static inline struct thread *thread_enter(void)
+{
+    struct thread *thread = local.active ? local.active->nested : local.outermost;
+    if (__builtin_expect(!thread || !thread_is_current(thread), false))
+        thread = thread_adopt();
+    if (thread)
+        local.active = thread;
+    atomic_signal_fence(memory_order_seq_cst);
+    return thread;
+}
+
+static inline void thread_leave(struct thread *outer)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    local.active = outer;
+}
+
+// After a longjmp or an exception out of a callback, the calls that it left will never return.
+void thread_forget_calls(void);
+
+void threads_abandon(void);
+
+#endif

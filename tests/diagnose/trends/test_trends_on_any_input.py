@@ -1,0 +1,109 @@
+"""The statistics on made-up curves, and the trend diagnoses on traces that make no sense."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from clshim.diagnose.checks import backlog, growth, host_growth, slowdown
+from clshim.diagnose.trends.trend_tests import (
+    QUARTERS,
+    keeps_climbing,
+    rises_gradually,
+    rises_steeply,
+)
+from clshim.model.model import Model
+from clshim.trace.format.memory import ROW, pack_row
+
+TENTHS = np.linspace(0, 1, 10)
+scales = st.floats(1, 1e9)
+
+
+@given(scales, scales, st.floats(0.7, 2))
+def test_a_climb_is_steady_at_any_scale(base, rise, power):
+    assert keeps_climbing(base + rise * QUARTERS**power)
+    assert rises_gradually(base + rise * TENTHS**power)
+
+
+@given(scales, st.lists(st.floats(0, 1), max_size=2))
+def test_steps_are_no_trend(height, moments):
+    for moments_seen, is_trend in ((QUARTERS, keeps_climbing), (TENTHS, rises_gradually)):
+        assert not is_trend(height * (moments_seen[:, None] > np.array(moments)).sum(axis=1))
+
+
+@given(scales, st.floats(0.01, 0.85))
+def test_a_plateau_is_no_climb(height, knee):
+    assert not keeps_climbing(height * np.minimum(QUARTERS, knee))
+
+
+@pytest.mark.parametrize(
+    ("tenths", "is_gradual"),
+    [
+        ([10, 20, 30, 40, 50, 60, 70, 80, 90, 100], True),
+        ([10, 26, 31, 45, 44, 63, 75, 72, 88, 97], True),
+        ([10, 32, 45, 55, 63, 71, 78, 84, 90, 95], True),
+        ([10, 11, 12, 13, 90, 92, 94, 96, 98, 100], False),
+        ([15, 21, 38, 46, 48, 50, 48, 49, 47, 52], False),  # the machine settled at a slower pace
+    ],
+)
+def test_only_a_rise_that_goes_on_is_gradual(tenths, is_gradual):
+    assert rises_gradually(np.array([tenths])).tolist() == [is_gradual]
+
+
+@pytest.mark.parametrize(
+    ("tenths", "is_steep"),
+    [
+        ([10, 22, 35, 47, 60, 72, 490, 545, 600, 660], True),  # the calls outgrew a time slice
+        ([10, 15, 23, 35, 55, 85, 130, 210, 330, 660], True),
+        ([10, 11, 12, 310, 305, 312, 610, 615, 608, 612], False),  # three phases
+        ([10, 40, 160, 500, 600, 620, 640, 660, 650, 655], False),
+        ([10, 11, 12, 13, 14, 15, 16, 17, 18, 19], False),
+    ],
+)
+def test_a_steep_rise_need_not_be_even(tenths, is_steep):
+    assert rises_steeply(np.array([tenths])).tolist() == [is_steep]
+
+
+@pytest.fixture(scope="module")
+def traces(build, trace, faulty_driver):
+    env = faulty_driver | {"KEEP_PER_WORK_ITEM": 64 << 10}
+    return [
+        trace(build("trends/growth.c"), "killed").path,
+        trace(build("trends/backlog.c"), "never_waits").path,
+        trace(build("trends/slowdown.c"), "calls_grow").path,
+        trace(build("trends/host_growth.c"), "passes_of_many_sizes", env=env).path,
+        trace(build("trends/host_growth.c"), "killed_half_way", env=env).path,
+    ]
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=200)
+@given(
+    which=st.integers(0, 4),
+    records_kept=st.none() | st.integers(0, 200) | st.integers(0, 3000),
+    steps=st.lists(st.sampled_from([0, 1, -1, 1 << 20, 1 << 26, -1 << 26, 1 << 40]), max_size=4),
+    looks=st.sampled_from([1, 5, 6, 1000]),
+)
+def test_any_cut_and_any_host_memory_give_sound_findings(traces, which, records_kept, steps, looks):
+    with tempfile.TemporaryDirectory() as folder:
+        path = shutil.copytree(traces[which], Path(folder, "trace"))
+        (calls,), (memory,) = path.glob("*.calls"), path.glob("*.memory")
+        if records_kept is not None:
+            offset = Model(path).processes[0].header.records_offset
+            calls.write_bytes(calls.read_bytes()[: offset + 48 * records_kept])
+        (first_ns, *_), *_, (last_ns, *_) = ROW.iter_unpack(memory.read_bytes())
+        sizes = np.abs(np.cumsum(np.resize(steps, looks if steps else 0))).astype(int).tolist()
+        times = np.linspace(first_ns, last_ns, len(sizes)).astype(int).tolist()
+        memory.write_bytes(b"".join(map(pack_row, times, sizes)))
+
+        model = Model(path).replay()
+        for diagnosis in (growth, backlog, slowdown, host_growth):
+            for finding in diagnosis.find(model, []):
+                json.dumps(finding.details, allow_nan=False)
+                assert finding.subjects
+                assert (finding.bytes or 0) >= 0
