@@ -13,6 +13,7 @@ from clshim.errors import ClshimError
 from clshim.model.excerpt import Excerpt, Source
 from clshim.trace.format.calls import Chunk
 from clshim.trace.format.layout import Rows, lib
+from clshim.trace.gaps import Gap, Reason
 
 _PATIENCE_SECONDS = 10  # for a thread that is halfway through writing a record
 
@@ -103,18 +104,18 @@ class Recorder:
             try:
                 problems = self._read()
             except (OSError, ClshimError):
-                problems = [f"{self.recording.path} can no longer be read"]
+                problems = [Gap(Reason.DAMAGED, f"{self.recording.path} can no longer be read")]
             for block in self._blocks:
                 block.excerpt.problems = list(dict.fromkeys(block.excerpt.problems + problems))
 
-    def _read(self) -> list[str]:
+    def _read(self) -> list[Gap]:
         reader = self.source.reader
         self._hand_out()
         end = reader.header.records_offset + reader.header.reserved_records * lib.RECORD_BYTES
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while reader.bytes_read < end and not reader.header.stopped:
             if time.monotonic() > deadline:
-                return ["a thread did not finish writing its record"]
+                return [Gap(Reason.DAMAGED, "a thread did not finish writing its record")]
             time.sleep(0.001)
             self._hand_out()
         self.recording.discard_up_to(reader.bytes_read)

@@ -16,6 +16,7 @@ from clshim.trace.format.header import CALLS_SUFFIX, Header
 from clshim.trace.format.layout import Row, Rows, lib
 from clshim.trace.format.memory import MEMORY_SUFFIX, read_memory
 from clshim.trace.format.notes import Device, Notes
+from clshim.trace.gaps import Gap
 from clshim.trace.parts import Part
 from clshim.trace.symbols.frames import Frame
 from clshim.trace.symbols.stacks import Stacks
@@ -51,7 +52,7 @@ class Process:
         self.stacks = Stacks(reader.notes, part.names)
         self.number = 1  # in the order of starting
         self.prefix = ""  # of its objects' names, such as "p2:"
-        self.problems: list[str] = []  # why its record is not whole
+        self.problems: list[Gap] = []  # why its record is not whole
         self.is_excerpt = False  # only a block of its calls is replayed, and judged as a whole run
         self.in_flight: list[Call] = []
         self.first_call: Call | None = None

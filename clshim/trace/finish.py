@@ -27,7 +27,7 @@ def finish(folder: Path) -> list[str]:
         ]
         if len(readers) < len(part.files):
             stops.append("A process could not start recording.")
-        stops += [f"{sentence[0].upper()}{sentence[1:]}." for sentence in part.unrecorded[:1]]
+        stops += [f"{text[0].upper()}{text[1:]}." for _, text in part.unrecorded[:1]]
     return list(dict.fromkeys(stops))
 
 

@@ -8,6 +8,7 @@ from clshim.errors import ClshimError
 from clshim.trace.format.header import CALLS_SUFFIX
 from clshim.trace.format.roster import ROSTER_FILE, Roster, State, read_roster
 from clshim.trace.format.run import RUN_FILE, NewerFormatError, Run, read_run
+from clshim.trace.gaps import Gap, Reason
 from clshim.trace.storage import Storage
 from clshim.trace.symbols.symbol_cache import Names
 
@@ -18,18 +19,19 @@ class Part:
     run: Run | None
     names: Names
     files: list[str]  # of its processes
-    problems: list[str] = field(default_factory=list)
+    problems: list[Gap] = field(default_factory=list)
     roster: Roster | None = None
 
     @property
-    def unrecorded(self) -> list[str]:
-        """Sentences on the processes that have, or may have, called OpenCL and left no file."""
-        sentences = list(self.run.unrecorded) if self.run else []
+    def unrecorded(self) -> list[Gap]:
+        """The processes that have, or may have, called OpenCL and left no file."""
+        gaps = self.run.gaps() if self.run else []
         if self.roster:
-            sentences += map(str, self.roster.unrecorded)
+            gaps += [process.gap() for process in self.roster.unrecorded]
             if more := self.roster.unrecorded_count - len(self.roster.unrecorded):
-                sentences.append(f"{more} more of its processes went unrecorded")
-        return sentences
+                text = f"{more} more of its processes went unrecorded"
+                gaps.append(Gap(Reason.CANNOT_CREATE, text))
+        return gaps
 
     @property
     def may_grow(self) -> bool:
@@ -61,7 +63,7 @@ def read_parts(storage: Storage, just_ended: bool = False) -> list[Part]:
     for part in parts:
         part.roster = rosters.get(part.folder)
         if not (part.run and part.run.deleted):
-            part.problems += _losses(part)
+            part.problems += [Gap(Reason.DAMAGED, loss) for loss in _losses(part)]
     return parts
 
 
@@ -86,12 +88,12 @@ def _read_part(storage: Storage, folder: str, files: list[str], just_ended: bool
     except NewerFormatError:
         raise
     except ClshimError:
-        problems.append(f"{folder}{RUN_FILE} is missing or damaged")
+        problems.append(Gap(Reason.DAMAGED, f"{folder}{RUN_FILE} is missing or damaged"))
     names = Names(storage, folder, just_ended, run.start_wall_ns if run else None)
     if names.damage:
-        problems.append(names.damage)
+        problems.append(Gap(Reason.DAMAGED, names.damage))
     if run and run.deleted:
-        problems.append("some of the trace was deleted while the program ran")
+        problems.append(Gap(Reason.DELETED, "some of the trace was deleted while the program ran"))
     return Part(folder, run, names, files, problems)
 
 

@@ -10,6 +10,7 @@ from clshim.capture.inprocess.ctypes_watch import CtypesWatch
 from clshim.capture.inprocess.scratch import Scratch
 from clshim.capture.launch.environment import shim_path
 from clshim.errors import ClshimError
+from clshim.trace.gaps import Gap, Reason
 
 _USE_THE_LAUNCHER = "start Python under the launcher, as in `clshim trace python app.py`"
 
@@ -59,12 +60,12 @@ class Recording:
         if self._folder:
             self._folder.free(self.path, bytes_read)
 
-    def reworded(self, problem: str) -> str:
+    def reworded(self, gap: Gap) -> Gap:
         """Without the launcher, the cap is no option of the user's."""
-        if not self._folder:
-            return problem
+        if not self._folder or gap.reason != Reason.MAX_SIZE:
+            return gap
         cap = f"its cap of {units.size(self._folder.cap)} in TMPDIR, which shorter blocks avoid"
-        return problem.replace("--max-size", cap)
+        return Gap(gap.reason, f"recording stopped early: the trace reached {cap}")
 
     def blind_spot(self) -> str | None:
         """How calls can get past the shim, if they can, and what to change."""

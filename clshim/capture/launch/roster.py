@@ -42,7 +42,7 @@ class Account:
         with suppress(OSError):
             while self._socket and len(unrecorded) < MOST_MESSAGES:
                 message = self._socket.recv(GAP.size).ljust(GAP.size, b"\0")
-                unrecorded.append(str(Unrecorded.unpack(message)))
+                unrecorded.append(Unrecorded.unpack(message).gap().text)
         return unrecorded
 
     def close(self) -> None:

@@ -1,7 +1,5 @@
 """incomplete: some of the run was not seen, so it cannot be called clean."""
 
-import errno
-import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,18 +9,32 @@ from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.wording import listed, place, process_name
 from clshim.model.model import Model
 from clshim.model.process import Ending, Process
+from clshim.trace.gaps import Reason
 from clshim.trace.parts import Part
 
 _TRACE_AGAIN = "Trace the program again, to a disk with room, and copy the whole folder."
-_LET_IT_RECORD = "Trace into a folder that this process can reach and write, on a disk with room."
+_RAISE_THE_LIMIT = "Raise the limit, or trace a shorter run."
 _ADVICE = {
-    "an inner `clshim trace`": "Report on the inner trace too, or run only one `clshim trace`.",
-    "left running without the shim": "Have the program wait for it, or let LD_PRELOAD reach it.",
-    os.strerror(errno.EACCES): (
+    Reason.MAX_SIZE: _RAISE_THE_LIMIT,
+    Reason.FILE_SIZE_LIMIT: _RAISE_THE_LIMIT,
+    Reason.CANNOT_GROW: _TRACE_AGAIN,
+    Reason.CANNOT_CREATE: (
+        "Trace into a folder that this process can reach and write, on a disk with room."
+    ),
+    Reason.NO_PERMISSION: (
         "A process that changes its user must still be able to write the trace: start clshim as "
         "that user, or under `umask 0` in a folder that all can reach."
     ),
-    os.strerror(errno.EMFILE): "Close descriptors that the program leaks, or raise `ulimit -n`.",
+    Reason.NO_DESCRIPTORS: "Close descriptors that the program leaks, or raise `ulimit -n`.",
+    Reason.TOO_MANY_LOOKUPS: "Trace a run that opens fewer loaders or platforms at once.",
+    Reason.DEEP_BOUND: "Load it without that flag, or name it in LD_PRELOAD.",
+    Reason.PRELOADED_AHEAD: (
+        "Start clshim inside the other tool, as in `oclgrind clshim trace ./app`."
+    ),
+    Reason.INNER_TRACE: "Report on the inner trace too, or run only one `clshim trace`.",
+    Reason.LEFT_WITHOUT_SHIM: "Have the program wait for it, or let LD_PRELOAD reach it.",
+    Reason.DAMAGED: _TRACE_AGAIN,
+    Reason.DELETED: "Trace again, into a folder that nothing clears.",
 }
 _MOST_EVIDENCE = 8
 _ROOM_TO_START = 16 << 10
@@ -71,10 +83,10 @@ def _of_runs(model: Model) -> Iterator[_Gap]:
     yield from (_Gap(reason, advice) for reason in model.unreadable)
     yield from (_Gap(*gap) for gap in missing_ranks.gaps(model))
     for part in model.parts:
-        was_deleted = part.run and part.run.deleted
-        advice = "Trace again, into a folder that nothing clears." if was_deleted else _TRACE_AGAIN
-        yield from (_Gap(problem, advice) for problem in part.problems)
-        yield from (_Gap(each, _advice_on(each, _LET_IT_RECORD)) for each in part.unrecorded)
+        # What a deletion damaged needs no advice of its own.
+        deleted = Reason.DELETED if part.run and part.run.deleted else None
+        yield from (_Gap(text, _ADVICE[deleted or reason]) for reason, text in part.problems)
+        yield from (_Gap(text, _ADVICE[reason]) for reason, text in part.unrecorded)
         if part.may_grow and model.processes and not _is_recording(model, part):
             yield _left_running(part)
         if part.run and part.run.unseen and model.processes:
@@ -82,10 +94,6 @@ def _of_runs(model: Model) -> Iterator[_Gap]:
                 f"{listed(part.run.unseen)} loaded OpenCL out of clshim's sight",
                 "Let LD_PRELOAD and CLSHIM_TRACE reach that process, or trace it by itself.",
             )
-
-
-def _advice_on(reason: str, otherwise: str) -> str:
-    return next((advice for cause, advice in _ADVICE.items() if cause in reason), otherwise)
 
 
 def _is_recording(model: Model, part: Part) -> bool:
@@ -112,18 +120,8 @@ def _left_running(part: Part) -> _Gap:
 
 
 def _of_process(process: Process) -> Iterator[_Gap]:
-    stopped, run = process.header.stopped or "", process.part.run
-    for problem in process.problems:
-        advice = _advice_on(problem, _TRACE_AGAIN)
-        if "--max-size" in stopped or "ulimit" in stopped:
-            advice = "Raise the limit, or trace a shorter run."
-        elif process.notes.unwrapped_functions:
-            advice = "Trace a run that opens fewer loaders or platforms at once."
-        elif process.notes.deep_bound:
-            advice = "Load it without that flag, or name it in LD_PRELOAD."
-        elif process.notes.taken_calls:
-            advice = "Start clshim inside the other tool, as in `oclgrind clshim trace ./app`."
-        yield _Gap(problem, advice, process)
+    run = process.part.run
+    yield from (_Gap(text, _ADVICE[reason], process) for reason, text in process.problems)
     if process.has_damaged_samples:
         yield _Gap("its samples of host memory are damaged", _TRACE_AGAIN, process)
     if process.ending == Ending.RUNNING and not process.is_excerpt:

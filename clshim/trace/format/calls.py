@@ -9,6 +9,7 @@ import numpy as np
 from clshim.trace.format.header import read_header
 from clshim.trace.format.layout import Row, Rows, dtype_of, ffi, lib, pointer_to
 from clshim.trace.format.notes import Notes
+from clshim.trace.gaps import Gap, Reason
 from clshim.trace.storage import Storage
 
 CHUNK_RECORDS = 1 << 15
@@ -107,27 +108,35 @@ class CallReader:
             return len(slots)  # further threads have no slot to tell by
         return int(np.count_nonzero(slots[:, 0] | slots[:, lib.SLOT_WRITING_WORD]))
 
-    def problems(self) -> list[str]:
+    def problems(self) -> list[Gap]:
         """Why what was read may not be all that the process did. Ask after `chunks` and `slots`."""
-        header, decoder = self.header, self._decoder
-        problems = [f"recording stopped early: {header.stopped}"] if header.stopped else []
-        if unwrapped := sorted(self.notes.unwrapped_functions):
-            problems.append(f"too many functions were looked up to follow {', '.join(unwrapped)}")
+        gaps = []
+        if stop := self.header.stopped:
+            gaps.append(Gap(stop.reason, f"recording stopped early: {stop}"))
+        if unwrapped := ", ".join(sorted(self.notes.unwrapped_functions)):
+            text = f"too many functions were looked up to follow {unwrapped}"
+            gaps.append(Gap(Reason.TOO_MANY_LOOKUPS, text))
         for library in sorted(self.notes.deep_bound):
-            problems.append(f"{library} was loaded with RTLD_DEEPBIND, which hides its calls")
+            text = f"{library} was loaded with RTLD_DEEPBIND, which hides its calls"
+            gaps.append(Gap(Reason.DEEP_BOUND, text))
         for library in sorted(self.notes.taken_calls):
-            problems.append(f"{library} is preloaded ahead of the shim, and takes OpenCL calls")
-        if header.running:
-            return problems
+            text = f"{library} is preloaded ahead of the shim, and takes OpenCL calls"
+            gaps.append(Gap(Reason.PRELOADED_AHEAD, text))
+        if not self.header.running and (damage := self._damage()):
+            gaps.append(Gap(Reason.DAMAGED, f"{self.name} is {damage}"))
+        return gaps
+
+    def _damage(self) -> str | None:
+        header, decoder = self.header, self._decoder
         size = self.storage.size(self.name)
         expected = header.records_offset + header.reserved_records * lib.RECORD_BYTES
         if header.damaged or self.notes.damaged or decoder.damaged_records:
-            problems.append(f"{self.name} is damaged")
-        elif not header.stopped and decoder.holes > decoder.possible_holes:
-            problems.append(f"{self.name} is damaged: some of its records are blank")
-        elif not header.stopped and min(size, self.bytes_read) < expected - self._unallocated(size):
-            problems.append(f"{self.name} is cut short")
-        return problems
+            return "damaged"
+        if not header.stopped and decoder.holes > decoder.possible_holes:
+            return "damaged: some of its records are blank"
+        if not header.stopped and min(size, self.bytes_read) < expected - self._unallocated(size):
+            return "cut short"
+        return None
 
     def _unallocated(self, size: int) -> int:
         """A process that is killed while it makes its file grow has reserved more than there is."""

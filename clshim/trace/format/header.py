@@ -10,6 +10,7 @@ from clshim.errors import ClshimError
 from clshim.trace.format.layout import Row, dtype_of, lib, unpack
 from clshim.trace.format.locks import is_held
 from clshim.trace.format.run import NewerFormatError
+from clshim.trace.gaps import Gap, Reason
 from clshim.trace.storage import Folder, Storage
 
 CALLS_SUFFIX = ".calls"
@@ -38,7 +39,7 @@ class Header:
     ending: int  # enum ending
     exit_path: int | None  # enum exit_path
     exit_code: int | None
-    stopped: str | None  # why recording stopped early
+    stopped: Gap | None  # why recording stopped early
     slot_count: int
     slots_used: int
     reserved_records: int
@@ -120,13 +121,13 @@ def _unseal(word: int) -> int | None:
     return value if complement ^ value == 0xFFFFFFFF else None
 
 
-def _stop_reason(stop: int) -> str:
+def _stop_reason(stop: int) -> Gap:
     error, reason = divmod(stop, 256)
     if reason == lib.STOP_MAX_SIZE:
-        return "the trace reached --max-size"
+        return Gap(Reason.MAX_SIZE, "the trace reached --max-size")
     if reason == lib.STOP_FILE_LIMIT:
-        return "the trace reached the file size limit (ulimit -f)"
-    return f"the trace could not grow ({os.strerror(error)})"
+        return Gap(Reason.FILE_SIZE_LIMIT, "the trace reached the file size limit (ulimit -f)")
+    return Gap.of_errno(error, Reason.CANNOT_GROW, "the trace could not grow")
 
 
 def _is_alive(header: Row) -> bool:

@@ -6,6 +6,7 @@ import struct
 from typing import NamedTuple
 
 from clshim.trace.format.locks import is_held
+from clshim.trace.gaps import Gap, Reason
 from clshim.trace.storage import Folder, Storage
 
 ROSTER_FILE = "processes.roster"
@@ -37,11 +38,12 @@ class Unrecorded(NamedTuple):
         pid, error, command = GAP.unpack(data)
         return cls(pid, error, os.fsdecode(command.rstrip(b"\0").replace(b"\0", b" ")))
 
-    def __str__(self) -> str:
+    def gap(self) -> Gap:
         who = f"pid {self.pid} ({self.command})" if self.command else f"pid {self.pid}"
         if self.error == TAKEN_BY_INNER_TRACE:
-            return f"{who} was recorded by an inner `clshim trace` instead"
-        return f"{who} called OpenCL but could not create its file ({os.strerror(self.error)})"
+            return Gap(Reason.INNER_TRACE, f"{who} was recorded by an inner `clshim trace` instead")
+        failure = f"{who} called OpenCL but could not create its file"
+        return Gap.of_errno(self.error, Reason.CANNOT_CREATE, failure)
 
 
 class Roster(NamedTuple):

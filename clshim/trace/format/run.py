@@ -1,6 +1,8 @@
 """run.json: what `clshim trace` started, and how it ended."""
 
+import errno
 import json
+import os
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -8,12 +10,19 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, get_args, get_origin
 
 from clshim.errors import ClshimError
+from clshim.trace.gaps import Gap, Reason
 from clshim.trace.storage import Storage
 
 RUN_FILE = "run.json"
 VERSION = 1
 MAX_BYTES = 32 << 20  # more than the longest command line can take
 SPARE_BYTES = 512
+_REASONS = {  # run.json keeps only sentences, so these words stand for their reasons
+    "an inner `clshim trace` instead": Reason.INNER_TRACE,
+    "left running without the shim": Reason.LEFT_WITHOUT_SHIM,
+    f"({os.strerror(errno.EACCES)})": Reason.NO_PERMISSION,
+    f"({os.strerror(errno.EMFILE)})": Reason.NO_DESCRIPTORS,
+}
 
 
 class NewerFormatError(ClshimError):
@@ -45,6 +54,14 @@ class Run(NamedTuple):
     left_running: Sequence[str] = ()  # the processes that outlived the launcher
     job_size: int | None = None  # in ranks
     job: str | None = None  # a name that its ranks share
+
+    def gaps(self) -> list[Gap]:
+        return [Gap(_reason(text), text) for text in self.unrecorded]
+
+
+def _reason(text: str) -> Reason:
+    reasons = (reason for words, reason in _REASONS.items() if words in text)
+    return next(reasons, Reason.CANNOT_CREATE)
 
 
 def write_run(folder: Path, run: Run) -> None:
