@@ -53,7 +53,7 @@ class Subject:
 
     process: int  # its number
     series: int | None = None  # a row of its tables.series
-    stack: int | None = None  # of a loop in its tables.laps
+    stack: int | None = None  # of a loop in its tables.iterations
     time_ns: int | None = None  # of a failure or a death
 
 

@@ -24,7 +24,7 @@ class Tables:
     origins: Rows
     samples: Rows
     points: Rows
-    laps: Rows
+    iterations: Rows
     stacks: Rows
     functions: Rows
     incidents: Rows
@@ -39,7 +39,7 @@ _STRUCTS = {
     "origins": "origin",
     "samples": "sample",
     "points": "point",
-    "laps": "lap",
+    "iterations": "iteration",
     "stacks": "stack_tally",
     "functions": "function_tally",
     "incidents": "incident",

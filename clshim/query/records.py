@@ -105,7 +105,7 @@ def _object_rows(process: Process, objects: Rows) -> Rows:
         records[column] = objects[column]
     records["process"] = process.number
     records["is_alias"] = objects["flags"] & lib.OBJECT_ALIAS
-    records["kernel"] = np.where(objects["type"] == lib.TYPE_KERNEL, objects["detail"], 0)
+    records["kernel"] = np.where(objects["type"] == lib.TYPE_KERNEL, objects["kernel_name"], 0)
     records["stack"] = objects["created_stack"]
     records["site"] = sites_of(process, records["stack"])
     records["released_stack"] = np.where(objects["references"], 0, objects["released_stack"])

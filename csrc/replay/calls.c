@@ -14,7 +14,7 @@ static void show(const struct replay *replay, struct operand *operand, uint32_t 
     operand->references = OBJECT(row)->references;
 }
 
-static void use(struct replay *replay, struct step *step, uint32_t row)
+static void use(struct replay *replay, struct replay_step *step, uint32_t row)
 {
     if (incident_check_handle(replay, step, row, INCIDENT_USE_AFTER_RELEASE, 0)) {
         object_mark_used(replay, row);
@@ -22,7 +22,7 @@ static void use(struct replay *replay, struct step *step, uint32_t row)
     }
 }
 
-static void retain(struct replay *replay, struct step *step, uint32_t row)
+static void retain(struct replay *replay, struct replay_step *step, uint32_t row)
 {
     const bool is_allowed = incident_check_handle(replay, step, row, INCIDENT_USE_AFTER_RELEASE, 0);
     if (step->succeeded && OBJECT(row)->state == STATE_ALIVE)
@@ -31,7 +31,7 @@ static void retain(struct replay *replay, struct step *step, uint32_t row)
         object_forget(replay, row);
 }
 
-static void release(struct replay *replay, struct step *step, uint32_t row)
+static void release(struct replay *replay, struct replay_step *step, uint32_t row)
 {
     // A command that frees is recorded when it returns, and the address may be in new use by then.
     if (step->traits & TRAIT_COMMAND && OBJECT(row)->created_ns > step->call->start_ns)
@@ -41,7 +41,7 @@ static void release(struct replay *replay, struct step *step, uint32_t row)
 }
 
 // A deleted object's handle that a query gives out belongs to something that we did not see.
-static void borrow(struct replay *replay, const struct step *step, uint32_t row)
+static void borrow(struct replay *replay, const struct replay_step *step, uint32_t row)
 {
     OBJECT(row)->flags |= OBJECT_BORROWED;
     if (OBJECT(row)->state == STATE_DELETED && !step->is_accused && OBJECT(row)->type != TYPE_EVENT)
@@ -49,7 +49,7 @@ static void borrow(struct replay *replay, const struct step *step, uint32_t row)
 }
 
 // A pointer may lie anywhere in its block, and a later block may cover a freed one's address.
-static uint32_t block_used(struct replay *replay, const struct step *step, uint64_t pointer,
+static uint32_t block_used(struct replay *replay, const struct replay_step *step, uint64_t pointer,
                            unsigned type)
 {
     const uint32_t covering = block_at(replay, pointer);
@@ -58,7 +58,7 @@ static uint32_t block_used(struct replay *replay, const struct step *step, uint6
     return OBJECT(row)->type == type ? row : 0;
 }
 
-static void act_on_object(struct replay *replay, struct step *step, struct operand *operand)
+static void act_on_object(struct replay *replay, struct replay_step *step, struct operand *operand)
 {
     const unsigned type = operand->role & ~ACTION_MASK, action = operand->role & ACTION_MASK;
     const uint32_t row = is_pointer_type(type) && action == ACTION_USE
@@ -85,17 +85,17 @@ static void act_on_object(struct replay *replay, struct step *step, struct opera
 }
 
 // Only the replay can tell whether an argument as wide as a handle is one. If so, it becomes a use.
-static void read_argument(struct replay *replay, struct step *step, struct operand *operand)
+static void read_argument(struct replay *replay, struct replay_step *step, struct operand *operand)
 {
     uint32_t row = kernel_argument_object(replay, operand->value);
     if (step->traits & TRAIT_KEEPS) {
         const uint32_t kernel = map_get(&replay->handles, operand->value, TYPE_KERNEL);
         row = OBJECT(kernel)->references ? kernel : row;
-        const uint32_t keeper = step->rows[TYPE_COMMAND_BUFFER];
+        const uint32_t command_buffer = step->rows[TYPE_COMMAND_BUFFER];
         if (!OBJECT(row)->references)
             return;
-        if (step->succeeded && OBJECT(keeper)->state == STATE_ALIVE)
-            object_hold(replay, keeper, row);
+        if (step->succeeded && OBJECT(command_buffer)->state == STATE_ALIVE)
+            object_hold(replay, command_buffer, row);
     }
     if (row) {
         use(replay, step, row);
@@ -105,13 +105,14 @@ static void read_argument(struct replay *replay, struct step *step, struct opera
     }
 }
 
-static bool was_live(const struct step *step, const struct object *block)
+static bool was_live(const struct replay_step *step, const struct object *block)
 {
     return block->references || block->released_ns > step->call->start_ns;
 }
 
 // A range that runs past a freed block's end is other memory, which has taken its place.
-static uint32_t block_copied(const struct replay *replay, const struct step *step, uint64_t pointer)
+static uint32_t block_copied(const struct replay *replay, const struct replay_step *step,
+                             uint64_t pointer)
 {
     const uint32_t row = block_at(replay, pointer);
     const struct object *block = OBJECT(row);
@@ -121,7 +122,7 @@ static uint32_t block_copied(const struct replay *replay, const struct step *ste
 
 // Either end of a copy may be plain memory, which malloc may have put where a block once was. But
 // one end is nearly always meant to be a block, so a freed one is accused where none is live.
-static void read_copy(struct replay *replay, struct step *step)
+static void read_copy(struct replay *replay, struct replay_step *step)
 {
     const uint32_t source = block_copied(replay, step, value_of(step, ROLE_SOURCE));
     const uint32_t destination = block_copied(replay, step, value_of(step, ROLE_DESTINATION));
@@ -144,7 +145,7 @@ static void read_copy(struct replay *replay, struct step *step)
 }
 
 // Gives whether the call creates anything.
-static bool read_operands(struct replay *replay, struct step *step)
+static bool read_operands(struct replay *replay, struct replay_step *step)
 {
     bool creates = false;
     for (uint32_t i = 0; i < step->call->operand_count; i++) {
@@ -169,7 +170,7 @@ static bool read_operands(struct replay *replay, struct step *step)
     return creates;
 }
 
-static void create_objects(struct replay *replay, struct step *step)
+static void create_objects(struct replay *replay, struct replay_step *step)
 {
     for (uint32_t i = 0; i < step->call->operand_count; i++) {
         struct operand *operand = &step->operands[i];
@@ -182,19 +183,19 @@ static void create_objects(struct replay *replay, struct step *step)
     }
 }
 
-static uint64_t bytes_concerned(const struct replay *replay, const struct step *step)
+static uint64_t bytes_concerned(const struct replay *replay, const struct replay_step *step)
 {
     const uint64_t pixels = value_of(step, ROLE_PIXELS);
     for (uint32_t i = 0; pixels && i < step->call->operand_count; i++) {
         const struct operand *operand = &step->operands[i];
         const struct object *image = OBJECT(map_get(&replay->handles, operand->value, TYPE_MEM));
-        if (operand->role == (ACTION_USE | TYPE_MEM) && image->detail)
-            return pixels * image->detail;
+        if (operand->role == (ACTION_USE | TYPE_MEM) && image->pixel_bytes)
+            return pixels * image->pixel_bytes;
     }
     return value_of(step, ROLE_SIZE);
 }
 
-static void set_argument(struct replay *replay, const struct step *step)
+static void set_argument(struct replay *replay, const struct replay_step *step)
 {
     uint32_t row = step->argument ? step->argument : step->rows[TYPE_SVM];
     row = row ? row : step->rows[TYPE_USM];
@@ -203,7 +204,7 @@ static void set_argument(struct replay *replay, const struct step *step)
                         OBJECT(row)->references ? row : 0);
 }
 
-static void apply_traits(struct replay *replay, const struct step *step, uint64_t bytes)
+static void apply_traits(struct replay *replay, const struct replay_step *step, uint64_t bytes)
 {
     if (step->traits & TRAIT_SETS_ARGUMENT)
         set_argument(replay, step);
@@ -214,7 +215,7 @@ static void apply_traits(struct replay *replay, const struct step *step, uint64_
     if (step->traits & TRAIT_UNMAPS)
         mapping_close(replay, step);
     if (step->traits & TRAIT_SPECIALIZES)
-        OBJECT(step->rows[TYPE_PROGRAM])->detail = 0;
+        OBJECT(step->rows[TYPE_PROGRAM])->source_hash = 0;
     if (step->traits & TRAIT_BUILDS)
         replay->totals.builds++;
     if (step->traits & (TRAIT_COMMAND | TRAIT_WAITS | TRAIT_OBSERVES | TRAIT_PROBE))
@@ -224,8 +225,8 @@ static void apply_traits(struct replay *replay, const struct step *step, uint64_
 void replay_call(struct replay *replay, const struct call *call, struct operand *operands)
 {
     const bool is_known = call->function < FUNCTION_COUNT, in_flight = call->flags & CALL_IN_FLIGHT;
-    struct step step; // `values` is too large to clear for each call
-    memset(&step, 0, offsetof(struct step, values));
+    struct replay_step step; // `values` is too large to clear for each call
+    memset(&step, 0, offsetof(struct replay_step, values));
     step.call = call;
     step.operands = operands;
     step.traits = is_known ? FUNCTIONS[call->function].traits : 0;
@@ -244,7 +245,7 @@ void replay_call(struct replay *replay, const struct call *call, struct operand 
         return;
 
     const uint64_t bytes = bytes_concerned(replay, &step);
-    laps_count_call(replay, &step, bytes);
+    tally_call(replay, &step, bytes);
     if (step.traits && step.succeeded)
         apply_traits(replay, &step, bytes);
     incident_check_outcome(replay, &step);

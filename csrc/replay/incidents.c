@@ -22,7 +22,7 @@ static struct incident *find_or_add(struct replay *replay, const struct incident
     return &ROWS(incident, TABLE_INCIDENTS)[row - 1];
 }
 
-static struct incident incident_at(const struct step *step, enum incident_kind kind)
+static struct incident incident_at(const struct replay_step *step, enum incident_kind kind)
 {
     return (struct incident){
         .kind = kind,
@@ -44,8 +44,8 @@ static void concern(struct incident *incident, const struct object *object)
     incident->is_unrestricted = object->is_unrestricted;
 }
 
-static void record(struct replay *replay, const struct step *step, const struct incident *like,
-                   uint64_t example)
+static void record(struct replay *replay, const struct replay_step *step,
+                   const struct incident *like, uint64_t example)
 {
     const struct object *context = OBJECT(object_context(replay, step));
     struct incident *incident = find_or_add(replay, like);
@@ -56,13 +56,13 @@ static void record(struct replay *replay, const struct step *step, const struct 
         incident->flags = value_of(step, ROLE_FLAGS);
         incident->alignment = value_of(step, ROLE_ALIGNMENT);
         incident->query = value_of(step, ROLE_QUERY);
-        incident->live_bytes = (uint64_t)placement_live_bytes(replay, (uint32_t)context->detail);
+        incident->live_bytes = (uint64_t)placement_live_bytes(replay, (uint32_t)context->devices);
         incident->largest_granted =
             like->type < TYPE_COUNT ? replay->totals.largest_granted[like->type] : 0;
         incident->context = context->number;
-        incident->devices = (uint32_t)context->detail;
+        incident->devices = (uint32_t)context->devices;
         incident->name =
-            (uint32_t)(step->rows[TYPE_KERNEL] ? OBJECT(step->rows[TYPE_KERNEL])->detail
+            (uint32_t)(step->rows[TYPE_KERNEL] ? OBJECT(step->rows[TYPE_KERNEL])->kernel_name
                                                : value_of(step, ROLE_NAME));
     }
     incident->context_changes += incident->context != context->number;
@@ -81,7 +81,7 @@ static void record(struct replay *replay, const struct step *step, const struct 
     }
 }
 
-static bool may_be_used(const struct step *step, const struct object *object,
+static bool may_be_used(const struct replay_step *step, const struct object *object,
                         enum incident_kind kind)
 {
     if (kind == INCIDENT_OVER_RELEASE)
@@ -95,7 +95,7 @@ static bool may_be_used(const struct step *step, const struct object *object,
 }
 
 // Whether the program may do this with the object.
-bool incident_check_handle(struct replay *replay, struct step *step, uint32_t row,
+bool incident_check_handle(struct replay *replay, struct replay_step *step, uint32_t row,
                            enum incident_kind kind, uint64_t index)
 {
     const struct object *object = OBJECT(row);
@@ -117,7 +117,7 @@ bool incident_check_handle(struct replay *replay, struct step *step, uint32_t ro
     return false;
 }
 
-void incident_doubtful_copy(struct replay *replay, const struct step *step, uint32_t row)
+void incident_doubtful_copy(struct replay *replay, const struct replay_step *step, uint32_t row)
 {
     const struct object *block = OBJECT(row);
     if (step->call->flags & CALL_AFTER_GAP)
@@ -128,7 +128,7 @@ void incident_doubtful_copy(struct replay *replay, const struct step *step, uint
     record(replay, step, &incident, block->number);
 }
 
-void incident_unknown_handle(struct replay *replay, struct step *step, unsigned type)
+void incident_unknown_handle(struct replay *replay, struct replay_step *step, unsigned type)
 {
     if (!step->has_unknown_handle && !(step->call->flags & CALL_AFTER_GAP)) {
         struct incident incident = incident_at(step, INCIDENT_UNKNOWN_HANDLE);
@@ -138,7 +138,7 @@ void incident_unknown_handle(struct replay *replay, struct step *step, unsigned 
     step->has_unknown_handle = true;
 }
 
-static void record_failure(struct replay *replay, const struct step *step)
+static void record_failure(struct replay *replay, const struct replay_step *step)
 {
     struct incident incident = incident_at(step, INCIDENT_FAILED_CALL);
     const struct object *needed = OBJECT(step->traits & TRAIT_COMMAND ? step->needed : 0);
@@ -149,24 +149,25 @@ static void record_failure(struct replay *replay, const struct step *step)
     record(replay, step, &incident, needed->number);
 }
 
-static void record_failed_command(struct replay *replay, const struct step *step)
+static void record_failed_command(struct replay *replay, const struct replay_step *step)
 {
     struct object *event = OBJECT(step->rows[TYPE_EVENT]);
-    if (!event->command || event->detail) // the program set a user event so, or has asked before
+    if (!event->command ||
+        event->reported_end) // the program set a user event so, or has asked before
         return;
-    event->detail = value_of(step, ROLE_ENDED);
+    event->reported_end = value_of(step, ROLE_ENDED);
     struct incident incident = incident_at(step, INCIDENT_FAILED_COMMAND);
     incident.function = event->function;
     incident.stack = event->created_stack;
-    incident.status = (int32_t)(1 - event->detail);
+    incident.status = (int32_t)(1 - event->reported_end);
     record(replay, step, &incident, 0);
 }
 
-static void record_build(struct replay *replay, const struct step *step)
+static void record_build(struct replay *replay, const struct replay_step *step)
 {
     struct incident incident = incident_at(step, INCIDENT_BUILD);
     const struct object *program = OBJECT(step->rows[TYPE_PROGRAM]);
-    incident.hash = mix(program->detail, OBJECT(object_context(replay, step))->detail);
+    incident.hash = mix(program->source_hash, OBJECT(object_context(replay, step))->devices);
     for (uint32_t i = 0; i < step->call->operand_count; i++) {
         const struct operand *operand = &step->operands[i];
         if (operand->role == ROLE_HASH || operand->role == (ACTION_USE | TYPE_DEVICE))
@@ -174,30 +175,30 @@ static void record_build(struct replay *replay, const struct step *step)
         else if (operand->role == (ACTION_USE | TYPE_PROGRAM)) // the headers too
             incident.hash =
                 mix(incident.hash,
-                    OBJECT(map_get(&replay->handles, operand->value, TYPE_PROGRAM))->detail);
+                    OBJECT(map_get(&replay->handles, operand->value, TYPE_PROGRAM))->source_hash);
     }
     concern(&incident, program);
     record(replay, step, &incident, program->number);
 }
 
-void incident_check_outcome(struct replay *replay, const struct step *step)
+void incident_check_outcome(struct replay *replay, const struct replay_step *step)
 {
     if (step->call->status && !step->is_accused)
         record_failure(replay, step);
     else if (step->succeeded && value_of(step, ROLE_ENDED) > 1)
         record_failed_command(replay, step);
     else if (step->succeeded && step->traits & TRAIT_BUILDS && !step->rows[TYPE_CONTEXT] &&
-             OBJECT(step->rows[TYPE_PROGRAM])->detail)
+             OBJECT(step->rows[TYPE_PROGRAM])->source_hash)
         record_build(replay, step);
 }
 
 // An SVM block has to fit every device of its context; other memory, any one.
-void incident_check_size(struct replay *replay, const struct step *step, uint32_t row)
+void incident_check_size(struct replay *replay, const struct replay_step *step, uint32_t row)
 {
     const struct object *object = OBJECT(row);
     if (object->flags & OBJECT_ALIAS)
         return;
-    const uint32_t known = map_get(&replay->devices, OBJECT(step->rows[TYPE_CONTEXT])->detail, 0);
+    const uint32_t known = map_get(&replay->devices, OBJECT(step->rows[TYPE_CONTEXT])->devices, 0);
     if (known) {
         const struct limits *limits = (struct limits *)replay->limits.rows + known - 1;
         const uint64_t limit = object->type == TYPE_SVM ? limits->smallest : limits->largest;

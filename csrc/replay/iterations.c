@@ -1,7 +1,7 @@
-// Tallies per function, stack and thread, and the laps of each loop.
+// Tallies per function, stack and thread, and the iterations of each loop.
 #include "state.h"
 
-enum { RESOLUTION = 256, LAPS_PER_HALVING = 1 << 16, LONG_LOOP = 1 << 11 };
+enum { RESOLUTION = 256, ROWS_PER_HALVING = 1 << 16, LONG_LOOP = 1 << 11 };
 
 static struct effort *effort_of(struct replay *replay, uint16_t thread)
 {
@@ -13,26 +13,27 @@ static struct effort *effort_of(struct replay *replay, uint16_t thread)
 // With very many loops, only the long ones keep the full resolution.
 static uint64_t stride_at(const struct replay *replay, uint64_t iteration)
 {
-    const size_t halvings = replay->tables[TABLE_LAPS].count / LAPS_PER_HALVING;
+    const size_t halvings = replay->tables[TABLE_ITERATIONS].count / ROWS_PER_HALVING;
     const uint64_t shared = RESOLUTION >> (halvings < 8 ? halvings : 8);
     const uint64_t earned = iteration / LONG_LOOP < RESOLUTION ? iteration / LONG_LOOP : RESOLUTION;
     return 1 + iteration / (shared > earned ? shared : earned);
 }
 
-static void count_lap(struct replay *replay, const struct step *step, const struct effort *effort)
+static void count_iteration(struct replay *replay, const struct replay_step *step,
+                            const struct effort *effort)
 {
     const struct call *call = step->call;
     struct stack_tally *stack = STACK(step->stack);
     if (!stack->iterations) {
         stack->tid = call->tid;
         stack->function = call->function;
-        stack->next_lap = 1;
+        stack->next_sampled = 1;
     } else if (stack->tid != call->tid || stack->function != call->function) {
         return;
-    } else if (stack->iterations == stack->next_lap && step->stack) {
-        stack->next_lap += stride_at(replay, stack->iterations);
-        *PUSH(lap, TABLE_LAPS) = (struct lap){
-            .iteration = stack->iterations,
+    } else if (stack->iterations == stack->next_sampled && step->stack) {
+        stack->next_sampled += stride_at(replay, stack->iterations);
+        *PUSH(iteration, TABLE_ITERATIONS) = (struct iteration){
+            .number = stack->iterations,
             .call = call->index,
             .start_ns = call->start_ns,
             .interval_ns = call->start_ns - stack->latest_ns,
@@ -45,7 +46,7 @@ static void count_lap(struct replay *replay, const struct step *step, const stru
     stack->latest_ns = call->start_ns;
 }
 
-void laps_count_call(struct replay *replay, const struct step *step, uint64_t bytes)
+void tally_call(struct replay *replay, const struct replay_step *step, uint64_t bytes)
 {
     const int64_t duration = step->end_ns - step->call->start_ns;
     const uint64_t moved = step->succeeded && step->traits & TRAIT_MOVES ? bytes : 0;
@@ -67,7 +68,7 @@ void laps_count_call(struct replay *replay, const struct step *step, uint64_t by
     replay->totals.launches += step->succeeded && step->traits & TRAIT_LAUNCHES;
 
     struct effort *effort = effort_of(replay, step->call->thread);
-    count_lap(replay, step, effort);
+    count_iteration(replay, step, effort);
     effort->calls++;
     if (waits)
         effort->waiting_ns += duration;

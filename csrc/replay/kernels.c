@@ -41,7 +41,7 @@ void kernel_copy_arguments(struct replay *replay, uint32_t from, uint32_t to)
             kernel_set_argument(replay, to, LINK(next)->count, LINK(next)->target);
 }
 
-void kernel_use_arguments(struct replay *replay, struct step *step)
+void kernel_use_arguments(struct replay *replay, struct replay_step *step)
 {
     for (uint32_t next = OBJECT(step->rows[TYPE_KERNEL])->links; next; next = LINK(next)->next) {
         const struct link *link = LINK(next);
@@ -54,11 +54,11 @@ void kernel_use_arguments(struct replay *replay, struct step *step)
     }
 }
 
-void kernel_count_launch(struct replay *replay, const struct step *step)
+void kernel_count_launch(struct replay *replay, const struct replay_step *step)
 {
     const uint64_t given = value_of(step, ROLE_WORK_ITEMS);
     const int64_t items = given ? plausible(given) : 1;
-    const uint32_t name = (uint32_t)OBJECT(step->rows[TYPE_KERNEL])->detail;
+    const uint32_t name = (uint32_t)OBJECT(step->rows[TYPE_KERNEL])->kernel_name;
     const uint32_t origin =
         origin_for(replay, KIND_LAUNCHES, step->stack, name, step->call->function);
     origin_count_creation(replay, origin, (uint64_t)items);

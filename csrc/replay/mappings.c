@@ -2,13 +2,13 @@
 // leads to the mapping before.
 #include "state.h"
 
-static uint32_t mapped_object(const struct step *step)
+static uint32_t mapped_object(const struct replay_step *step)
 {
     return step->rows[TYPE_MEM] ? step->rows[TYPE_MEM] : step->rows[TYPE_SVM];
 }
 
 // An SVM pointer may lie anywhere in its block, so it alone names its mapping.
-static uint64_t mapped_pointer(const struct step *step)
+static uint64_t mapped_pointer(const struct replay_step *step)
 {
     for (uint32_t i = 0; i < step->call->operand_count; i++)
         if (step->operands[i].role == (ACTION_USE | TYPE_SVM))
@@ -16,12 +16,12 @@ static uint64_t mapped_pointer(const struct step *step)
     return value_of(step, ROLE_POINTER);
 }
 
-static uint32_t key_kind(const struct replay *replay, const struct step *step)
+static uint32_t key_kind(const struct replay *replay, const struct replay_step *step)
 {
     return (uint32_t)OBJECT(step->rows[TYPE_MEM])->number;
 }
 
-void mapping_open(struct replay *replay, const struct step *step, uint64_t bytes)
+void mapping_open(struct replay *replay, const struct replay_step *step, uint64_t bytes)
 {
     const uint64_t pointer = mapped_pointer(step);
     const uint32_t row = object_take_row(replay);
@@ -45,7 +45,7 @@ void mapping_open(struct replay *replay, const struct step *step, uint64_t bytes
     if (step->rows[TYPE_MEM]) {
         for (; OBJECT(storage->parent)->type == TYPE_MEM; storage = OBJECT(storage->parent))
             mapping->offset += storage->offset;
-        mapping->detail = storage->number;
+        mapping->storage_number = storage->number;
     }
     mapping->origin = origin_for(replay, KIND_MAPPING, step->stack, 0, mapping->function);
     origin_count_creation(replay, mapping->origin, mapping->size);
@@ -53,7 +53,7 @@ void mapping_open(struct replay *replay, const struct step *step, uint64_t bytes
     map_set(&replay->mappings, pointer, key_kind(replay, step), row);
 }
 
-void mapping_close(struct replay *replay, const struct step *step)
+void mapping_close(struct replay *replay, const struct replay_step *step)
 {
     const uint64_t pointer = mapped_pointer(step);
     const uint32_t row = map_get(&replay->mappings, pointer, key_kind(replay, step));

@@ -103,7 +103,7 @@ static void delete_unheld(struct replay *replay, uint32_t row)
         object->state = STATE_DELETED;
         replay->remembered++;
         if (own_bytes(object)) {
-            origin_change(replay, object->payer, 0, -own_bytes(object));
+            origin_change(replay, object->charged_origin, 0, -own_bytes(object));
             placement_change(replay, object->placement, -own_bytes(object));
         }
         if (object->type == TYPE_MEM && object->command)
@@ -140,14 +140,14 @@ static void add_to_history(struct replay *replay, uint32_t row, enum link_kind k
 // Storage that outlives its last release counts under what keeps it: the latest alias made of it.
 static void pass_bytes_to_alias(struct replay *replay, struct object *object)
 {
-    if (object->heir && own_bytes(object)) {
-        origin_change(replay, object->payer, 0, -own_bytes(object));
-        object->payer = object->heir;
-        origin_change(replay, object->heir, 0, own_bytes(object));
+    if (object->alias_origin && own_bytes(object)) {
+        origin_change(replay, object->charged_origin, 0, -own_bytes(object));
+        object->charged_origin = object->alias_origin;
+        origin_change(replay, object->alias_origin, 0, own_bytes(object));
     }
 }
 
-static void drop_last_reference(struct replay *replay, const struct step *step, uint32_t row)
+static void drop_last_reference(struct replay *replay, const struct replay_step *step, uint32_t row)
 {
     struct object *object = OBJECT(row);
     object->references = 0;
@@ -161,7 +161,7 @@ static void drop_last_reference(struct replay *replay, const struct step *step, 
     delete_unheld(replay, row);
 }
 
-void object_release(struct replay *replay, const struct step *step, uint32_t row)
+void object_release(struct replay *replay, const struct replay_step *step, uint32_t row)
 {
     replay->totals.released[OBJECT(row)->type]++;
     if (OBJECT(row)->references == 1) {
@@ -172,7 +172,7 @@ void object_release(struct replay *replay, const struct step *step, uint32_t row
     }
 }
 
-void object_retain(struct replay *replay, const struct step *step, uint32_t row)
+void object_retain(struct replay *replay, const struct replay_step *step, uint32_t row)
 {
     struct object *object = OBJECT(row);
     replay->totals.retained[object->type]++;
@@ -197,7 +197,7 @@ void object_mark_used(struct replay *replay, uint32_t row)
     }
 }
 
-uint32_t object_context(const struct replay *replay, const struct step *step)
+uint32_t object_context(const struct replay *replay, const struct replay_step *step)
 {
     for (unsigned type = 0; type < TYPE_COUNT; type++)
         for (uint32_t row = step->rows[type]; row; row = OBJECT(row)->parent)
@@ -207,36 +207,36 @@ uint32_t object_context(const struct replay *replay, const struct step *step)
 }
 
 // The name that follows it in a list of new kernels, or else the call's.
-static uint64_t kernel_name(const struct replay *replay, const struct step *step,
+static uint64_t kernel_name(const struct replay *replay, const struct replay_step *step,
                             const struct operand *operand)
 {
     if (step->traits & TRAIT_CLONES)
-        return OBJECT(step->rows[TYPE_KERNEL])->detail;
+        return OBJECT(step->rows[TYPE_KERNEL])->kernel_name;
     if (operand + 1 < step->operands + step->call->operand_count && operand[1].role == ROLE_NAME)
         return operand[1].value;
     return value_of(step, ROLE_NAME);
 }
 
-static void describe(struct replay *replay, const struct step *step, const struct operand *operand,
-                     struct object *object)
+static void describe(struct replay *replay, const struct replay_step *step,
+                     const struct operand *operand, struct object *object)
 {
     if (object->type == TYPE_MEM || is_pointer_type(object->type)) {
         object->size = value_of(step, ROLE_SIZE);
         object->offset = value_of(step, ROLE_OFFSET);
-        object->detail = value_of(step, ROLE_PIXEL_BYTES);
+        object->pixel_bytes = value_of(step, ROLE_PIXEL_BYTES);
         object->flags |= value_of(step, ROLE_HOST_POINTER) ? OBJECT_ON_HOST : 0;
         object->is_unrestricted = lifts_size_limit(step);
     } else if (object->type == TYPE_EVENT && step->traits & TRAIT_COMMAND) {
         object->queue = step->rows[TYPE_QUEUE];
         object->command = (uint64_t)replay->totals.commands;
     } else if (object->type == TYPE_QUEUE) {
-        object->detail = (uint64_t)replay->totals.commands;
+        object->finished_command = (uint64_t)replay->totals.commands;
     } else if (object->type == TYPE_CONTEXT) {
-        object->detail = value_of(step, ROLE_DEVICES);
+        object->devices = value_of(step, ROLE_DEVICES);
     } else if (object->type == TYPE_PROGRAM) {
-        object->detail = value_of(step, ROLE_HASH);
+        object->source_hash = value_of(step, ROLE_HASH);
     } else if (object->type == TYPE_KERNEL) {
-        object->detail = kernel_name(replay, step, operand);
+        object->kernel_name = kernel_name(replay, step, operand);
     }
 }
 
@@ -247,7 +247,7 @@ static uint32_t block_under(const struct replay *replay, uint64_t host_pointer)
     return OBJECT(row)->references ? row : 0;
 }
 
-static void attach(struct replay *replay, const struct step *step, uint32_t row)
+static void attach(struct replay *replay, const struct replay_step *step, uint32_t row)
 {
     struct object *object = OBJECT(row);
     // An alias's parent is its storage, so that comes first.
@@ -255,7 +255,7 @@ static void attach(struct replay *replay, const struct step *step, uint32_t row)
     if (object->type == TYPE_MEM && (block || step->rows[TYPE_MEM])) {
         const uint32_t storage = block ? block : step->rows[TYPE_MEM];
         object_hold(replay, row, storage);
-        OBJECT(storage)->heir = object->origin;
+        OBJECT(storage)->alias_origin = object->origin;
     }
     for (uint32_t i = 0; i < step->call->operand_count; i++) {
         const struct operand *operand = &step->operands[i];
@@ -285,7 +285,7 @@ static bool is_worth_logging(const struct replay *replay, struct series *series)
     return true;
 }
 
-uint32_t object_create(struct replay *replay, const struct step *step,
+uint32_t object_create(struct replay *replay, const struct replay_step *step,
                        const struct operand *operand)
 {
     const uint8_t type = operand->role & ~ACTION_MASK;
@@ -309,7 +309,7 @@ uint32_t object_create(struct replay *replay, const struct step *step,
         .created_stack = step->stack,
         .references = 1,
         .origin = origin,
-        .payer = origin,
+        .charged_origin = origin,
         .function = step->call->function,
         .type = type,
         .state = STATE_ALIVE,

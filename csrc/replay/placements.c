@@ -25,7 +25,7 @@ static void add_bytes(struct placement *placement, int64_t bytes)
 }
 
 // USM that names no device is host memory.
-static bool is_on_host(const struct step *step, const struct object *object)
+static bool is_on_host(const struct replay_step *step, const struct object *object)
 {
     for (uint32_t i = 0; object->type == TYPE_USM && i < step->call->operand_count; i++)
         if (step->operands[i].role == (ACTION_USE | TYPE_DEVICE))
@@ -33,11 +33,11 @@ static bool is_on_host(const struct step *step, const struct object *object)
     return object->type == TYPE_USM;
 }
 
-void placement_add(struct replay *replay, const struct step *step, struct object *object,
+void placement_add(struct replay *replay, const struct replay_step *step, struct object *object,
                    int64_t bytes)
 {
     const uint32_t devices =
-        is_on_host(step, object) ? 0 : (uint32_t)OBJECT(object_context(replay, step))->detail;
+        is_on_host(step, object) ? 0 : (uint32_t)OBJECT(object_context(replay, step))->devices;
     object->placement = placement_for(replay, object->origin, devices);
     if (!PLACEMENT(object->placement)->total) {
         const uint32_t total = placement_for(replay, 0, devices);

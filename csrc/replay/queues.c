@@ -7,7 +7,7 @@ enum { MOST_PENDING = 1 << 18, MOST_SKIPPED = 32 };
 
 #define PENDING(row) (&((struct pending *)replay->pending.rows)[row])
 
-void queue_note_use(struct replay *replay, struct step *step, uint32_t row)
+void queue_note_use(struct replay *replay, struct replay_step *step, uint32_t row)
 {
     struct object *object = OBJECT(row);
     if (object->type != TYPE_MEM)
@@ -24,7 +24,7 @@ void queue_note_use(struct replay *replay, struct step *step, uint32_t row)
 static bool is_unfinished(const struct replay *replay, uint32_t queue, uint64_t command)
 {
     const struct object *object = OBJECT(queue);
-    return object->type == TYPE_QUEUE && object->references && command > object->detail;
+    return object->type == TYPE_QUEUE && object->references && command > object->finished_command;
 }
 
 static void set_or_remove(struct map *map, uint32_t queue, uint32_t pending)
@@ -59,14 +59,14 @@ static void drain(struct replay *replay, uint32_t queue, uint64_t command)
 
 void queue_note_finished(struct replay *replay, uint32_t queue, uint64_t command)
 {
-    if (OBJECT(queue)->type != TYPE_QUEUE || command <= OBJECT(queue)->detail)
+    if (OBJECT(queue)->type != TYPE_QUEUE || command <= OBJECT(queue)->finished_command)
         return;
-    OBJECT(queue)->detail = command;
+    OBJECT(queue)->finished_command = command;
     if (replay->first_pending.count)
         drain(replay, queue, command);
 }
 
-void queue_follow_call(struct replay *replay, const struct step *step)
+void queue_follow_call(struct replay *replay, const struct replay_step *step)
 {
     const uint32_t queue = step->rows[TYPE_QUEUE];
     const bool observes =

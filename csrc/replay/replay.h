@@ -29,11 +29,16 @@ struct object {
     uint64_t handle;
     uint64_t number; // among those of its type, from 1; a mapping has that of what it maps
     uint64_t size;
-    uint64_t offset; // of a sub-buffer or a mapping
-    // A context's devices, a kernel's name, a program's hash, an image's bytes per pixel, the last
-    // command of a queue that is known to have finished, or the number of the memory object that
-    // holds a mapping's storage (0 for SVM, whose `offset` is its address).
-    uint64_t detail;
+    uint64_t offset;               // of a sub-buffer or a mapping; the address of mapped SVM
+    union {                        // by `type`
+        uint64_t devices;          // of a context: a NOTE_DEVICES's id
+        uint64_t kernel_name;      // a NOTE_TEXT's id
+        uint64_t source_hash;      // of a program, or 0 where its source is unknown
+        uint64_t pixel_bytes;      // of an image
+        uint64_t finished_command; // the last of a queue's that is known to have finished
+        uint64_t reported_end;     // of an event: the ROLE_ENDED of the query that saw it fail
+        uint64_t storage_number;   // the memory object under a mapping; 0 for SVM (see `offset`)
+    };
     uint64_t command; // an event's own; the latest to use a memory object
     uint64_t created_call;
     int64_t created_ns, released_ns; // -1 while the program holds it
@@ -44,9 +49,9 @@ struct object {
     uint32_t queue;  // of `command`
     uint32_t links;
     uint32_t origin;
-    uint32_t payer;   // the origin that its bytes count under
-    uint32_t heir;    // the origin of its latest alias
-    uint32_t ordinal; // in its series
+    uint32_t charged_origin; // the origin that its bytes count under
+    uint32_t alias_origin;   // the origin of its latest alias
+    uint32_t ordinal;        // in its series
     uint32_t placement;
     uint16_t function;
     uint8_t type, state, flags;
@@ -152,9 +157,9 @@ struct effort {
     int64_t work_items, moved_bytes, allocated_bytes;
 };
 
-// The nth time that a stack made its call, on the first thread that did. Later laps are thinned.
-struct lap {
-    uint64_t iteration, call;
+// The nth time that a stack made its call, on the first thread that did. Later ones are thinned.
+struct iteration {
+    uint64_t number, call;
     int64_t start_ns, interval_ns; // since the iteration before
     int64_t duration_ns;           // of the call itself
     struct effort before;
@@ -165,7 +170,7 @@ struct lap {
 struct stack_tally {
     uint64_t calls, failures;
     int64_t total_ns;
-    uint64_t iterations, next_lap;
+    uint64_t iterations, next_sampled;
     int64_t latest_ns;
     uint32_t tid;
     int32_t site;
@@ -233,7 +238,7 @@ enum table {
     TABLE_ORIGINS = 4,
     TABLE_SAMPLES = 5,
     TABLE_POINTS = 6,
-    TABLE_LAPS = 7,
+    TABLE_ITERATIONS = 7,
     TABLE_STACKS = 8,
     TABLE_FUNCTIONS = 9,
     TABLE_INCIDENTS = 10,

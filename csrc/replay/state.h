@@ -36,7 +36,7 @@ struct replay {
 };
 
 // The call that is being replayed.
-struct step {
+struct replay_step {
     const struct call *call;
     struct operand *operands;
     unsigned traits;
@@ -60,12 +60,12 @@ struct step {
 #define PLACEMENT(row) (&ROWS(placement, TABLE_PLACEMENTS)[row])
 #define STACK(id) (&ROWS(stack_tally, TABLE_STACKS)[id])
 
-static inline uint64_t value_of(const struct step *step, enum value_role role)
+static inline uint64_t value_of(const struct replay_step *step, enum value_role role)
 {
     return step->present >> role & 1 ? step->values[role] : 0;
 }
 
-static inline bool lifts_size_limit(const struct step *step)
+static inline bool lifts_size_limit(const struct replay_step *step)
 {
     return value_of(step, ROLE_FLAGS) & UNRESTRICTED_SIZE_FLAG || value_of(step, ROLE_UNRESTRICTED);
 }
@@ -87,19 +87,19 @@ void replay_call(struct replay *replay, const struct call *call, struct operand 
 // objects.c: lifetimes, and who holds whom.
 uint32_t object_take_row(struct replay *replay);
 void object_free_row(struct replay *replay, uint32_t row);
-uint32_t object_create(struct replay *replay, const struct step *step,
+uint32_t object_create(struct replay *replay, const struct replay_step *step,
                        const struct operand *operand);
-void object_retain(struct replay *replay, const struct step *step, uint32_t row);
-void object_release(struct replay *replay, const struct step *step, uint32_t row);
+void object_retain(struct replay *replay, const struct replay_step *step, uint32_t row);
+void object_release(struct replay *replay, const struct replay_step *step, uint32_t row);
 void object_mark_used(struct replay *replay, uint32_t row);
 void object_hold(struct replay *replay, uint32_t holder, uint32_t held);
 void object_forget(struct replay *replay, uint32_t row);
 void object_unpin(struct replay *replay, uint32_t row);
-uint32_t object_context(const struct replay *replay, const struct step *step);
+uint32_t object_context(const struct replay *replay, const struct replay_step *step);
 struct link *link_add(struct replay *replay, uint32_t owner, enum link_kind kind, uint32_t target);
 
 // placements.c
-void placement_add(struct replay *replay, const struct step *step, struct object *object,
+void placement_add(struct replay *replay, const struct replay_step *step, struct object *object,
                    int64_t bytes);
 void placement_change(struct replay *replay, uint32_t row, int64_t bytes);
 int64_t placement_live_bytes(const struct replay *replay, uint32_t devices);
@@ -114,36 +114,36 @@ void blocks_destroy(struct replay *replay);
 uint32_t kernel_argument_object(const struct replay *replay, uint64_t handle);
 void kernel_set_argument(struct replay *replay, uint32_t kernel, uint64_t index, uint32_t row);
 void kernel_copy_arguments(struct replay *replay, uint32_t from, uint32_t to);
-void kernel_use_arguments(struct replay *replay, struct step *step);
-void kernel_count_launch(struct replay *replay, const struct step *step);
+void kernel_use_arguments(struct replay *replay, struct replay_step *step);
+void kernel_count_launch(struct replay *replay, const struct replay_step *step);
 
 // queues.c: which commands are known to have finished, and the backlog behind the others.
-void queue_note_use(struct replay *replay, struct step *step, uint32_t row);
+void queue_note_use(struct replay *replay, struct replay_step *step, uint32_t row);
 void queue_note_finished(struct replay *replay, uint32_t queue, uint64_t command);
-void queue_follow_call(struct replay *replay, const struct step *step);
+void queue_follow_call(struct replay *replay, const struct replay_step *step);
 void queue_add_backlog(struct replay *replay, uint32_t row);
 
 // mappings.c
-void mapping_open(struct replay *replay, const struct step *step, uint64_t bytes);
-void mapping_close(struct replay *replay, const struct step *step);
+void mapping_open(struct replay *replay, const struct replay_step *step, uint64_t bytes);
+void mapping_close(struct replay *replay, const struct replay_step *step);
 
 // timelines.c: series, their origins, and samples.
-uint32_t origin_for(struct replay *replay, unsigned kind, uint32_t stack, uint32_t detail,
+uint32_t origin_for(struct replay *replay, unsigned kind, uint32_t stack, uint32_t subject,
                     uint16_t function);
 struct series *origin_count_creation(struct replay *replay, uint32_t origin, uint64_t size);
 void origin_change(struct replay *replay, uint32_t origin, int64_t count, int64_t bytes);
-void timeline_advance(struct replay *replay, const struct step *step);
+void timeline_advance(struct replay *replay, const struct replay_step *step);
 void timeline_settle(struct replay *replay);
 
-// laps.c: tallies per stack, function and thread.
-void laps_count_call(struct replay *replay, const struct step *step, uint64_t bytes);
+// iterations.c: tallies per stack, function and thread.
+void tally_call(struct replay *replay, const struct replay_step *step, uint64_t bytes);
 
 // incidents.c
-bool incident_check_handle(struct replay *replay, struct step *step, uint32_t row,
+bool incident_check_handle(struct replay *replay, struct replay_step *step, uint32_t row,
                            enum incident_kind kind, uint64_t index);
-void incident_doubtful_copy(struct replay *replay, const struct step *step, uint32_t row);
-void incident_unknown_handle(struct replay *replay, struct step *step, unsigned type);
-void incident_check_outcome(struct replay *replay, const struct step *step);
-void incident_check_size(struct replay *replay, const struct step *step, uint32_t row);
+void incident_doubtful_copy(struct replay *replay, const struct replay_step *step, uint32_t row);
+void incident_unknown_handle(struct replay *replay, struct replay_step *step, unsigned type);
+void incident_check_outcome(struct replay *replay, const struct replay_step *step);
+void incident_check_size(struct replay *replay, const struct replay_step *step, uint32_t row);
 
 #endif

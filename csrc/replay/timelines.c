@@ -17,20 +17,20 @@ static uint32_t series_for(struct replay *replay, unsigned kind, int32_t site, u
     return row;
 }
 
-// `detail` is a launched kernel's name, or the stack that created the memory in a backlog.
-uint32_t origin_for(struct replay *replay, unsigned kind, uint32_t stack, uint32_t detail,
+// `subject` is a launched kernel's name, or the stack that created the memory in a backlog.
+uint32_t origin_for(struct replay *replay, unsigned kind, uint32_t stack, uint32_t subject,
                     uint16_t function)
 {
-    const uint64_t key = (uint64_t)detail << 32 | stack;
+    const uint64_t key = (uint64_t)subject << 32 | stack;
     uint32_t row = map_get(&replay->origins, key, (uint32_t)function << 8 | kind);
     if (!row) {
         row = (uint32_t)replay->tables[TABLE_ORIGINS].count;
         const uint32_t series =
-            series_for(replay, kind, STACK(stack)->site, kind == KIND_LAUNCHES ? detail : 0);
+            series_for(replay, kind, STACK(stack)->site, kind == KIND_LAUNCHES ? subject : 0);
         *PUSH(origin, TABLE_ORIGINS) = (struct origin){
             .series = series,
             .stack = stack,
-            .created_stack = kind == KIND_BACKLOG ? detail : 0,
+            .created_stack = kind == KIND_BACKLOG ? subject : 0,
             .function = function,
         };
         map_set(&replay->origins, key, (uint32_t)function << 8 | kind, row);
@@ -236,7 +236,7 @@ static void open_sample(struct replay *replay, int64_t start_ns)
 }
 
 // A long call gets a sample of its own.
-void timeline_advance(struct replay *replay, const struct step *step)
+void timeline_advance(struct replay *replay, const struct replay_step *step)
 {
     if (replay->totals.calls >= replay->sample_end_call || step->end_ns >= replay->sample_end_ns) {
         if (replay->sample_end_call)

@@ -32,7 +32,7 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
 def _covered_bytes(mappings: Rows) -> int:
     """Overlapping mappings of one storage count once."""
     bounds = np.concatenate([mappings["offset"], mappings["offset"] + mappings["size"]])
-    order = np.lexsort((bounds, np.tile(mappings["detail"], 2)))
+    order = np.lexsort((bounds, np.tile(mappings["storage_number"], 2)))
     depth = np.cumsum(np.where(order < len(mappings), 1, -1))
     return int(np.diff(bounds[order])[depth[:-1] > 0].sum())
 

@@ -38,7 +38,9 @@ def suspect_of(unexplained: Unexplained, climb: HostClimb) -> Suspect | None:
 
 def _launch_in_flight(process: Process, call: Call, climb: HostClimb) -> Suspect:
     objects, number = process.tables.objects, dict(call.objects).get("kernel", 0)
-    names = objects["detail"][(objects["type"] == lib.TYPE_KERNEL) & (objects["number"] == number)]
+    names = objects["kernel_name"][
+        (objects["type"] == lib.TYPE_KERNEL) & (objects["number"] == number)
+    ]
     items = max(call.values.get(lib.ROLE_WORK_ITEMS, 1), 1)
     return Suspect(
         call.function,
@@ -122,7 +124,7 @@ def _fit(work: Rows, rises: Rows) -> tuple[Rows, float]:
 def _busiest_call(process: Process, climb: HostClimb) -> Suspect | None:
     """Touching new memory takes time, so of the repeated calls take the one that took longest."""
     tables = process.tables
-    laps = tables.laps[["stack", "start_ns", "iteration"]]
+    laps = tables.iterations[["stack", "start_ns", "number"]]
     middle_ns = (climb.start_ns + climb.end_ns) // 2
     early, late = (
         np.bincount(laps["stack"][is_within], minlength=len(tables.stacks)) >= _LEAST_CALLS
@@ -136,7 +138,7 @@ def _busiest_call(process: Process, climb: HostClimb) -> Suspect | None:
         return None
     stack = int(repeated[np.argmax(tables.stacks["total_ns"][repeated])])
     own = laps[laps["stack"] == stack]
-    first, last = np.interp([climb.start_ns, climb.end_ns], own["start_ns"], own["iteration"])
+    first, last = np.interp([climb.start_ns, climb.end_ns], own["start_ns"], own["number"])
     return Suspect(
         function_name(int(tables.stacks["function"][stack])),
         stack,

@@ -53,7 +53,7 @@ class Loop:
 def slowing_loops(tables: Tables) -> list[Loop]:
     stacks = np.flatnonzero(tables.stacks["iterations"] >= _LEAST_ITERATIONS)
     stacks, laps = _laps_by_tenth(tables, stacks[stacks > 0])
-    intervals = np.sort(np.maximum(tables.laps["interval_ns"][laps], 1)).astype(float)
+    intervals = np.sort(np.maximum(tables.iterations["interval_ns"][laps], 1)).astype(float)
     median, quick = intervals[..., _LAPS_PER_TENTH // 2], intervals[..., _QUICK]
     iterations = tables.stacks["iterations"][stacks]
     slower = np.flatnonzero(
@@ -64,7 +64,7 @@ def slowing_loops(tables: Tables) -> list[Loop]:
 
     # Load blurs the time between calls, so a steady rise within the call itself will also do.
     # Under heavy load, only the very quickest call of each tenth may have run undisturbed.
-    durations = np.sort(tables.laps["duration_ns"][laps]).astype(float)
+    durations = np.sort(tables.iterations["duration_ns"][laps]).astype(float)
     quick_call, is_slowing = durations[..., _QUICK], _is_trend(quick)
     for in_call in (quick_call, durations[..., 0]):
         is_slowing |= _is_trend(quick[:, :1] + in_call - in_call[:, :1])
@@ -74,8 +74,8 @@ def slowing_loops(tables: Tables) -> list[Loop]:
             int(stacks[i]),
             int(tables.stacks["tid"][stacks[i]]),
             int(tables.stacks["iterations"][stacks[i]]),
-            int(tables.laps["call"][laps[i, 0, 0]]),
-            int(tables.laps["call"][laps[i, -1, -1]]),
+            int(tables.iterations["call"][laps[i, 0, 0]]),
+            int(tables.iterations["call"][laps[i, -1, -1]]),
             median[i],
             quick[i],
             quick_call[i],
@@ -85,19 +85,19 @@ def slowing_loops(tables: Tables) -> list[Loop]:
 
 
 def _laps_by_tenth(tables: Tables, stacks: Rows) -> tuple[Rows, Rows]:
-    """The stacks with laps enough, and rows of tables.laps by stack, by tenth and in order."""
+    """The stacks with laps enough, and their rows by stack, by tenth and in order."""
     is_wanted = np.zeros(len(tables.stacks), bool)
     is_wanted[stacks] = True
-    rows = np.flatnonzero(is_wanted[tables.laps["stack"]])
-    owners = tables.laps["stack"][rows]
+    rows = np.flatnonzero(is_wanted[tables.iterations["stack"]])
+    owners = tables.iterations["stack"][rows]
     order = np.argsort(owners, kind="stable")
     rows, owners = rows[order], owners[order]
     counts = np.bincount(owners, minlength=len(tables.stacks))
     stacks = np.flatnonzero(counts >= _LEAST_ITERATIONS - 1)
 
-    last = tables.laps["iteration"][rows[np.cumsum(counts)[stacks] - 1]].astype(np.int64)
+    last = tables.iterations["number"][rows[np.cumsum(counts)[stacks] - 1]].astype(np.int64)
     apart = int(last.max(initial=0)) + 1
-    iterations = np.minimum(tables.laps["iteration"][rows].astype(np.int64), apart - 1)
+    iterations = np.minimum(tables.iterations["number"][rows].astype(np.int64), apart - 1)
     shares = np.arange(10 * _LAPS_PER_TENTH) / (10 * _LAPS_PER_TENTH)
     wanted = stacks[:, None] * apart + 1 + np.outer(last, shares).astype(np.int64)
     found = np.searchsorted(owners.astype(np.int64) * apart + iterations, wanted)
@@ -111,7 +111,7 @@ def _is_trend(tenths: Rows) -> Rows:
 
 def _does_more_work(tables: Tables, laps: Rows) -> Rows:
     """Per iteration, in the last fifth against the first."""
-    bounds = tables.laps[laps[:, [0, 2, 8, 9], [0, 0, 0, -1]]]
-    iterations = np.maximum(np.diff(bounds["iteration"].astype(float)), 1)
+    bounds = tables.iterations[laps[:, [0, 2, 8, 9], [0, 0, 0, -1]]]
+    iterations = np.maximum(np.diff(bounds["number"].astype(float)), 1)
     work = np.array([np.diff(bounds["before"][name].astype(float)) / iterations for name in _WORK])
     return np.asarray((work[..., -1] > _MOST_WORK_FACTOR * work[..., 0]).any(axis=0))

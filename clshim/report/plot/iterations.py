@@ -19,12 +19,12 @@ def iterations_panel(scene: Scene, entry: Entry) -> Panel:
     details = entry.finding.details
     first, last = details["first_iteration_ns"], details["last_iteration_ns"]
     loops = [
-        (each, each.tables.laps[each.tables.laps["stack"] == at.stack])
+        (each, each.tables.iterations[each.tables.iterations["stack"] == at.stack])
         for each, at in entry.subjects
     ]
     # Of several loops on one line, the one that the finding's numbers describe.
     process, laps = min(loops, key=lambda loop: abs(_last_tenth_ns(loop[1]) - last))
-    numbers, times = laps["iteration"].astype(np.float64), laps["interval_ns"]
+    numbers, times = laps["number"].astype(np.float64), laps["interval_ns"]
     top = min(float(times.max()), max(first, last) * _STALL)
 
     def draw(axes: Axes) -> None:
@@ -50,7 +50,7 @@ def iterations_panel(scene: Scene, entry: Entry) -> Panel:
 
 
 def _last_tenth_ns(laps: Rows) -> float:
-    return float(np.median(laps["interval_ns"][laps["iteration"] >= laps["iteration"][-1] * 0.9]))
+    return float(np.median(laps["interval_ns"][laps["number"] >= laps["number"][-1] * 0.9]))
 
 
 def _companion(entry: Entry) -> str:
