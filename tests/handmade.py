@@ -4,7 +4,7 @@ import struct
 import zlib
 
 from clshim.opencl.functions import FUNCTIONS
-from clshim.trace.format.run import Run, write_run
+from clshim.trace.format.run import RunInfo, write_run
 
 NUMBERS = {function.name: number for number, function in FUNCTIONS.items()}
 PID = 4242
@@ -45,5 +45,5 @@ def write_trace(folder, calls):
     header = b"CLSHIM\r\n" + struct.pack("<II", 1, zlib.crc32(fixed)) + fixed + changing
     header += struct.pack("<Q56x", len(records))
     (folder / f"{PID}-0.calls").write_bytes(header + b"".join(records))
-    write_run(folder, Run(["app"], "/", "host", None, 1, 1 << 30, 1 << 30, [], [], PID, 2, 0))
+    write_run(folder, RunInfo(["app"], "/", "host", None, 1, 1 << 30, 1 << 30, [], [], PID, 2, 0))
     return folder

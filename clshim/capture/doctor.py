@@ -15,7 +15,7 @@ CLSHIM = [*PYTHON, "-m", "clshim"]
 TIMEOUT_SECONDS = 60
 
 
-class Device(NamedTuple):
+class ProbedDevice(NamedTuple):
     name: str
     platform: str
     version: str
@@ -27,21 +27,21 @@ class Device(NamedTuple):
 class Inventory(NamedTuple):
     system_loader: str | None
     pyopencl_loader: str
-    devices: list[Device]
+    devices: list[ProbedDevice]
 
 
-def take_inventory() -> Inventory:
+def list_devices() -> Inventory:
     with TemporaryDirectory() as scratch:
         result = Path(scratch, "result.json")
         _run("listing the OpenCL devices", *PYTHON, PROGRAM, result)
         found = json.loads(result.read_text())
-    return Inventory(**found | {"devices": [Device(**device) for device in found["devices"]]})
+    return Inventory(**found | {"devices": [ProbedDevice(**device) for device in found["devices"]]})
 
 
-def prove_interception(inventory: Inventory) -> int:
+def check_tracing(inventory: Inventory) -> int:
     """Trace the program and check the report against what it does. Returns the calls seen."""
     with TemporaryDirectory() as scratch:
-        trace = Path(scratch, "checkup.clshim")
+        trace = Path(scratch, "doctor.clshim")
         program: list[str | Path] = [*PYTHON, PROGRAM, Path(scratch, "result.json")]
         _run("tracing a PyOpenCL program", *CLSHIM, "trace", "--no-report", "-o", trace, *program)
         report = json.loads(_run("reading its trace", *CLSHIM, "report", trace, "--format", "json"))

@@ -8,7 +8,7 @@ example:
 
 import argparse
 
-from clshim.capture.doctor import Device, prove_interception, take_inventory
+from clshim.capture.doctor import ProbedDevice, check_tracing, list_devices
 from clshim.capture.launch.environment import shim_path
 from clshim.errors import ClshimError
 from clshim.printable import printable
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     _show("Shim", str(shim_path()))
-    inventory = take_inventory()
+    inventory = list_devices()
     _show("Loader", inventory.system_loader or "no libOpenCL.so.1, which C programs need")
     if inventory.pyopencl_loader != inventory.system_loader:
         _show("", f"{inventory.pyopencl_loader} (PyOpenCL's own)")
@@ -32,12 +32,12 @@ def run(arguments: argparse.Namespace) -> int:
             "no working OpenCL device was found: install your vendor's driver, or one for the CPU "
             "(Debian's pocl-opencl-icd), and check /etc/OpenCL/vendors and OCL_ICD_VENDORS"
         )
-    calls = prove_interception(inventory)
+    calls = check_tracing(inventory)
     _show("Tracing", f"works: intercepted {counted(calls, 'call')} of a PyOpenCL program")
     return 0
 
 
-def _show_device(device: Device) -> None:
+def _show_device(device: ProbedDevice) -> None:
     _show("Device", device.name)
     _show("", f"{device.platform}, {device.version}")
     _show("", f"global memory {size(device.global_memory)}")

@@ -10,7 +10,7 @@ from clshim.cli.messages import describe, say
 from clshim.errors import ClshimError
 
 
-def run_apart(task: str, work: Callable[[], int]) -> int | None:
+def run_forked(task: str, work: Callable[[], int]) -> int | None:
     """The exit status that `work` returns, or None once the reason for having none is said."""
     try:
         results, result = os.pipe()

@@ -15,8 +15,8 @@ import re
 from pathlib import Path
 
 from clshim.capture.launch.executable import StartError
-from clshim.capture.launch.launcher import Recording, record
-from clshim.cli.forked import run_apart
+from clshim.capture.launch.launcher import LaunchResult, record
+from clshim.cli.forked import run_forked
 from clshim.cli.messages import describe, say
 from clshim.cli.verdict import add_verdict_arguments, check_verdict_arguments, conclude
 from clshim.errors import ClshimError
@@ -60,41 +60,41 @@ def run(arguments: argparse.Namespace) -> int:
         raise ClshimError("name a program to trace, as in `clshim trace ./app`")
     check_verdict_arguments(arguments)
     try:
-        recording = record(command, arguments.output, arguments.max_size)
+        result = record(command, arguments.output, arguments.max_size)
     except StartError as error:
         say(str(error))
         return error.status
-    return _wrap_up(recording, arguments)
+    return _wrap_up(result, arguments)
 
 
-def _wrap_up(recording: Recording, arguments: argparse.Namespace) -> int:
+def _wrap_up(result: LaunchResult, arguments: argparse.Namespace) -> int:
     """Whatever goes wrong now, the program's status stands, but no gate is passed unchecked."""
-    ending = recording.run
+    ending = result.run
     status = 128 + ending.signal if ending.signal else ending.exit_code or 0
     unchecked = status or arguments.error_exitcode or 0
-    if recording.still_running:
-        pids = ", ".join(map(str, recording.still_running[:10]))
+    if result.still_running:
+        pids = ", ".join(map(str, result.still_running[:10]))
         say(f"the program left processes running (pid {pids}), and they are still being traced")
-    if recording.failure:
-        say(describe(recording.failure))
+    if result.failure:
+        say(describe(result.failure))
         return unchecked
-    if arguments.no_report and not (recording.has_calls or ending.deleted or unchecked != status):
+    if arguments.no_report and not (result.has_calls or ending.deleted or unchecked != status):
         return status
-    verdict = run_apart("finish the report", lambda: _report(recording, arguments, status))
+    verdict = run_forked("finish the report", lambda: _report(result, arguments, status))
     return unchecked if verdict is None else verdict
 
 
-def _report(recording: Recording, arguments: argparse.Namespace, status: int) -> int:
+def _report(result: LaunchResult, arguments: argparse.Namespace, status: int) -> int:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's idle threads would not fit under ulimit -v
-    folder = recording.folder
-    stops = ["Some of the trace was deleted while the program ran."] * recording.run.deleted
-    if recording.has_calls:
+    folder = result.folder
+    stops = ["Some of the trace was deleted while the program ran."] * result.run.deleted
+    if result.has_calls:
         from clshim.trace.finish import finish
 
         stops += finish(folder.path)
     if stops and arguments.no_report:
         say(" ".join(stops))
     own_part = folder.trace / folder.path.relative_to(folder.trace.absolute())
-    if recording.run.job_size == 1:  # no other rank shares the terminal
+    if result.run.job_size == 1:  # no other rank shares the terminal
         own_part = folder.trace
     return conclude(own_part, arguments, status, summary=not arguments.no_report)

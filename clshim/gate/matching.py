@@ -14,7 +14,7 @@ from clshim.diagnose.finding import Finding
 from clshim.model.model import Model
 from clshim.opencl.functions import function_name
 from clshim.trace.symbols.frames import Frame
-from clshim.trace.symbols.symbol_cache import Names
+from clshim.trace.symbols.symbol_cache import SymbolCache
 
 # Once a site's likeness is gone from the other trace, these may still tell what it became:
 # its file was renamed, its function was, both were, its line was edited, or that and its file.
@@ -48,13 +48,15 @@ class CallSites:
     """Every site that made a call in one trace."""
 
     def __init__(self, model: Model) -> None:
-        self._sites: dict[Likeness, dict[Frame, Names]] = defaultdict(dict)
+        self._sites: dict[Likeness, dict[Frame, SymbolCache]] = defaultdict(dict)
         for process in model.processes:
             tallies = process.tables.stacks[process.tables.stacks["calls"] > 0]
             pairs = np.unique(np.stack([tallies["site"], tallies["function"]], axis=1), axis=0)
             for site_id, function in pairs.tolist():
                 if site := model.sites[site_id]:
-                    self._sites[_likeness(function_name(function), site)][site] = process.part.names
+                    self._sites[_likeness(function_name(function), site)][site] = (
+                        process.part.symbols
+                    )
         self._by_source = cache(self._split_by_source)
         self._positions = cache(self._number_sites)
         self._counts = cache(self._count_by)

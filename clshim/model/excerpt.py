@@ -11,7 +11,7 @@ from clshim.model.process import Process
 from clshim.trace.format.calls import CallReader, Chunk
 from clshim.trace.format.layout import Rows, lib
 from clshim.trace.parts import Part
-from clshim.trace.symbols.symbol_cache import Names
+from clshim.trace.symbols.symbol_cache import SymbolCache
 
 
 class Source:
@@ -20,7 +20,7 @@ class Source:
     def __init__(self, path: Path) -> None:
         self.model = Model(path.parent)
         storage = self.model.storage
-        part = Part("", None, Names(storage, "", just_ended=True), [path.name])
+        part = Part("", None, SymbolCache(storage, "", just_ended=True), [path.name])
         self.reader = CallReader(storage, path.name)
         self.process = Process(self.reader, part, self.model.sites)
 

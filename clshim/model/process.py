@@ -49,7 +49,7 @@ class Process:
         self.reader = reader
         self.part = part
         self.sites = sites
-        self.stacks = Stacks(reader.notes, part.names)
+        self.stacks = Stacks(reader.notes, part.symbols)
         self.number = 1  # in the order of starting
         self.prefix = ""  # of its objects' names, such as "p2:"
         self.problems: list[Gap] = []  # why its record is not whole
@@ -92,7 +92,7 @@ class Process:
 
     def _replay(self, chunk: Chunk) -> None:
         self._forget_views()
-        self.stacks.name_new_addresses()
+        self.stacks.symbolize_new_addresses()
         stacks = self._new_stacks(chunk)
         self.replay.define_stacks(stacks, [self.sites.id_of(self.stacks.site(s)) for s in stacks])
         for note_id, devices in list(self.notes.devices.items())[self._devices_defined :]:

@@ -12,7 +12,7 @@ from clshim.query.live_figures import Figures, Level
 from clshim.trace.format.header import CALLS_SUFFIX
 from clshim.trace.format.memory import MEMORY_SUFFIX, ROW, pack_row
 from clshim.trace.format.notes import Mark
-from clshim.trace.format.run import Run
+from clshim.trace.format.run import RunInfo
 from clshim.trace.storage import Folder
 
 RATE_SECONDS = 5.0  # rates are means over about this long
@@ -97,7 +97,7 @@ def _latest_host_bytes(process: Process) -> int | None:
     return None
 
 
-def _is_under_way(run: Run) -> bool:
+def _is_under_way(run: RunInfo) -> bool:
     """`clshim trace` may have been killed, and then its program's ending is never recorded."""
     if run.end_wall_ns is not None or run.pid is None or run.host != os.uname().nodename:
         return False

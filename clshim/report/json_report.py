@@ -13,7 +13,7 @@ from clshim.report.json_text import dumps
 from clshim.report.report import Report
 from clshim.report.summary import verdict
 from clshim.trace.format.notes import Device
-from clshim.trace.format.run import Run
+from clshim.trace.format.run import RunInfo
 from clshim.trace.symbols.frames import Frame
 
 SCHEMA = 1
@@ -68,7 +68,7 @@ def finding_fields(report: Report, finding: Finding) -> Fields:
     }
 
 
-def _run(run: Run) -> Fields:
+def _run(run: RunInfo) -> Fields:
     return {name: getattr(run, name) for name in ("command", "host", "rank", "exit_code", "signal")}
 
 

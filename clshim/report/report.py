@@ -37,7 +37,7 @@ class Report:
     def source_line(self, finding: Finding) -> str | None:
         """The text of the line at the finding's site."""
         parts = [process.part for process in self.processes_of(finding)] or self.model.parts
-        lines = (part.names.source_line(finding.site) for part in parts if finding.site)
+        lines = (part.symbols.source_line(finding.site) for part in parts if finding.site)
         return next(filter(None, lines), None)
 
 

@@ -17,11 +17,11 @@ def finish(folder: Path) -> list[str]:
     storage = Folder(folder)
     stops = []
     for part in read_parts(storage, just_ended=True):
-        readers = fill_names(storage, part)
+        readers = symbolize_part(storage, part)
         for reader in readers:
             _trim(reader)
         with suppress(OSError):  # on a full disk, a report will still find them in the binaries
-            part.names.save()
+            part.symbols.save()
         stops += [
             f"Recording stopped early: {r.header.stopped}." for r in readers if r.header.stopped
         ]
@@ -31,7 +31,7 @@ def finish(folder: Path) -> list[str]:
     return list(dict.fromkeys(stops))
 
 
-def fill_names(storage: Storage, part: Part) -> list[CallReader]:
+def symbolize_part(storage: Storage, part: Part) -> list[CallReader]:
     """Name every frame of the part's processes, and keep the user's source lines."""
     readers = []
     for name in part.files:
@@ -41,13 +41,13 @@ def fill_names(storage: Storage, part: Part) -> list[CallReader]:
     for reader in readers:
         for _ in reader.chunks():
             pass
-        unnamed = reader.notes.unnamed
-        part.names.resolve(unnamed)
+        unsymbolized = reader.notes.unsymbolized
+        part.symbols.symbolize(unsymbolized)
         frames |= reader.notes.python_frames
-        for module, offsets in unnamed.items():
-            frames.update(*(part.names.frames(module, offset) for offset in offsets))
-    part.names.started_ns = max((reader.header.start_wall_ns for reader in readers), default=None)
-    part.names.keep_source(filter(is_users, frames))
+        for module, offsets in unsymbolized.items():
+            frames.update(*(part.symbols.frames(module, offset) for offset in offsets))
+    part.symbols.started_ns = max((reader.header.start_wall_ns for reader in readers), default=None)
+    part.symbols.keep_source(filter(is_users, frames))
     return readers
 
 

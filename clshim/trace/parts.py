@@ -7,17 +7,17 @@ from pathlib import Path
 from clshim.errors import ClshimError
 from clshim.trace.format.header import CALLS_SUFFIX
 from clshim.trace.format.roster import ROSTER_FILE, Roster, State, read_roster
-from clshim.trace.format.run import RUN_FILE, NewerFormatError, Run, read_run
+from clshim.trace.format.run import RUN_FILE, NewerFormatError, RunInfo, read_run
 from clshim.trace.gaps import Gap, Reason
 from clshim.trace.storage import Storage
-from clshim.trace.symbols.symbol_cache import Names
+from clshim.trace.symbols.symbol_cache import SymbolCache
 
 
 @dataclass
 class Part:
     folder: str  # "" or "rank-3/"
-    run: Run | None
-    names: Names
+    run: RunInfo | None
+    symbols: SymbolCache
     files: list[str]  # of its processes
     problems: list[Gap] = field(default_factory=list)
     roster: Roster | None = None
@@ -89,12 +89,12 @@ def _read_part(storage: Storage, folder: str, files: list[str], just_ended: bool
         raise
     except ClshimError:
         problems.append(Gap(Reason.DAMAGED, f"{folder}{RUN_FILE} is missing or damaged"))
-    names = Names(storage, folder, just_ended, run.start_wall_ns if run else None)
-    if names.damage:
-        problems.append(Gap(Reason.DAMAGED, names.damage))
+    symbols = SymbolCache(storage, folder, just_ended, run.start_wall_ns if run else None)
+    if symbols.damage:
+        problems.append(Gap(Reason.DAMAGED, symbols.damage))
     if run and run.deleted:
         problems.append(Gap(Reason.DELETED, "some of the trace was deleted while the program ran"))
-    return Part(folder, run, names, files, problems)
+    return Part(folder, run, symbols, files, problems)
 
 
 def _natural_order(name: str) -> list[str]:

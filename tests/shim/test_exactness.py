@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import pytest
 from support import ROOT, alarms, report_of, run
 
-from clshim.trace.format.run import Run, write_run
+from clshim.trace.format.run import RunInfo, write_run
 
 # A scenario of indirect.c, and the memory objects that it creates.
 SCENARIOS = {
@@ -50,7 +50,7 @@ def preload(tmp_path_factory):
 def test_every_reference_is_counted(build, preload, tmp_path, shim, scenario):
     sanitizer = [f"-fsanitize={shim}"] * (shim in RUNTIMES)
     program = build("ways_in/indirect.c", "-O2", *sanitizer)
-    write_run(tmp_path, Run([scenario], "/", "host", None, 1, 1 << 30, 1 << 30, [], []))
+    write_run(tmp_path, RunInfo([scenario], "/", "host", None, 1, 1 << 30, 1 << 30, [], []))
     env = [
         f"LD_PRELOAD={preload(shim)}",
         f"CLSHIM_TRACE={tmp_path}",

@@ -14,7 +14,7 @@ from clshim.capture.launch.executable import NOT_FOUND, NOT_RUNNABLE, StartError
 HANDS_SIGNALS_DOWN = re.compile(rb"(?:^|/)-?(?:sh|bash|dash|systemd|init)$")
 
 
-class Child:
+class PausedChild:
     """A forked process that waits for `release` before it becomes the program.
 
     subprocess and posix_spawn cannot wait like this, and both change signal dispositions.
@@ -54,7 +54,7 @@ class Child:
             raise _start_error(self.path, failure[0])
 
 
-def let_go_of_descriptors() -> None:
+def close_inherited_descriptors() -> None:
     """Leave all but standard error to the program, so that its peers see when it closes one."""
     nothing = os.open(os.devnull, os.O_RDWR)
     os.dup2(nothing, 0)

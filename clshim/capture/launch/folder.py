@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from clshim.errors import ClshimError
-from clshim.trace.format.run import RUN_FILE, Run, read_run, write_run
+from clshim.trace.format.run import RUN_FILE, RunInfo, read_run, write_run
 from clshim.trace.storage import Folder
 
 BUDGET_FILE = "budget"  # the bytes left, which all processes map and take their space from
@@ -28,14 +28,14 @@ class TraceFolder:
         self.path.mkdir(parents=rank is not None)  # a rank that failed may have removed the trace
         self._anchor = os.open(self.path, os.O_PATH)  # keeps the inode's number from being reused
 
-    def begin(self, run: Run) -> None:
+    def begin(self, run: RunInfo) -> None:
         try:
             (self.path / BUDGET_FILE).write_bytes(run.max_size.to_bytes(8, "little"))
             write_run(self.path, run)
         except OSError as error:
             raise ClshimError(f"cannot write to {self.trace}: {error.strerror}") from error
 
-    def end(self, run: Run, calls_files: set[str]) -> Run:
+    def end(self, run: RunInfo, calls_files: set[str]) -> RunInfo:
         """Record the ending. If the folder was deleted, bring it back to say so."""
         expected = [RUN_FILE, BUDGET_FILE, *calls_files]
         run = run._replace(deleted=not all((self.path / name).exists() for name in expected))
@@ -61,7 +61,7 @@ class TraceFolder:
         return os.path.samestat(os.fstat(self._anchor), self.path.stat())
 
 
-def claim_folder(output: Path | None, program: str, run: Run) -> TraceFolder:
+def claim_folder(output: Path | None, program: str, run: RunInfo) -> TraceFolder:
     for trace in [output] if output else _default_names(program, run):
         try:
             return TraceFolder(trace, run.rank, run.job)
@@ -72,7 +72,7 @@ def claim_folder(output: Path | None, program: str, run: Run) -> TraceFolder:
     raise ClshimError(f"{taken} already exists: remove it, or choose another trace with -o")
 
 
-def _default_names(program: str, run: Run) -> Iterator[Path]:
+def _default_names(program: str, run: RunInfo) -> Iterator[Path]:
     # Where a job has no name, one process usually starts all the ranks of a host.
     when = time.strftime("%Y%m%d-%H%M%S") if run.rank is None else run.job or os.getppid()
     stem = f"{Path(program).name.lstrip('.-')[:40]}-{when}"

@@ -6,32 +6,32 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from clshim.capture.launch.child import Child, let_go_of_descriptors
+from clshim.capture.launch.child import PausedChild, close_inherited_descriptors
 from clshim.capture.launch.environment import original_environment, traced_environment
 from clshim.capture.launch.executable import find_obstacle, find_program
 from clshim.capture.launch.folder import TraceFolder, claim_folder
 from clshim.capture.launch.older_glibc import find_older_glibc
-from clshim.capture.launch.ranks import own_place
-from clshim.capture.launch.relay import Relay
+from clshim.capture.launch.ranks import job_position
+from clshim.capture.launch.relay import SignalRelay
 from clshim.capture.monitor import machine
-from clshim.capture.monitor.observer import Observer
 from clshim.capture.monitor.process_tree import MOST_NOTED
+from clshim.capture.monitor.run_monitor import RunMonitor
 from clshim.errors import ClshimError
 from clshim.trace.format.roster import ROSTER_FILE
-from clshim.trace.format.run import Run
+from clshim.trace.format.run import RunInfo
 
-LINGER_SECONDS = 1.0  # a wrapper script can die of a signal just before the program that it runs
+DESCENDANTS_SECONDS = 1.0  # a wrapper script can die of a signal just before its program does
 
 
-class Recording(NamedTuple):
+class LaunchResult(NamedTuple):
     folder: TraceFolder
-    run: Run
+    run: RunInfo
     has_calls: bool
     still_running: list[int]  # descendants that outlived the program
     failure: ClshimError | OSError | None  # why the ending could not be recorded
 
 
-def record(command: list[str], output: Path | None, max_size: int) -> Recording:
+def record(command: list[str], output: Path | None, max_size: int) -> LaunchResult:
     """Takes over this process's signals and descriptors. Raises only if the program never ran."""
     program = find_program(command[0])
     obstacle = find_obstacle(program, Path(program).name) or find_older_glibc(program, command)
@@ -40,15 +40,15 @@ def record(command: list[str], output: Path | None, max_size: int) -> Recording:
     oom_kills = machine.oom_kills()
     with ExitStack() as running:
         try:
-            observer = running.enter_context(closing(Observer(folder.path)))
-            run = run._replace(has_roster=observer.account.has_roster)
+            monitor = running.enter_context(closing(RunMonitor(folder.path)))
+            run = run._replace(has_roster=monitor.roster.has_roster)
             rejects_shim = obstacle and obstacle.rejects_shim
             environment = (
                 original_environment() if rejects_shim else traced_environment(folder.path)
             )
-            child = Child(program, command, environment)
-            let_go_of_descriptors()
-            relay = running.enter_context(Relay(child.pid))
+            child = PausedChild(program, command, environment)
+            close_inherited_descriptors()
+            relay = running.enter_context(SignalRelay(child.pid))
             run = run._replace(pid=child.pid)
             folder.begin(run)
             child.release()
@@ -57,17 +57,17 @@ def record(command: list[str], output: Path | None, max_size: int) -> Recording:
                 (folder.path / ROSTER_FILE).unlink()
             folder.discard()
             raise
-        run = _supervise(run, relay, observer)
+        run = _supervise(run, relay, monitor)
         run = run._replace(oom_killer_struck=machine.oom_kills() > oom_kills)
-        return _close(folder, run, observer, is_preloaded=not rejects_shim)
+        return _close(folder, run, monitor, is_preloaded=not rejects_shim)
 
 
-def _describe(command: list[str], max_size: int, obstacles: list[str]) -> Run:
-    return Run(
+def _describe(command: list[str], max_size: int, obstacles: list[str]) -> RunInfo:
+    return RunInfo(
         command=command,
         cwd=str(Path("/proc/self/cwd").readlink()),  # works even where it has been deleted
         host=os.uname().nodename,
-        **own_place()._asdict(),
+        **job_position()._asdict(),
         start_wall_ns=time.time_ns(),
         max_size=max_size,
         machine_memory_bytes=machine.memory_bytes(),
@@ -76,9 +76,9 @@ def _describe(command: list[str], max_size: int, obstacles: list[str]) -> Run:
     )
 
 
-def _supervise(run: Run, relay: Relay, observer: Observer) -> Run:
-    observer.family.add(relay.pid)
-    while (status := relay.wait(observer.look())) is None:
+def _supervise(run: RunInfo, relay: SignalRelay, monitor: RunMonitor) -> RunInfo:
+    monitor.process_tree.add(relay.pid)
+    while (status := relay.wait(monitor.poll())) is None:
         pass
     return run._replace(
         end_wall_ns=time.time_ns(),
@@ -87,30 +87,32 @@ def _supervise(run: Run, relay: Relay, observer: Observer) -> Run:
     )
 
 
-def _close(folder: TraceFolder, run: Run, observer: Observer, is_preloaded: bool) -> Recording:
-    is_outlived, survivors = observer.linger(LINGER_SECONDS)
+def _close(
+    folder: TraceFolder, run: RunInfo, monitor: RunMonitor, is_preloaded: bool
+) -> LaunchResult:
+    is_outlived, survivors = monitor.wait_for_descendants(DESCENDANTS_SECONDS)
     still_running = [survivor.pid for survivor in survivors]
-    unrecorded = observer.account.settle(is_outlived)
+    unrecorded = monitor.roster.finish(is_outlived)
     unrecorded += [
         f"{each} was left running without the shim, and may have called OpenCL since"
         for each in survivors[:MOST_NOTED]
         if each.lacks_shim()
     ]
-    obstacles = [*run.obstacles, *(observer.family.obstacles if is_preloaded else [])]
+    obstacles = [*run.obstacles, *(monitor.process_tree.obstacles if is_preloaded else [])]
     if is_outlived:
         obstacles.append("The program left processes running, which may call OpenCL later.")
     run = run._replace(
         obstacles=list(dict.fromkeys(obstacles)),
-        unseen=observer.family.unseen,
-        signals=observer.deaths.signals,
-        files=sorted(observer.sampler.calls_files),
+        unseen=monitor.process_tree.unseen,
+        signals=monitor.exit_statuses.signals,
+        files=sorted(monitor.sampler.calls_files),
         unrecorded=unrecorded,
         left_running=list(map(str, survivors[:MOST_NOTED])),
     )
-    calls_files = observer.sampler.calls_files
+    calls_files = monitor.sampler.calls_files
     try:
-        return Recording(
+        return LaunchResult(
             folder, folder.end(run, calls_files), bool(calls_files), still_running, None
         )
     except (ClshimError, OSError) as error:
-        return Recording(folder, run, bool(calls_files), still_running, error)
+        return LaunchResult(folder, run, bool(calls_files), still_running, error)

@@ -15,22 +15,22 @@ WRAPPERS = re.compile(
     r"(ba|da|k|z)?sh|env|nice|nohup|numactl|setsid|stdbuf|taskset|time|timeout|mpi(run|exec).*"
 )
 MOST_WORDS = 2000
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 
 
 def find_older_glibc(path: str, command: list[str]) -> Obstacle | None:
     """In the program itself, or in one that it names if it is a script or a wrapper."""
     name = Path(path).name
-    if complaint := _complaint(path, command[1:]):
-        return Obstacle(f"{name} {complaint}, so it ran untraced.", rejects_shim=True)
+    if mismatch := _glibc_mismatch(path, command[1:]):
+        return Obstacle(f"{name} {mismatch}, so it ran untraced.", rejects_shim=True)
     for program in filter(brings_own_linker, dict.fromkeys(_named_programs(path, command))):
-        if complaint := _complaint(program, []):
-            reason = f"{name} names {Path(program).name}, which {complaint}, so both ran untraced."
+        if mismatch := _glibc_mismatch(program, []):
+            reason = f"{name} names {Path(program).name}, which {mismatch}, so both ran untraced."
             return Obstacle(reason, rejects_shim=True)
     return None
 
 
-def _complaint(path: str, arguments: list[str]) -> str | None:
+def _glibc_mismatch(path: str, arguments: list[str]) -> str | None:
     """Asks the program's own dynamic linker, which alone knows where its libraries come from."""
     lister = library_lister(path, arguments)
     if not lister:
@@ -44,7 +44,7 @@ def _complaint(path: str, arguments: list[str]) -> str | None:
             env=original_environment() | {b"LD_PRELOAD": shim},
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=PATIENCE_SECONDS,
+            timeout=TIMEOUT_SECONDS,
             check=False,
         )
     except (OSError, ValueError, subprocess.TimeoutExpired):

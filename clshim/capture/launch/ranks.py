@@ -24,7 +24,7 @@ JOB_VARIABLES = ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PALS_APID", "I_MP
 HYDRA_PROXY = re.compile(rb"hydra_pmi_proxy\0(?:.*\0)?--control-port\0([^\0]+)")
 
 
-class Place(NamedTuple):
+class JobPosition(NamedTuple):
     """What the launcher does not tell is None."""
 
     rank: int | None = None
@@ -32,16 +32,16 @@ class Place(NamedTuple):
     job: str | None = None  # a name that the ranks agree on without talking to each other
 
 
-def own_place() -> Place:
+def job_position() -> JobPosition:
     variable = next((name for name in SIZE_VARIABLES if _number(name) is not None), None)
     if variable is None or (variable == SLURM_RANK and _is_slurm_shell()):
-        return Place()
+        return JobPosition()
     if variable == "PMIX_RANK" and os.environ.get("PMIX_NAMESPACE", "").startswith("slurm.pmix."):
         sizes = SIZE_VARIABLES[SLURM_RANK]
     else:
         sizes = SIZE_VARIABLES[variable]
     size = next(filter(None, map(_number, sizes)), None)
-    return Place(_number(variable), size, _job_name(variable))
+    return JobPosition(_number(variable), size, _job_name(variable))
 
 
 def _number(variable: str) -> int | None:

@@ -23,14 +23,14 @@ FROM_TERMINAL = {Signals.SIGINT, Signals.SIGQUIT, Signals.SIGWINCH, *STOPS}
 SETTLE_SECONDS = 0.05  # `timeout` signals us first and the group just after
 
 
-class Witness:
+class GroupListener:
     """An idle member of our group, with all signals blocked: what it has pending, the group got.
 
     It is `cat` on a pipe, since that is small, ends with us, and escapes `pkill clshim`.
     """
 
     def __init__(self) -> None:
-        source, self._lifeline = os.pipe()
+        source, self._pipe = os.pipe()
         self.pid: int | None = None
         with suppress(OSError):
             self.pid = os.posix_spawnp(
@@ -42,7 +42,7 @@ class Witness:
             )
         os.close(source)
 
-    def dismiss(self) -> set[int]:
+    def stop(self) -> set[int]:
         """End it, and return the signals that it got. Without one, guess by their kind."""
         got: set[int] = set(FROM_TERMINAL)
         if self.pid:
@@ -50,28 +50,28 @@ class Witness:
                 got = procfs.pending_signals(self.pid)
             os.kill(self.pid, signal.SIGKILL)
             os.waitpid(self.pid, 0)
-        os.close(self._lifeline)
+        os.close(self._pipe)
         return got
 
 
-class Relay:
+class SignalRelay:
     """While this is entered, only SIGKILL ends us."""
 
     def __init__(self, pid: int) -> None:
         self.pid = pid
         self._asked_to_stop = False
 
-    def __enter__(self) -> "Relay":
+    def __enter__(self) -> "SignalRelay":
         self._received, self._sink = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(self._sink, warn_on_full_buffer=False)
         caught = signal.valid_signals() - OUR_OWN
         self._handlers = {number: signal.signal(number, _note) for number in caught}
         signal.pthread_sigmask(signal.SIG_UNBLOCK, caught)
-        self._witness = Witness()
+        self._listener = GroupListener()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._witness.dismiss()
+        self._listener.stop()
         signal.set_wakeup_fd(-1)
         os.close(self._received)
         os.close(self._sink)
@@ -100,9 +100,9 @@ class Relay:
 
     def _pass_on(self, numbers: list[int]) -> None:
         time.sleep(SETTLE_SECONDS)
-        witness, self._witness = self._witness, Witness()
+        listener, self._listener = self._listener, GroupListener()
         numbers += self._take()
-        for_group = witness.dismiss()
+        for_group = listener.stop()
         with suppress(OSError):  # a setuid program may be out of our reach
             for number in numbers:
                 if number not in for_group:

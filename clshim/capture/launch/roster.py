@@ -13,7 +13,7 @@ from clshim.trace.format.roster import GAP, HEAD, ROSTER_BYTES, ROSTER_FILE, Sta
 MOST_MESSAGES = 20
 
 
-class Account:
+class RosterWriter:
     """The program runs even where none of this can be set up."""
 
     def __init__(self, folder: Path) -> None:
@@ -32,7 +32,7 @@ class Account:
     def is_in_use(self) -> bool:
         return bool(is_held(self._path))
 
-    def settle(self, is_outlived: bool) -> list[str]:
+    def finish(self, is_outlived: bool) -> list[str]:
         """Record whether processes run on. Gives a sentence for each that wrote to the socket."""
         if self.has_roster:
             state = State.OUTLIVED if is_outlived else State.CLOSED

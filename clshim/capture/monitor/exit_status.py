@@ -11,7 +11,7 @@ PIDFD_INFO = struct.Struct("=Q52xi")  # what is asked for and then given; the wa
 MOST_EXPECTED = 256  # each takes a descriptor
 
 
-class Deaths:
+class ExitStatuses:
     def __init__(self) -> None:
         self.signals: dict[str, int] = {}
         self._pidfds: dict[str, int] = {}

@@ -9,17 +9,17 @@ LONGEST_SECONDS = 1.0
 CREDIT_SECONDS = 0.25  # the span that a share is taken over, so that a short burst is allowed
 
 
-class Pace:
+class PollSchedule:
     def __init__(self, share_of_age: float, longest: float = LONGEST_SECONDS) -> None:
         self._share_of_age = share_of_age
         self._longest = longest
-        self._born = self.next_time = time.monotonic()
+        self._started = self.next_time = time.monotonic()
 
     @property
     def age(self) -> float:
-        return time.monotonic() - self._born
+        return time.monotonic() - self._started
 
-    def put_off(self, seconds: float) -> None:
+    def postpone(self, seconds: float) -> None:
         self.next_time = max(self.next_time, time.monotonic() + seconds)
 
     def is_due(self) -> bool:
@@ -27,12 +27,12 @@ class Pace:
         now = time.monotonic()
         if now < self.next_time:
             return False
-        interval = (now - self._born) * self._share_of_age
+        interval = (now - self._started) * self._share_of_age
         self.next_time = now + min(max(interval, SHORTEST_SECONDS), self._longest)
         return True
 
 
-class Allowance:
+class CpuBudget:
     """Keeps one kind of work within a share of a core."""
 
     def __init__(self, share_of_core: float) -> None:

@@ -20,7 +20,7 @@ BUSY_SECONDS = 0.02  # a file that grew this lately will soon grow again
 PAUSE_SECONDS = 0.002
 
 
-class Pager:
+class Prefaulter:
     def __init__(self) -> None:
         self._prepared: dict[Path, int] = {}
         self._busy_until = 0.0

@@ -10,13 +10,13 @@ from typing import NamedTuple
 from clshim.capture import procfs
 from clshim.capture.launch.environment import TRACE_VARIABLE
 from clshim.capture.launch.executable import find_obstacle
-from clshim.capture.monitor.polling import Pace
+from clshim.capture.monitor.polling import PollSchedule
 
 SHIM = b"/clshim/_shim."
 LOADER = re.compile(rb"/libOpenCL[^/\n]*\.so")
 C_LIBRARY = re.compile(rb"/libc[.-][^/\n]*so")  # mapped after every preloaded library
 # Helpers that stay behind by design, and never use OpenCL.
-IDLER = re.compile(
+DAEMON = re.compile(
     r"^(\S*/)?(ssh-agent|gpg-agent|dirmngr|dbus-daemon|dbus-launch|sccache|Xvfb)( |$)"
     r"| -c from [\w.]+\.resource_tracker import main"
 )
@@ -26,7 +26,7 @@ MOST_NOTED = 20
 class Survivor(NamedTuple):
     pid: int
     command: str
-    is_idler: bool
+    is_daemon: bool
 
     def __str__(self) -> str:
         return f"pid {self.pid} ({self.command})"
@@ -41,33 +41,33 @@ class Survivor(NamedTuple):
         return False
 
 
-class Family:
+class ProcessTree:
     """Make it before the program starts. A process that lives for milliseconds can be missed."""
 
     def __init__(self, folder: Path) -> None:
         self.obstacles: list[str] = []
         self.unseen: list[str] = []
-        self._birthmark = b"\0" + TRACE_VARIABLE + b"=" + bytes(folder) + b"\0"
+        self._trace_variable = b"\0" + TRACE_VARIABLE + b"=" + bytes(folder) + b"\0"
         self._known = procfs.pids()
-        self._members: dict[int, Pace] = {}
+        self._members: dict[int, PollSchedule] = {}
 
     @property
     def pids(self) -> set[int]:
         return set(self._members)
 
     def add(self, pid: int) -> None:
-        self._members[pid] = Pace(share_of_age=1 / 4)
+        self._members[pid] = PollSchedule(share_of_age=1 / 4)
 
-    def survey(self, recording: Container[int]) -> None:
+    def scan(self, recording: Container[int]) -> None:
         present = procfs.pids()
-        self._members = {pid: pace for pid, pace in self._members.items() if pid in present}
+        self._members = {pid: schedule for pid, schedule in self._members.items() if pid in present}
         for pid in sorted(present - self._known - self._members.keys()):
             with suppress(OSError):
                 if procfs.parent(pid) in self._members or self._is_our_orphan(pid):
                     self.add(pid)
         self._known = present
-        for pid, pace in self._members.items():
-            if pid not in recording and pace.is_due():
+        for pid, schedule in self._members.items():
+            if pid not in recording and schedule.is_due():
                 with suppress(OSError):
                     self._inspect(pid)
 
@@ -79,11 +79,11 @@ class Family:
         for pid in self.running():
             with suppress(OSError):
                 command = _command(pid)
-                found.append(Survivor(pid, command, bool(IDLER.search(command))))
+                found.append(Survivor(pid, command, bool(DAEMON.search(command))))
         return found
 
     def _is_our_orphan(self, pid: int) -> bool:
-        return self._birthmark in b"\0" + procfs.read(pid, "environ")
+        return self._trace_variable in b"\0" + procfs.read(pid, "environ")
 
     def _inspect(self, pid: int) -> None:
         maps = procfs.read(pid, "maps")

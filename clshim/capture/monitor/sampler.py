@@ -8,24 +8,24 @@ from io import FileIO
 from pathlib import Path
 
 from clshim.capture import procfs
-from clshim.capture.monitor.exit_status import Deaths
-from clshim.capture.monitor.polling import Pace
+from clshim.capture.monitor.exit_status import ExitStatuses
+from clshim.capture.monitor.polling import PollSchedule
 from clshim.trace.format.memory import MEMORY_SUFFIX, ROW, pack_row
 
 CALLS_FILE = re.compile(r"(\d+)-\d+\.calls")
-PATIENCE_SECONDS = 1.0  # for a process to map the file that it has just made
+MAPPING_TIMEOUT_SECONDS = 1.0  # for a process to map the file that it has just made
 LEVEL_BYTES = 256 << 10  # a smaller change is not worth a closer look
 LEVEL_SHARE, LONGEST_LEVEL_SECONDS = 1 / 4, 0.05  # of the time for which memory has been level
 
 
-class Probe:
+class ProcessSampler:
     """Writes the samples of one process, from its first OpenCL call until it ends or execs."""
 
-    def __init__(self, pid: int, calls: Path, deaths: Deaths) -> None:
+    def __init__(self, pid: int, calls: Path, exit_statuses: ExitStatuses) -> None:
         self.pid = pid
-        self.pace = Pace(share_of_age=1 / 500)
+        self.schedule = PollSchedule(share_of_age=1 / 500)
         self.calls = calls
-        self._deaths = deaths
+        self._exit_statuses = exit_statuses
         self._files: ExitStack | None = None
         self._level, self._level_since = 0, time.monotonic()
 
@@ -40,29 +40,29 @@ class Probe:
         if written < ROW.size:  # out of room: half a row would read as damage
             self._output.truncate(self._output.tell() - written)
             raise OSError("no room for more samples")
-        self._rest_while_level(size)
+        self._back_off_while_level(size)
 
     def close(self) -> None:
         if self._files:
             with suppress(OSError):
                 self._files.close()
 
-    def _rest_while_level(self, size: int) -> None:
+    def _back_off_while_level(self, size: int) -> None:
         """Where cores are few, each of our wake-ups delays one of the program's threads."""
         now = time.monotonic()
         if abs(size - self._level) >= LEVEL_BYTES:
             self._level, self._level_since = size, now
-        self.pace.put_off(min((now - self._level_since) * LEVEL_SHARE, LONGEST_LEVEL_SECONDS))
+        self.schedule.postpone(min((now - self._level_since) * LEVEL_SHARE, LONGEST_LEVEL_SECONDS))
 
     def _attach(self) -> bool:
         """The pid may be another namespace's, so believe it only if it has the file mapped."""
         with ExitStack() as files:
             self._maps = files.enter_context(FileIO(f"/proc/{self.pid}/maps"))
             if f"/{self.calls.name}".encode() not in self._maps.read():
-                if self.pace.age > PATIENCE_SECONDS:
+                if self.schedule.age > MAPPING_TIMEOUT_SECONDS:
                     raise ProcessLookupError(self.pid)
                 return False
-            self._deaths.follow(self.calls.name, self.pid)
+            self._exit_statuses.follow(self.calls.name, self.pid)
             self._status = files.enter_context(FileIO(f"/proc/{self.pid}/status"))
             self._output = files.enter_context(FileIO(self.calls.with_suffix(MEMORY_SUFFIX), "x"))
             self._files = files.pop_all()
@@ -70,39 +70,39 @@ class Probe:
 
 
 class Sampler:
-    def __init__(self, folder: Path, deaths: Deaths) -> None:
+    def __init__(self, folder: Path, exit_statuses: ExitStatuses) -> None:
         self.folder = folder
-        self._deaths = deaths
+        self._exit_statuses = exit_statuses
         self.calls_files: set[str] = set()
-        self._probes: list[Probe] = []
+        self._processes: list[ProcessSampler] = []
 
     @property
     def pids(self) -> set[int]:
-        return {probe.pid for probe in self._probes}
+        return {process.pid for process in self._processes}
 
     @property
     def growing_files(self) -> list[Path]:
-        return [probe.calls for probe in self._probes]
+        return [process.calls for process in self._processes]
 
     def next_times(self) -> list[float]:
-        return [probe.pace.next_time for probe in self._probes]
+        return [process.schedule.next_time for process in self._processes]
 
     def discover(self) -> None:
         with suppress(OSError):
             for file in self.folder.iterdir():
                 if file.name not in self.calls_files and (match := CALLS_FILE.fullmatch(file.name)):
                     self.calls_files.add(file.name)
-                    self._deaths.follow_if_expected(file.name, int(match[1]))
-                    self._probes.append(Probe(int(match[1]), file, self._deaths))
+                    self._exit_statuses.follow_if_expected(file.name, int(match[1]))
+                    self._processes.append(ProcessSampler(int(match[1]), file, self._exit_statuses))
 
     def sample(self) -> None:
-        for probe in [probe for probe in self._probes if probe.pace.is_due()]:
+        for process in [process for process in self._processes if process.schedule.is_due()]:
             try:
-                probe.sample()
+                process.sample()
             except OSError:
-                probe.close()
-                self._probes.remove(probe)
+                process.close()
+                self._processes.remove(process)
 
     def close(self) -> None:
-        for probe in self._probes:
-            probe.close()
+        for process in self._processes:
+            process.close()

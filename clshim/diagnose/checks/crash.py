@@ -13,7 +13,7 @@ from clshim.model.model import Model
 from clshim.model.process import Call, Process
 from clshim.opencl.functions import FUNCTIONS, Trait
 from clshim.trace.format.layout import lib
-from clshim.trace.format.run import Run
+from clshim.trace.format.run import RunInfo
 from clshim.trace.parts import Part
 from clshim.trace.symbols.frames import Frame
 
@@ -49,7 +49,7 @@ def _of_part(model: Model, part: Part, earlier: Sequence[Finding]) -> Iterator[F
             yield _of_signal("The program", run.signal, run)
 
 
-def _of_signal(who: str, number: int, run: Run) -> Finding:
+def _of_signal(who: str, number: int, run: RunInfo) -> Finding:
     name = signal_name(number)
     was_asked = number in ASKED_TO_END
     finding = Finding(

@@ -79,7 +79,7 @@ class Scene:
         return {(entry.finding.site, entry.finding.object): entry for entry in entries}
 
     def source_excerpt(self, frame: Frame | None) -> list[tuple[int, str]]:
-        excerpts = (part.names.source_excerpt(frame) for part in self.model.parts if frame)
+        excerpts = (part.symbols.source_excerpt(frame) for part in self.model.parts if frame)
         return next(filter(None, excerpts), [])
 
     def source_line(self, frame: Frame | None) -> str:

@@ -12,7 +12,7 @@ from clshim.trace.format.layout import Row, Rows, dtype_of, lib, unpack
 from clshim.trace.symbols.frames import Frame, Module
 
 Address = tuple[Module | None, int]  # a return address: in the module's file, or else in memory
-Place = Address | Frame  # a Python frame is known at once
+StackEntry = Address | Frame  # a Python frame is known at once
 
 _PYTHON_BIT = 1 << 63
 _DEVICE_TYPES = {2: "CPU", 4: "GPU", 8: "accelerator", 16: "custom"}
@@ -37,14 +37,14 @@ class Mark:
     text: str
 
 
-class _Places(dict[int, Place]):
+class _AddressSpace(dict[int, StackEntry]):
     """What the words of stacks stand for, while one set of modules is loaded."""
 
     def __init__(self, notes: "Notes", modules: list[tuple[int, int, int, Module]]) -> None:
         self.notes = notes
         self.modules = modules  # start, end, bias; in order
 
-    def __missing__(self, word: int) -> Place:
+    def __missing__(self, word: int) -> StackEntry:
         self[word] = self._python_frame(word) if word & _PYTHON_BIT else self._address(word)
         return self[word]
 
@@ -61,7 +61,7 @@ class _Places(dict[int, Place]):
             return None, word
         _, _, bias, module = self.modules[index]
         offset = (word - bias) % (1 << 64)
-        self.notes.unnamed[module].add(offset)
+        self.notes.unsymbolized[module].add(offset)
         return module, offset
 
 
@@ -79,22 +79,22 @@ class Notes:
         self.unknown_python: str | None = None
         self.stack_ids: list[int] = []  # in the order of their notes
         self.truncated_stacks: set[int] = set()  # whose outer frames did not fit
-        self.unnamed: dict[Module, set[int]] = defaultdict(set)  # offsets still to be resolved
+        self.unsymbolized: dict[Module, set[int]] = defaultdict(set)  # offsets in each module
         self.damaged = False
         self._to_ns = to_ns
         self._count = 0
-        self._stacks: dict[int, tuple[bytes, _Places]] = {}
-        self._places = _Places(self, [])
+        self._stacks: dict[int, tuple[bytes, _AddressSpace]] = {}
+        self._address_space = _AddressSpace(self, [])
 
-    def places(self, stack: int) -> list[Place]:
+    def entries(self, stack: int) -> list[StackEntry]:
         """A stack's return addresses and Python frames, innermost first."""
-        words, places = self._stacks.get(stack, (b"", self._places))
-        return [places[word] for word in memoryview(words).cast("Q")]
+        words, space = self._stacks.get(stack, (b"", self._address_space))
+        return [space[word] for word in memoryview(words).cast("Q")]
 
     def innermost(self, stack: int, count: int) -> tuple[bytes, int]:
         """A key that is equal for stacks whose innermost frames are."""
-        words, places = self._stacks.get(stack, (b"", self._places))
-        return words[: 8 * count], id(places)
+        words, space = self._stacks.get(stack, (b"", self._address_space))
+        return words[: 8 * count], id(space)
 
     def add(self, notes: Rows, data: bytes) -> None:
         stacks: list[bytes] = []
@@ -112,17 +112,17 @@ class Notes:
         self._locate(stacks)
 
     def _locate(self, stacks: list[bytes]) -> None:
-        """Place the stacks' addresses now, before another module can take them."""
+        """Locate the stacks' addresses now, before another module can take them."""
         if stacks:
             for word in set(memoryview(b"".join(stacks)).cast("Q")):
-                self._places[word]
+                self._address_space[word]
             stacks.clear()
 
     def _add_stack(self, note: bytes) -> bytes:
         stack, words = int.from_bytes(note[:4], "little"), note[8:]
         if not 0 < stack <= self._count + _MOST_IDS_AHEAD or len(words) % 8:
             raise ValueError("not a stack")
-        self._stacks[stack] = words, self._places
+        self._stacks[stack] = words, self._address_space
         self.stack_ids.append(stack)
         if any(note[4:8]):
             self.truncated_stacks.add(stack)
@@ -165,13 +165,13 @@ class Notes:
         build_id = head["build_id"][: head["build_id_bytes"]].tobytes().hex()
         module = Module(os.fsdecode(path.partition(b"\0")[0]), build_id, bool(head["is_opencl"]))
         entry = start, end, int(head["bias"]), module
-        loaded = self._places.modules
+        loaded = self._address_space.modules
         if entry in loaded:
             return
         kept = [other for other in loaded if other[1] <= start or end <= other[0]]
         if len(kept) < len(loaded):
-            self._places = _Places(self, [])
-        self._places.modules = sorted([*kept, entry], key=lambda module: module[0])
+            self._address_space = _AddressSpace(self, [])
+        self._address_space.modules = sorted([*kept, entry], key=lambda module: module[0])
 
 
 def _device(facts: Row) -> Device:

@@ -29,7 +29,7 @@ class NewerFormatError(ClshimError):
     """A later release of clshim wrote the trace."""
 
 
-class Run(NamedTuple):
+class RunInfo(NamedTuple):
     """What is unknown, or not known yet, is None."""
 
     command: list[str]
@@ -64,7 +64,7 @@ def _reason(text: str) -> Reason:
     return next(reasons, Reason.CANNOT_CREATE)
 
 
-def write_run(folder: Path, run: Run) -> None:
+def write_run(folder: Path, run: RunInfo) -> None:
     """Replace the file atomically or, where the disk has no room for that, in place."""
     fields = run._asdict()
     content = json.dumps({"version": VERSION, "crc32": _checksum(fields), "run": fields}).encode()
@@ -80,7 +80,7 @@ def write_run(folder: Path, run: Run) -> None:
             file.write(content.ljust((folder / RUN_FILE).stat().st_size))
 
 
-def read_run(storage: Storage, folder: str = "") -> Run:
+def read_run(storage: Storage, folder: str = "") -> RunInfo:
     """Read the run in `folder`, which is "" or a rank's, such as "rank-0"."""
     name = str(PurePosixPath(folder, RUN_FILE))
     try:
@@ -98,12 +98,14 @@ def read_run(storage: Storage, folder: str = "") -> Run:
         raise ClshimError(f"{storage.path / name} is damaged") from error
 
 
-def _validated(document: dict[str, Any]) -> Run:
+def _validated(document: dict[str, Any]) -> RunInfo:
     fields = document["run"]
     if document["version"] != VERSION or document["crc32"] != _checksum(fields):
         raise ValueError("wrong checksum")
-    run = Run(**{name: fields[name] for name in Run._fields if name in fields})
-    if not all(_has_type(getattr(run, name), kind) for name, kind in Run.__annotations__.items()):
+    run = RunInfo(**{name: fields[name] for name in RunInfo._fields if name in fields})
+    if not all(
+        _has_type(getattr(run, name), kind) for name, kind in RunInfo.__annotations__.items()
+    ):
         raise TypeError("a field has the wrong type")
     return run._replace(
         files=tuple(run.files),

@@ -16,7 +16,7 @@ import zstandard
 
 from clshim.errors import ClshimError
 from clshim.trace.files import open_regular
-from clshim.trace.pack.byte_shuffle import RECORD_BYTES, from_planes, to_planes
+from clshim.trace.pack.byte_shuffle import RECORD_BYTES, shuffle, unshuffle
 
 VERSION = 1
 BLOCK_BYTES = 32000 * RECORD_BYTES  # a power of two would transpose four times as slowly
@@ -30,12 +30,12 @@ _MAX_INDEX_BYTES = 16 << 20
 _MAX_RATIO = 256  # blocks are padded to keep to it, so that a small pack is never a long job
 
 
-class Block(NamedTuple):
+class PackBlock(NamedTuple):
     data: bytes
     holds_records: bool
 
 
-class _Entry(NamedTuple):
+class _IndexEntry(NamedTuple):
     start: int  # in the file
     size: int
     packed_start: int
@@ -43,7 +43,7 @@ class _Entry(NamedTuple):
     holds_records: bool
 
 
-def write_pack(output: BinaryIO, files: Mapping[str, Iterable[Block]]) -> None:
+def write_pack(output: BinaryIO, files: Mapping[str, Iterable[PackBlock]]) -> None:
     """The index comes first, so that a pack that was cut short still says what it held."""
     compressor = zstandard.ZstdCompressor(write_checksum=True)
     with tempfile.TemporaryFile() as body:
@@ -60,11 +60,11 @@ def write_pack(output: BinaryIO, files: Mapping[str, Iterable[Block]]) -> None:
         shutil.copyfileobj(body, output)
 
 
-def _compress(compressor: zstandard.ZstdCompressor, block: Block) -> bytes:
+def _compress(compressor: zstandard.ZstdCompressor, block: PackBlock) -> bytes:
     stream = compressor.compressobj(len(block.data))
     frame = bytearray()
-    for part in to_planes(block.data) if block.holds_records else [block.data]:
-        # Flushing gives each plane its own entropy code.
+    for part in shuffle(block.data) if block.holds_records else [block.data]:
+        # Flushing gives each column its own entropy code.
         frame += stream.compress(part) + stream.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
     frame += stream.flush()
     if (padding := len(block.data) // _MAX_RATIO - len(frame)) > 0:
@@ -103,12 +103,12 @@ class Pack:
     def open(self, name: str) -> BinaryIO:
         return io.BufferedReader(_PackedFile(self.path, self._entries(name)))
 
-    def _entries(self, name: str) -> list[_Entry]:
+    def _entries(self, name: str) -> list[_IndexEntry]:
         if name not in self._files:
             raise FileNotFoundError(ENOENT, "No such file in the pack", self.path / name)
         return self._files[name]
 
-    def _read_index(self, header: bytes, file: BinaryIO) -> dict[str, list[_Entry]]:
+    def _read_index(self, header: bytes, file: BinaryIO) -> dict[str, list[_IndexEntry]]:
         _, version, index_size = _HEADER.unpack(header)
         if version > VERSION:
             raise ClshimError(
@@ -121,14 +121,14 @@ class Pack:
         return _laid_out(json.loads(index), _HEADER.size + index_size)
 
 
-def _laid_out(index: Any, packed_start: int) -> dict[str, list[_Entry]]:
-    files: dict[str, list[_Entry]] = {}
+def _laid_out(index: Any, packed_start: int) -> dict[str, list[_IndexEntry]]:
+    files: dict[str, list[_IndexEntry]] = {}
     for name, blocks in index.items():
         if not TRACE_FILE.fullmatch(name):
             raise ValueError("not the name of a trace's file")
         files[name], start = [], 0
         for size, packed_size, holds_records in blocks:
-            entry = _Entry(start, size, packed_start, packed_size, holds_records)
+            entry = _IndexEntry(start, size, packed_start, packed_size, holds_records)
             if not _is_possible(entry):
                 raise ValueError("an impossible block")
             files[name].append(entry)
@@ -137,7 +137,7 @@ def _laid_out(index: Any, packed_start: int) -> dict[str, list[_Entry]]:
     return files
 
 
-def _is_possible(entry: _Entry) -> bool:
+def _is_possible(entry: _IndexEntry) -> bool:
     return (
         all(isinstance(field, int) for field in entry)
         and 0 < entry.size <= BLOCK_BYTES
@@ -157,7 +157,7 @@ def _decompress(frame: bytes, limit: int) -> bytes:
 
 
 class _PackedFile(io.RawIOBase):
-    def __init__(self, path: Path, entries: list[_Entry]) -> None:
+    def __init__(self, path: Path, entries: list[_IndexEntry]) -> None:
         self._path = path
         self._entries = entries
         self._position = 0
@@ -192,7 +192,7 @@ class _PackedFile(io.RawIOBase):
             self._unpacked(entry) if self._position < entry.start + entry.size else b""
         )
 
-    def _unpacked(self, entry: _Entry) -> bytes:
+    def _unpacked(self, entry: _IndexEntry) -> bytes:
         with self._path.open("rb") as pack:
             pack.seek(entry.packed_start)
             try:
@@ -201,4 +201,4 @@ class _PackedFile(io.RawIOBase):
                 return b""
         if len(data) != entry.size:
             return b""
-        return from_planes(data) if entry.holds_records else data
+        return unshuffle(data) if entry.holds_records else data

@@ -9,18 +9,18 @@ _START_WORD = 2
 _FIRST_OTHER_KIND = 0xFF00  # lower kinds are calls
 
 
-def to_planes(data: bytes) -> list[bytes]:
+def shuffle(data: bytes) -> list[bytes]:
     """Every record's first byte, then every second byte..., with start times as differences."""
     words = np.frombuffer(data, "<u8").reshape(-1, _WORDS).copy()
     toggle_checks(words)
     calls = _calls(words)
     words[calls, _START_WORD] = np.diff(words[calls, _START_WORD], prepend=np.uint64(0))
-    return [plane.tobytes() for plane in words.view(np.uint8).T]
+    return [column.tobytes() for column in words.view(np.uint8).T]
 
 
-def from_planes(data: bytes) -> bytes:
-    planes = np.frombuffer(data, np.uint8).reshape(RECORD_BYTES, -1)
-    words = planes.T.copy().view("<u8")
+def unshuffle(data: bytes) -> bytes:
+    columns = np.frombuffer(data, np.uint8).reshape(RECORD_BYTES, -1)
+    words = columns.T.copy().view("<u8")
     calls = _calls(words)
     words[calls, _START_WORD] = np.cumsum(words[calls, _START_WORD])
     toggle_checks(words)

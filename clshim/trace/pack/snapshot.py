@@ -5,25 +5,25 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from clshim.errors import ClshimError
-from clshim.trace.finish import fill_names
+from clshim.trace.finish import symbolize_part
 from clshim.trace.format.calls import CallReader
 from clshim.trace.format.header import CALLS_SUFFIX, read_header
 from clshim.trace.format.layout import dtype_of, lib
 from clshim.trace.format.roster import ROSTER_BYTES, ROSTER_FILE, Roster, State
 from clshim.trace.format.run import RUN_FILE
-from clshim.trace.pack.archive import BLOCK_BYTES, TRACE_FILE, Block
+from clshim.trace.pack.archive import BLOCK_BYTES, TRACE_FILE, PackBlock
 from clshim.trace.pack.byte_shuffle import RECORD_BYTES
 from clshim.trace.parts import read_parts, read_rosters
 from clshim.trace.storage import Folder, Storage
-from clshim.trace.symbols.symbol_cache import NAMES_FILE
+from clshim.trace.symbols.symbol_cache import SYMBOLS_FILE
 
 _FIRST_BLOCK_BYTES = 128 * RECORD_BYTES  # the header, and slots up to a multiple of a record's size
 _SEALED_ZERO = 0xFFFFFFFF << 32
 
 
-def snapshot(storage: Storage) -> dict[str, Iterable[Block]]:
+def snapshot(storage: Storage) -> dict[str, Iterable[PackBlock]]:
     """The calls come last, so that they are all that a pack loses if it is cut short."""
-    files: dict[str, Iterable[Block]] = {}
+    files: dict[str, Iterable[PackBlock]] = {}
     for folder, roster in read_rosters(storage).items():
         if roster:
             files[folder + ROSTER_FILE] = _roster_blocks(storage, folder + ROSTER_FILE, roster)
@@ -34,14 +34,14 @@ def snapshot(storage: Storage) -> dict[str, Iterable[Block]]:
         # A run may end while we read its calls, and must not then look as if we had them all.
         files[name] = list(blocks) if name.endswith(RUN_FILE) else blocks
     for part in read_parts(storage):
-        for reader in fill_names(storage, part):
+        for reader in symbolize_part(storage, part):
             files[reader.name] = _process_blocks(reader)
-        if not part.names.damage:
-            files[part.folder + NAMES_FILE] = _split(part.names.to_bytes())
+        if not part.symbols.damage:
+            files[part.folder + SYMBOLS_FILE] = _split(part.symbols.to_bytes())
     return dict(sorted(files.items(), key=lambda file: file[0].endswith(CALLS_SUFFIX)))
 
 
-def _roster_blocks(storage: Storage, name: str, roster: Roster) -> list[Block]:
+def _roster_blocks(storage: Storage, name: str, roster: Roster) -> list[PackBlock]:
     """A pack has no lock to ask, so its state says what the lock did."""
     state = State.OUTLIVED if roster.in_use and roster.state != State.CLOSED else roster.state
     with storage.open(name) as file:
@@ -49,7 +49,7 @@ def _roster_blocks(storage: Storage, name: str, roster: Roster) -> list[Block]:
     return _split(state.packed() + data[len(state.packed()) :])
 
 
-def _process_blocks(reader: CallReader) -> Iterator[Block]:
+def _process_blocks(reader: CallReader) -> Iterator[PackBlock]:
     if reader.header.running:
         yield from _split(_unfinished_head(reader))
         yield from _blocks(
@@ -72,7 +72,7 @@ def _unfinished_head(reader: CallReader) -> bytes:
     return bytes(head)
 
 
-def _blocks(storage: Storage, name: str, end: int, start: int = 0) -> Iterator[Block]:
+def _blocks(storage: Storage, name: str, end: int, start: int = 0) -> Iterator[PackBlock]:
     """Blocks grow, so that damage to a small trace does not cost all of it either."""
     with storage.open(name) as file:
         file.seek(start)
@@ -82,11 +82,13 @@ def _blocks(storage: Storage, name: str, end: int, start: int = 0) -> Iterator[B
                 return  # trimmed meanwhile
             if not data:
                 raise ClshimError(f"{storage.path} is damaged, so it cannot be packed again")
-            yield Block(
+            yield PackBlock(
                 data, name.endswith(CALLS_SUFFIX) and start > 0 and len(data) % RECORD_BYTES == 0
             )
             start += len(data)
 
 
-def _split(data: bytes) -> list[Block]:
-    return [Block(data[at : at + BLOCK_BYTES], False) for at in range(0, len(data), BLOCK_BYTES)]
+def _split(data: bytes) -> list[PackBlock]:
+    return [
+        PackBlock(data[at : at + BLOCK_BYTES], False) for at in range(0, len(data), BLOCK_BYTES)
+    ]

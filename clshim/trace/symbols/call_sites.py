@@ -40,7 +40,7 @@ _BINDING_HEADER = re.compile(r"(^|/)(opencl|cl2|cl)\.hpp$")
 _OTHERS_NAMESPACES = ("cl::", "boost::compute::", "std::", "__gnu_cxx::")
 
 
-def site_of(frames: Iterable[Frame]) -> Frame | None:
+def call_site_of(frames: Iterable[Frame]) -> Frame | None:
     """The innermost frame that is the user's, or else the innermost."""
     innermost = None
     for frame in frames:

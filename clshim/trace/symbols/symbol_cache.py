@@ -9,14 +9,14 @@ from typing import Any
 from clshim.trace.storage import Folder, Storage
 from clshim.trace.symbols.frames import Frame, Module
 from clshim.trace.symbols.sources import read_lines
-from clshim.trace.symbols.symbolizer import Place, open_binary
+from clshim.trace.symbols.symbolizer import SourceLocation, open_binary
 
-NAMES_FILE = "names.json"
+SYMBOLS_FILE = "names.json"
 KEPT_AROUND = 3
 _MAX_BYTES = 128 << 20
 
 
-class Names:
+class SymbolCache:
     """The names for one folder of a trace: the top one (""), or a rank's ("rank-3/").
 
     `just_ended` says that the binaries are still those that ran, even those without a build id.
@@ -29,7 +29,7 @@ class Names:
         self.damage: str | None = None
         self.started_ns = started_ns
         self._storage = storage
-        self._name = folder + NAMES_FILE
+        self._name = folder + SYMBOLS_FILE
         self._just_ended = just_ended
         self._frames: dict[tuple[str, str], dict[int, tuple[Frame, ...]]] = {}
         self._sources: dict[str, dict[int, str]] = {}
@@ -37,7 +37,7 @@ class Names:
         self._was_saved = False
         self._load()
 
-    def resolve(self, wanted: Mapping[Module, Iterable[int]]) -> None:
+    def symbolize(self, wanted: Mapping[Module, Iterable[int]]) -> None:
         """Fill in what is missing, from the binaries that are known to be those that ran."""
         for module, offsets in wanted.items():
             known = self._frames.setdefault((module.path, module.build_id), {})
@@ -49,7 +49,7 @@ class Names:
                     continue
                 self._built_ns[module.path] = binary.modified_ns
                 for offset in sorted(missing):
-                    if places := binary.places(offset):
+                    if places := binary.symbolize(offset):
                         known[offset] = _frames_at(module.path, offset, places)
 
     def frames(self, module: Module, offset: int) -> tuple[Frame, ...]:
@@ -83,7 +83,7 @@ class Names:
     def save(self) -> None:
         assert isinstance(self._storage, Folder)
         path = self._storage.path / self._name
-        draft = path.with_name(f".{NAMES_FILE}.{os.getpid()}")
+        draft = path.with_name(f".{SYMBOLS_FILE}.{os.getpid()}")
         try:
             draft.write_bytes(self.to_bytes())
             draft.replace(path)
@@ -127,16 +127,16 @@ class Names:
             self._frames, self._sources = frames, sources
 
 
-def _frames_at(module: str, offset: int, places: list[Place]) -> tuple[Frame, ...]:
+def _frames_at(module: str, offset: int, places: list[SourceLocation]) -> tuple[Frame, ...]:
     return tuple(
         Frame(*place, module=module, offset=offset, inlined=depth < len(places))
         for depth, place in enumerate(places, 1)
     )
 
 
-def _places_of(known: Mapping[int, tuple[Frame, ...]]) -> dict[int, list[Place]]:
+def _places_of(known: Mapping[int, tuple[Frame, ...]]) -> dict[int, list[SourceLocation]]:
     return {
-        offset: [Place(frame.function, frame.file, frame.line) for frame in frames]
+        offset: [SourceLocation(frame.function, frame.file, frame.line) for frame in frames]
         for offset, frames in known.items()
     }
 
@@ -148,10 +148,10 @@ def _frames_of(module: Any) -> dict[int, tuple[Frame, ...]]:
     }
 
 
-def _place(function: Any, file: Any, line: Any) -> Place:
+def _place(function: Any, file: Any, line: Any) -> SourceLocation:
     if "\0" in (file or ""):
         raise ValueError("not a path")
-    return Place(
+    return SourceLocation(
         _checked(function, str | None), _checked(file, str | None), _checked(line, int | None)
     )
 

@@ -19,7 +19,7 @@ _BUILD_ID_DIGITS = 64  # a trace holds no more
 _CLONE_SUFFIX = re.compile(r"\.(cold|constprop|isra|part|lto_priv|llvm|localalias)\b.*")
 
 
-class Place(NamedTuple):
+class SourceLocation(NamedTuple):
     function: str | None
     file: str | None
     line: int | None
@@ -32,7 +32,7 @@ class Binary:
         self._debug = debug or elf
         self._wants_lines = wants_lines
 
-    def places(self, return_address: int) -> list[Place]:
+    def symbolize(self, return_address: int) -> list[SourceLocation]:
         """Where the call was made, innermost inlined function first. Empty if unknown."""
         address = return_address - 1  # the next instruction may belong to another line
         if not 0 <= address < 1 << 63:
@@ -40,9 +40,9 @@ class Binary:
         if places := self._from_dwarf(address):
             return places
         symbol = self._debug.function_at(address) or self._elf.function_at(address)
-        return [Place(_demangled(symbol), None, None)] if symbol else []
+        return [SourceLocation(_demangled(symbol), None, None)] if symbol else []
 
-    def _from_dwarf(self, address: int) -> list[Place]:
+    def _from_dwarf(self, address: int) -> list[SourceLocation]:
         relative = address - self._debug.load_address
         if relative < 0 or self._dwarf is None:
             return []
@@ -50,7 +50,7 @@ class Binary:
         if not any(each.full_path for each in found):
             return []  # only the nearest symbol, which may be a neighbour's
         return [
-            Place(_demangled(each.symbol), _source_path(each.full_path), each.line or None)
+            SourceLocation(_demangled(each.symbol), _source_path(each.full_path), each.line or None)
             for each in found
         ]
 

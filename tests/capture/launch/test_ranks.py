@@ -6,9 +6,9 @@ import pytest
 from support import CLSHIM, alarms, clshim, report_of, run
 
 from clshim.capture.launch.folder import claim_folder
-from clshim.capture.launch.ranks import Place, own_place
+from clshim.capture.launch.ranks import JobPosition, job_position
 from clshim.errors import ClshimError
-from clshim.trace.format.run import Run
+from clshim.trace.format.run import RunInfo
 
 BATCH = {"SLURM_JOB_ID": 77, "SLURM_PROCID": 0, "SLURM_NTASKS": 4}
 
@@ -19,7 +19,7 @@ def place(monkeypatch):
         with monkeypatch.context() as patch:
             for name, value in variables.items():
                 patch.setenv(name, str(value))
-            return own_place()
+            return job_position()
 
     return under
 
@@ -67,9 +67,9 @@ def test_open_mpi_in_a_batch_job_is_one_job_on_all_hosts(place):
 
 
 def test_a_batch_script_or_a_shell_is_no_rank(place):
-    assert place(**BATCH) == place(**BATCH, SLURM_STEP_ID=4294967290) == Place()
-    assert place(**BATCH, SLURM_STEP_ID=0, SLURM_PTY_PORT=4000) == Place()
-    assert place(**BATCH, SLURM_STEP_ID=3, SLURM_STEP_NUM_TASKS=2) == Place(0, 2, "77.3")
+    assert place(**BATCH) == place(**BATCH, SLURM_STEP_ID=4294967290) == JobPosition()
+    assert place(**BATCH, SLURM_STEP_ID=0, SLURM_PTY_PORT=4000) == JobPosition()
+    assert place(**BATCH, SLURM_STEP_ID=3, SLURM_STEP_NUM_TASKS=2) == JobPosition(0, 2, "77.3")
 
 
 @pytest.mark.parametrize("step", [{}, {"SLURM_STEP_ID": 0, "SLURM_STEP_NUM_TASKS": 1}])
@@ -81,7 +81,7 @@ def test_a_lone_task_gets_the_whole_report(trace, build, step):
 
 
 def test_a_rank_does_not_join_another_jobs_trace(tmp_path):
-    first = Run(["app"], "/", "host", 0, 1, 1 << 20, 1 << 30, [], [], job="a")
+    first = RunInfo(["app"], "/", "host", 0, 1, 1 << 20, 1 << 30, [], [], job="a")
     claim_folder(tmp_path / "run", "app", first).begin(first)
     claim_folder(tmp_path / "run", "app", first._replace(rank=1))
     with pytest.raises(ClshimError, match="already exists"):

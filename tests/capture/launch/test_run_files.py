@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from clshim.errors import ClshimError
 from clshim.trace.format.memory import ROW, pack_row, read_memory
-from clshim.trace.format.run import RUN_FILE, NewerFormatError, Run, read_run, write_run
+from clshim.trace.format.run import RUN_FILE, NewerFormatError, RunInfo, read_run, write_run
 from clshim.trace.storage import Folder
 
-RUN = Run(["./app", "\udcff\n"], "/", "host", None, 1, 2, 3, ["why"], [], pid=4, exit_code=0)
+RUN = RunInfo(["./app", "\udcff\n"], "/", "host", None, 1, 2, 3, ["why"], [], pid=4, exit_code=0)
 SAMPLES = [(10**15 + n * 5_000_000, n * 4096) for n in range(20)]
 CHANGES = st.tuples(st.integers(0, 479), st.integers(1, 255))
 

@@ -6,8 +6,8 @@ import pytest
 from support import wait_until
 
 from clshim.capture.monitor import machine
-from clshim.capture.monitor.exit_status import Deaths
-from clshim.capture.monitor.sampler import Probe
+from clshim.capture.monitor.exit_status import ExitStatuses
+from clshim.capture.monitor.sampler import ProcessSampler
 from clshim.trace.format.memory import ROW, read_memory
 from clshim.trace.storage import Folder
 
@@ -45,18 +45,18 @@ def test_sampling_ends_at_an_exec(session):
 
 def test_a_pid_from_another_namespace_is_not_believed(tmp_path, session):
     stranger = session("--no-report").pid
-    Probe(stranger, tmp_path / f"{stranger}-5.calls", Deaths()).sample()
+    ProcessSampler(stranger, tmp_path / f"{stranger}-5.calls", ExitStatuses()).sample()
     assert not list(tmp_path.glob("*.memory"))
 
 
 def test_a_day_of_samples_is_small(monkeypatch):
     now = 0.0
     monkeypatch.setattr(time, "monotonic", lambda: now)
-    pace = Probe(1, None, None).pace
+    schedule = ProcessSampler(1, None, None).schedule
     times = []
     while now < 86400:
-        assert pace.is_due() and not pace.is_due()
-        times.append(now := pace.next_time)
+        assert schedule.is_due() and not schedule.is_due()
+        times.append(now := schedule.next_time)
     assert times[199] == pytest.approx(1)
     assert len(times) * ROW.size < 3 * MIB
 

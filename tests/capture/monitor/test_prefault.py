@@ -2,25 +2,25 @@ import os
 
 import pytest
 
-from clshim.capture.monitor.prefault import LEAST_FILE_BYTES, STEP_BYTES, Pager
+from clshim.capture.monitor.prefault import LEAST_FILE_BYTES, STEP_BYTES, Prefaulter
 
 
 @pytest.fixture
-def pager(monkeypatch):
+def prefaulter(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
-    return Pager()
+    return Prefaulter()
 
 
-def test_it_works_through_a_long_file_in_turns_and_changes_no_byte(pager, tmp_path):
+def test_it_works_through_a_long_file_in_turns_and_changes_no_byte(prefaulter, tmp_path):
     file = tmp_path / "long.calls"
     contents = os.urandom(LEAST_FILE_BYTES + 6 * STEP_BYTES)
     file.write_bytes(contents)
-    assert pager.prepare([file]) == 0
-    assert pager.prepare([file]) > 0
+    assert prefaulter.prepare([file]) == 0
+    assert prefaulter.prepare([file]) > 0
     assert file.read_bytes() == contents
 
 
-def test_short_and_missing_files_never_wake_it(pager, tmp_path):
+def test_short_and_missing_files_never_wake_it(prefaulter, tmp_path):
     short = tmp_path / "short.calls"
     short.write_bytes(bytes(LEAST_FILE_BYTES))
-    assert pager.prepare([short, tmp_path / "deleted.calls"]) == float("inf")
+    assert prefaulter.prepare([short, tmp_path / "deleted.calls"]) == float("inf")

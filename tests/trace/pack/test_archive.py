@@ -9,19 +9,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clshim.errors import ClshimError
-from clshim.trace.pack.archive import BLOCK_BYTES, Block, Pack, write_pack
-from clshim.trace.pack.byte_shuffle import RECORD_BYTES, from_planes, to_planes
+from clshim.trace.pack.archive import BLOCK_BYTES, Pack, PackBlock, write_pack
+from clshim.trace.pack.byte_shuffle import RECORD_BYTES, shuffle, unshuffle
 from clshim.trace.storage import open_storage
 
 NOISE = random.Random(0).randbytes(7 * RECORD_BYTES)
 FILES = {
-    "run.json": [Block(b"{}", False)],
+    "run.json": [PackBlock(b"{}", False)],
     "1-0.memory": [],
     "rank-2/1-0.calls": [
-        Block(NOISE[:100], False),
-        Block(NOISE, True),
-        Block(bytes(500 * RECORD_BYTES), True),
-        Block(NOISE[:5], False),
+        PackBlock(NOISE[:100], False),
+        PackBlock(NOISE, True),
+        PackBlock(bytes(500 * RECORD_BYTES), True),
+        PackBlock(NOISE[:5], False),
     ],
 }
 CONTENTS = {name: b"".join(block.data for block in blocks) for name, blocks in FILES.items()}
@@ -49,7 +49,7 @@ def forge(path, index, body=b"", version=1):
 @given(st.lists(st.binary(min_size=RECORD_BYTES, max_size=RECORD_BYTES), min_size=1))
 def test_planes_lose_nothing(records):
     data = b"".join(records)
-    assert from_planes(b"".join(to_planes(data))) == data
+    assert unshuffle(b"".join(shuffle(data))) == data
 
 
 def test_a_pack_gives_back_its_files(packed):

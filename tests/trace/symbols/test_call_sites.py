@@ -1,6 +1,6 @@
 import pytest
 
-from clshim.trace.symbols.call_sites import is_users, site_of
+from clshim.trace.symbols.call_sites import call_site_of, is_users
 from clshim.trace.symbols.frames import Frame
 
 PACKAGES = "/venv/lib/python3.12/site-packages"
@@ -85,10 +85,10 @@ def test_the_users(frame):
 
 def test_the_site_is_the_innermost_of_the_users_frames():
     frames = iter([native("cl::flush()"), native("draw()"), native("main")])
-    assert site_of(frames) == native("draw()")
+    assert call_site_of(frames) == native("draw()")
     assert list(frames) == [native("main")]
 
 
 def test_without_a_users_frame_the_site_is_the_innermost():
-    assert site_of([native("cl::flush()"), module("/lib/libc.so.6")]) == native("cl::flush()")
-    assert site_of([]) is None
+    assert call_site_of([native("cl::flush()"), module("/lib/libc.so.6")]) == native("cl::flush()")
+    assert call_site_of([]) is None

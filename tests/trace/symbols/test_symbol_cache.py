@@ -8,7 +8,7 @@ from support import line_of
 
 from clshim.trace.storage import Folder
 from clshim.trace.symbols.frames import Frame
-from clshim.trace.symbols.symbol_cache import Names
+from clshim.trace.symbols.symbol_cache import SymbolCache
 
 INNER = line_of("return_address.c", "INNER")
 INNER_TEXT = "    print_return_address(); // INNER"
@@ -21,8 +21,8 @@ def folder(tmp_path):
 
 
 def resolved(folder, caller, **options):
-    names = Names(folder, "rank-3/", **options)
-    names.resolve({caller.module: [caller.offset]})
+    names = SymbolCache(folder, "rank-3/", **options)
+    names.symbolize({caller.module: [caller.offset]})
     return names, names.frames(caller.module, caller.offset)
 
 
@@ -85,7 +85,7 @@ def test_a_script_is_quoted_unless_it_changed_after_the_start(folder, tmp_path):
     script = tmp_path / "app.py"
     script.write_bytes(b"\xef\xbb\xbffirst\r\n\x0csecond \xff\r\n")
     frame = Frame("<module>", str(script), 2)
-    names = Names(folder, "", started_ns=script.stat().st_mtime_ns)
+    names = SymbolCache(folder, "", started_ns=script.stat().st_mtime_ns)
     assert names.source_excerpt(frame) == [(1, "first"), (2, "\x0csecond \ufffd")]
     edit(script)
     assert names.source_excerpt(frame) == []
@@ -93,16 +93,16 @@ def test_a_script_is_quoted_unless_it_changed_after_the_start(folder, tmp_path):
 
 def test_source_that_was_not_kept_is_not_read_later(folder):
     frame = Frame("<module>", __file__, 1)
-    names = Names(folder, "", just_ended=True)
+    names = SymbolCache(folder, "", just_ended=True)
     assert names.source_line(frame) == "import json"
     names.save()
-    assert Names(folder, "").source_line(frame) is None
+    assert SymbolCache(folder, "").source_line(frame) is None
 
 
 def test_source_that_is_no_regular_file(folder, tmp_path):
     os.mkfifo(tmp_path / "fifo")
     for file in [str(tmp_path / "fifo"), str(tmp_path), "/dev/zero", "/nul\0", "<stdin>"]:
-        assert Names(folder, "").source_line(Frame("f", file, 1)) is None
+        assert SymbolCache(folder, "").source_line(Frame("f", file, 1)) is None
 
 
 def test_any_cut_or_changed_byte_is_noticed(folder, build_caller):
@@ -114,7 +114,7 @@ def test_any_cut_or_changed_byte_is_noticed(folder, build_caller):
     for at in range(len(sound)):
         for content in sound[:at], sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :]:
             file.write_bytes(content)
-            assert "rank-3/names.json is damaged" in Names(folder, "rank-3/").damage
+            assert "rank-3/names.json is damaged" in SymbolCache(folder, "rank-3/").damage
     assert resolved(folder, caller)[1] == saved
 
 
@@ -133,4 +133,4 @@ def test_any_cut_or_changed_byte_is_noticed(folder, build_caller):
 def test_wrong_contents_under_a_right_checksum(folder, names):
     sealed = b'{"crc32":"%08x","names":%b}\n' % (zlib.crc32(names), names)
     (folder.path / "names.json").write_bytes(sealed)
-    assert Names(folder, "").damage
+    assert SymbolCache(folder, "").damage

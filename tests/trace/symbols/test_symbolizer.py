@@ -9,7 +9,7 @@ from support import line_of, run
 
 from clshim.trace.symbols import symbolizer
 from clshim.trace.symbols.frames import Module
-from clshim.trace.symbols.symbolizer import Place, open_binary
+from clshim.trace.symbols.symbolizer import SourceLocation, open_binary
 
 INNER = line_of("return_address.c", "INNER")
 OUTER = line_of("return_address.c", "OUTER")
@@ -17,12 +17,12 @@ OUTER = line_of("return_address.c", "OUTER")
 
 def places(module, offset):
     with open_binary(module) as binary:
-        return binary and binary.places(offset)
+        return binary and binary.symbolize(offset)
 
 
 def has_lines(caller):
     source = str(caller.source)
-    expected = [Place("inlined", source, INNER), Place("render", source, OUTER)]
+    expected = [SourceLocation("inlined", source, INNER), SourceLocation("render", source, OUTER)]
     return places(caller.module, caller.offset) == expected
 
 
@@ -51,9 +51,9 @@ def test_lines_and_inlined_frames(build_caller, compiler, flags):
 
 def test_cpp_names_are_demangled_without_clone_suffixes(build_caller):
     caller = build_caller(compiler="g++")
-    assert places(caller.module, caller.offset) == [Place("render(int)", None, None)]
+    assert places(caller.module, caller.offset) == [SourceLocation("render(int)", None, None)]
     run("objcopy", "--redefine-sym=_Z6renderi=_Z6renderi.isra.0.cold", caller.binary, check=True)
-    assert places(caller.module, caller.offset) == [Place("render(int)", None, None)]
+    assert places(caller.module, caller.offset) == [SourceLocation("render(int)", None, None)]
 
 
 @pytest.mark.parametrize("folder", [b"caf\xe9 [1]", b"back\\slash"])
@@ -92,7 +92,7 @@ def test_a_stripped_function_does_not_take_its_neighbours_name(build_caller):
     exported = {name: int(address, 16) for address, _, name in map(str.split, listed)}
     assert exported["print_return_address"] < caller.offset < exported["main"]
     assert places(caller.module, caller.offset) == []
-    assert places(caller.module, exported["main"] + 1) == [Place("main", None, None)]
+    assert places(caller.module, exported["main"] + 1) == [SourceLocation("main", None, None)]
 
 
 def test_a_rebuilt_binary_is_not_used(build_caller):
@@ -104,7 +104,7 @@ def test_a_rebuilt_binary_is_not_used(build_caller):
 def test_a_drivers_dwarf_is_not_read(build_caller):
     caller = build_caller("-g")
     driver = replace(caller.module, is_opencl=True)
-    assert places(driver, caller.offset) == [Place("render", None, None)]
+    assert places(driver, caller.offset) == [SourceLocation("render", None, None)]
 
 
 def test_paths_that_are_no_binary(tmp_path):
@@ -138,5 +138,5 @@ def test_symbolic_is_not_imported_for_a_binary_without_dwarf(build_caller):
         import sys
         from clshim.trace.symbols.symbolizer import Module, open_binary
         with open_binary({caller.module!r}) as binary:
-            print(binary.places({caller.offset})[0].function, "symbolic" in sys.modules)"""
+            print(binary.symbolize({caller.offset})[0].function, "symbolic" in sys.modules)"""
     assert run(sys.executable, "-c", script).stdout == "render False\n"
