@@ -4,7 +4,10 @@ import os
 import sys
 from pathlib import Path
 
+import pytest
 from support import ROOT, run
+
+pytestmark = pytest.mark.slow
 
 
 def bench(*arguments):

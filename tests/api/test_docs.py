@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from support import CLSHIM, ROOT, run
 
+pytestmark = pytest.mark.slow
+
 PAGE = (ROOT / "docs" / "python.md").read_text()
 FILES = re.findall(r"```(?:python|c)\n((?:#|//) (\S+)\n.*?)```", PAGE, re.DOTALL)
 SESSIONS = re.findall(r"```console\n(.*?)```", PAGE, re.DOTALL)

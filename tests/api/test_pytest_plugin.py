@@ -5,6 +5,8 @@ from xml.etree import ElementTree
 import pytest
 from support import CLSHIM, PROGRAMS, line_of, run
 
+pytestmark = pytest.mark.slow
+
 PYTEST = [sys.executable, "-m", "pytest", "--strict-markers", "--junitxml=results.xml"]
 LAUNCHER = [CLSHIM, "trace", "--no-report"]
 

@@ -3,6 +3,8 @@ from support import line_of
 
 import clshim
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("launched", [False, True])
 def test_each_block_is_judged_alone(script, launched):

@@ -10,6 +10,8 @@ from clshim.diagnose.finding import Finding, Severity
 from clshim.gate.compare import compare
 from clshim.model.model import Model
 
+pytestmark = pytest.mark.slow
+
 MOVED = ("#include", "\n\n\nchar padding[9999] = {1};\n#include")
 CREATE = "b = clCreateBuffer(env.context, 0, 64, NULL, NULL);\n"
 RELEASE = "clReleaseMemObject(b);\n"
