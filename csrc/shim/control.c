@@ -2,9 +2,9 @@
 #include "control.h"
 #pragma GCC visibility pop
 
-#include "lock.h"
 #include "resolve/got_patch.h"
 #include "resolve/modules.h"
+#include "system.h"
 #include "write/clock.h"
 #include "write/notes.h"
 #include "write/threads.h"
@@ -38,7 +38,7 @@ const char *clshim_start(const char *folder)
     // A process that has failed to record into one folder does not get another.
     if (folder && !trace_header && (trace_state != TRACE_STOPPED || !trace_folder())) {
         trace_set_folder(folder);
-        modules_miss_dlclose = true;
+        shim_loaded_late = true;
         trace_state = TRACE_UNOPENED;
     }
     shim_unlock();
@@ -55,7 +55,7 @@ void clshim_pause(void)
 
 void clshim_rebind(void)
 {
-    rebind_libraries();
+    patch_all_gots();
 }
 
 const char *clshim_find_bypass(void)

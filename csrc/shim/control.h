@@ -11,7 +11,7 @@ const char *clshim_start(const char *folder);
 
 void clshim_pause(void);
 
-// For a shim that was loaded late: leads the calls of the libraries before it to the hooks.
+// For a shim that was loaded late: patches the GOTs of loaded libraries to point at the hooks.
 void clshim_rebind(void);
 
 // The path of a library through which calls can reach OpenCL unseen, or NULL. It is empty for the

@@ -1,8 +1,6 @@
 #include "process.h"
 
-#include "exit_path.h"
 #include "hook/functions.h"
-#include "lock.h"
 #include "resolve/deep_binding.h"
 #include "resolve/elf_symbols.h"
 #include "resolve/modules.h"
@@ -14,13 +12,14 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 typedef void exit_function(int);
 
 static void *real_exit;
 
-void start_child(void)
+void reset_after_fork(void)
 {
     const int error = errno;
     shim_lock_reset();
@@ -30,6 +29,36 @@ void start_child(void)
     roster_forked();
     notes_forget();
     modules_forget_notes();
+    errno = error;
+}
+
+// How C++ registers the destructor of a thread_local. The last argument is any address of ours.
+extern int at_thread_exit(void (*)(void *), void *, void *) __asm__("__cxa_thread_atexit_impl")
+    __attribute__((weak));
+
+// Records how the process is exiting, before its exit handlers run. Async-signal-safe.
+static void exit_path_mark(enum exit_path path)
+{
+    // A child of vfork shares this memory, but its exit is not ours.
+    if (trace_header && trace_header->pid == (uint32_t)getpid() && !trace_header->exit_path)
+        __atomic_store_n(&trace_header->exit_path, seal(path), __ATOMIC_RELAXED);
+}
+
+static void mark_handlers(void *unused)
+{
+    (void)unused;
+    exit_path_mark(EXIT_PATH_HANDLERS);
+}
+
+// An atexit handler of ours would run after the program's, and a return from main reaches exit
+// past any hook. But exit first destroys its caller's thread-local objects, and nothing else
+// destroys the main thread's.
+__attribute__((constructor)) static void watch_main_thread(void)
+{
+    static char in_shim;
+    const int error = errno;
+    if (at_thread_exit && syscall(SYS_gettid) == getpid())
+        at_thread_exit(mark_handlers, NULL, &in_shim);
     errno = error;
 }
 
@@ -54,7 +83,7 @@ __attribute__((constructor)) static void start_process(void)
     process_keep_command();
     roster_join(trace_folder());
     trace_mark_predecessor();
-    pthread_atfork(NULL, NULL, start_child);
+    pthread_atfork(NULL, NULL, reset_after_fork);
     on_exit(mark_exit, NULL);
     (void)at_quick_exit(mark_quick_exit);
     errno = error;

@@ -1,8 +1,8 @@
-// Follows the process itself: its start, its forks and its exit.
+// Handles the process's start, forks and exit.
 #ifndef CLSHIM_PROCESS_H
 #define CLSHIM_PROCESS_H
 
-// In a forked child: lets go of all that is the parent's.
-void start_child(void);
+// In a forked child: drops all state inherited from the parent.
+void reset_after_fork(void);
 
 #endif

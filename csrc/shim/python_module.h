@@ -1,4 +1,4 @@
-// Heads the module that cffi generates. With Python's symbols weak, it loads into any program.
+// The preamble of the cffi module. With Python's symbols weak, it loads into any program.
 #include "control.h"
 
 #pragma weak PyArg_UnpackTuple

@@ -18,6 +18,36 @@
 enum { CLONE_STACK_BYTES = 64 << 10, LONGEST_COMMAND = 4096 };
 enum { NAME_FIELD = 2, PARENT_FIELD = 4, START_FIELD = 22 }; // of /proc/PID/stat
 
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static sigset_t holder_signals;
+static int holder_cancellation;
+
+void shim_lock(void)
+{
+    sigset_t all, signals;
+    int cancellation;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &signals);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    pthread_mutex_lock(&mutex);
+    holder_signals = signals;
+    holder_cancellation = cancellation;
+}
+
+void shim_unlock(void)
+{
+    const sigset_t signals = holder_signals;
+    const int cancellation = holder_cancellation;
+    pthread_mutex_unlock(&mutex);
+    pthread_setcancelstate(cancellation, NULL);
+    pthread_sigmask(SIG_SETMASK, &signals, NULL);
+}
+
+void shim_lock_reset(void)
+{
+    pthread_mutex_init(&mutex, NULL);
+}
+
 struct retry {
     int (*job)(void *);
     void *argument;
@@ -77,7 +107,7 @@ struct mapping {
     void *start;
 };
 
-// A lock of this kind belongs to the open file, which the mapping keeps after the close.
+// An OFD lock belongs to the open file description, which the mapping keeps after the close.
 static int open_and_map(void *argument)
 {
     struct mapping *mapping = argument;
@@ -102,7 +132,7 @@ void *map_file(const char *path, size_t bytes)
     return mapping.start;
 }
 
-void *hold_file(const char *path)
+void *lock_file(const char *path)
 {
     struct mapping mapping = {path, 1, true, NULL};
     with_descriptor(open_and_map, &mapping);
@@ -111,7 +141,7 @@ void *hold_file(const char *path)
 
 struct lock_query {
     const char *path;
-    enum file_hold answer;
+    enum file_lock_state answer;
 };
 
 static int ask_for_lock(void *argument)
@@ -122,12 +152,12 @@ static int ask_for_lock(void *argument)
         return errno;
     struct flock lock = {.l_type = F_WRLCK};
     if (!fcntl(file, F_OFD_GETLK, &lock))
-        query->answer = lock.l_type == F_UNLCK ? FILE_FREE : FILE_HELD;
+        query->answer = lock.l_type == F_UNLCK ? FILE_UNLOCKED : FILE_LOCKED;
     close(file);
     return 0;
 }
 
-enum file_hold file_hold(const char *path)
+enum file_lock_state file_lock_state(const char *path)
 {
     struct lock_query query = {path, FILE_UNKNOWN};
     with_descriptor(ask_for_lock, &query);

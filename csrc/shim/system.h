@@ -1,10 +1,18 @@
-// Small facts and services of the system. No descriptor outlives a call.
+// Locking, files, memory and /proc. No descriptor outlives a call.
 #ifndef CLSHIM_SYSTEM_H
 #define CLSHIM_SYSTEM_H
 
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
+
+// The shim's only lock, for slow paths. Never hold it across the driver or the dynamic linker.
+// It blocks signals and cancellation: a signal handler may call exit(), and so OpenCL.
+void shim_lock(void);
+void shim_unlock(void);
+
+// In a forked child, where the thread that held it is gone.
+void shim_lock_reset(void);
 
 // Runs `job`, which opens one file at a time and gives 0 or errno. Where the process has no free
 // descriptor, it runs again in a short-lived clone that shares our memory but not our descriptors.
@@ -19,12 +27,12 @@ void *map_file(const char *path, size_t bytes);
 // Zeroed memory that is not on the program's heap, or NULL.
 void *map_memory(size_t bytes);
 
-// Locks a file until the mapping that this gives is gone, in this process and in all its forks.
-// NULL where the file system has no such locks.
-void *hold_file(const char *path);
+// Locks a file until the returned mapping is gone, in this process and in all its forks. NULL where
+// the file system has no such locks.
+void *lock_file(const char *path);
 
-enum file_hold { FILE_FREE, FILE_HELD, FILE_UNKNOWN };
-enum file_hold file_hold(const char *path);
+enum file_lock_state { FILE_UNLOCKED, FILE_LOCKED, FILE_UNKNOWN };
+enum file_lock_state file_lock_state(const char *path);
 
 uint32_t checksum(const void *data, size_t bytes); // CRC-32
 

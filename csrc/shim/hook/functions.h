@@ -11,30 +11,31 @@
 #define HOT static inline __attribute__((always_inline))
 
 // OpenCL passes only integers and pointers, and 64-bit Linux gives each a word of its own. So one
-// hook can pass any call on untouched. The upper half of a 32-bit argument's word means nothing.
+// hook can forward any call untouched. The upper half of a 32-bit argument's word is undefined.
 typedef uintptr_t word;
 _Static_assert(sizeof(word) == 8 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "clshim needs a 64-bit little-endian machine");
 
+// How to read an operand from an argument. "Before" and "follows" mean neighbouring arguments.
 enum reading {
     READ_END,
     READ_WORD,
     READ_UINT,
-    READ_LIST,       // as long as the related count
+    READ_LIST,       // its length is the `related` argument
     READ_FREED_LIST, // the same, unless a callback follows, which then does the freeing
     READ_NEW,
     READ_NEW_LIST, // the number written follows
-    READ_ANSWER,   // of a query: its name stands two before, and the bytes written follow
-    READ_ARGUMENT, // its size stands before
+    READ_ANSWER,   // param_value: param_name is two before, and param_value_size_ret follows
+    READ_ARGUMENT, // its size comes before
     READ_WORK_SIZE,
     READ_REGION,
     READ_BUFFER_REGION,
-    READ_HOST_POINTER, // counts only under the related flags
+    READ_HOST_POINTER, // only with CL_MEM_USE_HOST_PTR in the `related` argument
     READ_GRANTED_FLAGS,
     READ_MEMORY_PROPERTIES,
     READ_IMAGE_FORMAT,
-    READ_IMAGE,     // the format stands before
-    READ_EXTENT_2D, // the format stands before; the height follows
+    READ_IMAGE,     // the format comes before
+    READ_EXTENT_2D, // the format comes before; the height follows
     READ_EXTENT_3D, // the same, and then the depth
     READ_PACKETS,   // their size; their number follows
     READ_NAME,
@@ -43,21 +44,22 @@ enum reading {
     READ_BYTES,   // their length follows
 };
 
-struct step {
+struct operand_rule {
     uint8_t reading, role, argument, related;
 };
 
 enum result { RESULT_STATUS, RESULT_VALUE, RESULT_NOTHING, RESULT_FUNCTION };
 
-enum { MOST_STEPS = 8 };
+enum { MAX_OPERAND_RULES = 8 };
 
 struct function {
     const char *name;
     uint8_t arity;
     uint8_t result, result_role;
-    uint8_t status, written; // optional out-parameters that we supply, or 0
+    uint8_t status, written; // indexes of out-parameters that we supply if NULL, or 0
     bool releases;
-    struct step entered[MOST_STEPS], succeeded[3], failed[3]; // each ends with READ_END
+    struct operand_rule entered[MAX_OPERAND_RULES], succeeded[3],
+        failed[3]; // each ends with READ_END
 };
 
 extern const struct function functions[FUNCTION_COUNT];

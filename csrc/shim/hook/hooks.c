@@ -1,8 +1,9 @@
-// The functions that linked programs reach in place of the loader's.
+// The exported OpenCL functions, which linked programs call in place of the ICD loader's. The build
+// generates a HOOK line for each row of functions.table.
 #include "hook/intercept.h"
 
-__attribute__((noinline)) static word forward(unsigned number, word *arguments, const void *frame,
-                                              uintptr_t caller)
+__attribute__((noinline)) static word enter_hook(unsigned number, word *arguments,
+                                                 const void *frame, uintptr_t caller)
 {
     return intercept(number, binding_target(number, caller), arguments, frame, caller);
 }
@@ -11,8 +12,8 @@ __attribute__((noinline)) static word forward(unsigned number, word *arguments, 
     EXPORT word name parameters                                                                    \
     {                                                                                              \
         word arguments[room] = {__VA_ARGS__};                                                      \
-        return forward(number, arguments, __builtin_frame_address(0),                              \
-                       (uintptr_t)__builtin_return_address(0));                                    \
+        return enter_hook(number, arguments, __builtin_frame_address(0),                           \
+                          (uintptr_t)__builtin_return_address(0));                                 \
     }
 
 #include "hooks.inc"

@@ -16,7 +16,15 @@ const struct function functions[FUNCTION_COUNT] = {
 #include "descriptions.inc"
 };
 
-// The records are put together in words, since loading a word from stored bytes stalls.
+unsigned function_number(const char *name)
+{
+    for (unsigned number = 1; number < FUNCTION_COUNT; number++)
+        if (functions[number].name && !strcmp(functions[number].name, name))
+            return number;
+    return 0;
+}
+
+// Records are built as whole words: loading a word just stored as bytes stalls the processor.
 HOT uint64_t first_word(unsigned kind, uint16_t duration, const struct thread *thread)
 {
     return kind | (uint64_t)duration << 32 | (uint64_t)thread->number << 48;
@@ -93,7 +101,8 @@ HOT void read_outcome(const struct function *function, const struct call *call,
     }
 }
 
-HOT word record(unsigned number, const struct call *call, uint32_t stack, uint8_t flags, int error)
+HOT word record_call(unsigned number, const struct call *call, uint32_t stack, uint8_t flags,
+                     int error)
 {
     const struct function *function = &functions[number];
     struct thread *thread = call->thread;
@@ -102,14 +111,14 @@ HOT word record(unsigned number, const struct call *call, uint32_t stack, uint8_
     struct operands operands = {.more = few, .room = FEW_OPERANDS};
     operands_read(&operands, call, function->entered);
 
-    word unasked_status = 0, unasked_written = 0;
+    word own_status = 0, own_written = 0;
     if (function->status && !arguments[function->status])
-        arguments[function->status] = (word)&unasked_status;
+        arguments[function->status] = (word)&own_status;
     if (function->written && !arguments[function->written] && arguments[function->written - 1])
-        arguments[function->written] = (word)&unasked_written;
+        arguments[function->written] = (word)&own_written;
 
     thread_mark_writing(thread, true);
-    // A release takes its place now, since another thread may get the handle before it returns.
+    // A release is ordered on entry: another thread may be given the same handle before it returns.
     uint64_t *early = function->releases ? writer_locate(&thread->writer, writer_reserve(1)) : NULL;
     uint64_t words[RECORD_WORDS] = {
         first_word(number, DURATION_UNFINISHED, thread),
@@ -143,7 +152,7 @@ HOT word record(unsigned number, const struct call *call, uint32_t stack, uint8_
         if (end > atomic_load_explicit(&clock_calibration_due, memory_order_relaxed))
             clock_calibrate(trace_header);
     }
-    operands_end(&operands);
+    operands_free(&operands);
     errno = error;
     return result;
 }
@@ -156,23 +165,25 @@ static word fail_without_loader(const struct function *function, const word *arg
     return function->result == RESULT_STATUS ? (word)CL_PLATFORM_NOT_FOUND_KHR : 0;
 }
 
-static word wrap_result(const struct function *function, const word *arguments, word result)
+static word trampoline_for_result(const struct function *function, const word *arguments,
+                                  word result)
 {
     const int error = errno;
     const char *name = (const char *)arguments[function->arity - 1];
     if (result && name && trace_folder())
-        result = (word)wrapper_for(name, (void *)result);
+        result = (word)trampoline_for(name, (void *)result);
     errno = error;
     return result;
 }
 
-HOT word pass_on(unsigned number, struct target target, word *arguments, const void *frame,
+HOT word forward(unsigned number, struct target target, word *arguments, const void *frame,
                  uintptr_t caller)
 {
     const struct function *function = &functions[number];
     if (!target.real)
         return fail_without_loader(function, arguments);
-    // A call from just above one in flight means that a callback jumped or threw out of that one.
+    // A call at or just above the frame of one in flight: a callback left that one by longjmp or an
+    // exception.
     if ((uintptr_t)frame - (uintptr_t)local.outer_frame < SAME_STACK_BYTES)
         thread_forget_calls();
     const void *const outer_frame = local.outer_frame;
@@ -187,49 +198,50 @@ HOT word pass_on(unsigned number, struct target target, word *arguments, const v
         const int error = errno;
         const struct call call = {target.real, arguments, thread};
         const uint32_t stack = stack_identify(thread, frame, caller);
-        result = record(number, &call, stack, outer_frame ? CALL_NESTED : 0, error);
+        result = record_call(number, &call, stack, outer_frame ? CALL_NESTED : 0, error);
         thread_leave(outer);
     } else {
         result = function_call(function, target.real, arguments);
     }
     local.outer_frame = outer_frame;
-    return function->result == RESULT_FUNCTION ? wrap_result(function, arguments, result) : result;
+    return function->result == RESULT_FUNCTION ? trampoline_for_result(function, arguments, result)
+                                               : result;
 }
 
-typedef word route(unsigned, struct target, word *, const void *, uintptr_t);
+typedef word forward_function(unsigned, struct target, word *, const void *, uintptr_t);
 
-static word pass_any_on(unsigned number, struct target target, word *arguments, const void *frame,
-                        uintptr_t caller)
+static word forward_generic(unsigned number, struct target target, word *arguments,
+                            const void *frame, uintptr_t caller)
 {
-    return pass_on(number, target, arguments, frame, caller);
+    return forward(number, target, arguments, frame, caller);
 }
 
 #define FREQUENT(known)                                                                            \
-    static word pass_on_##known(unsigned number, struct target target, word *arguments,            \
+    static word forward_##known(unsigned number, struct target target, word *arguments,            \
                                 const void *frame, uintptr_t caller)                               \
     {                                                                                              \
         (void)number;                                                                              \
-        return pass_on(known, target, arguments, frame, caller);                                   \
+        return forward(known, target, arguments, frame, caller);                                   \
     }
 #include "frequent.inc"
 #undef FREQUENT
 
-#define FREQUENT(known) [known] = pass_on_##known,
-static route *const own_routes[FUNCTION_COUNT] = {
+#define FREQUENT(known) [known] = forward_##known,
+static forward_function *const specialized[FUNCTION_COUNT] = {
 #include "frequent.inc"
 };
 
-// A hook ahead of the shim sees a call first, so what it passes on is still to be recorded, even in
-// a callback. The exception is a call that reached the hook through one of our wrappers.
-__attribute__((noinline)) static word pass_on_among_hooks(unsigned number, struct target target,
-                                                          word *arguments, const void *frame,
-                                                          uintptr_t caller)
+// A hook preloaded ahead of the shim sees a call first, so the call it forwards is not yet
+// recorded, even in a callback. The exception is a call that reached it through a trampoline.
+__attribute__((noinline)) static word forward_among_preloads(unsigned number, struct target target,
+                                                             word *arguments, const void *frame,
+                                                             uintptr_t caller)
 {
     const bool was_in_hook = local.is_in_preloaded_hook;
     if (target.origin == ORIGIN_FORWARDER && !was_in_hook && is_preloaded_hook(module_at(caller)))
         target.origin = ORIGIN_PROGRAM;
     local.is_in_preloaded_hook = is_preloaded_hook(module_at((uintptr_t)target.real));
-    const word result = pass_any_on(number, target, arguments, frame, caller);
+    const word result = forward_generic(number, target, arguments, frame, caller);
     local.is_in_preloaded_hook = was_in_hook;
     return result;
 }
@@ -238,7 +250,7 @@ word intercept(unsigned number, struct target target, word *arguments, const voi
                uintptr_t caller)
 {
     if (__builtin_expect(preloads_define_opencl, false))
-        return pass_on_among_hooks(number, target, arguments, frame, caller);
-    route *const chosen = own_routes[number] ? own_routes[number] : pass_any_on;
+        return forward_among_preloads(number, target, arguments, frame, caller);
+    forward_function *const chosen = specialized[number] ? specialized[number] : forward_generic;
     return chosen(number, target, arguments, frame, caller);
 }

@@ -1,4 +1,4 @@
-// The one hook behind all functions: it passes a call on, and records it.
+// The body of every hook and trampoline: it forwards a call to the real function, and records it.
 #ifndef CLSHIM_INTERCEPT_H
 #define CLSHIM_INTERCEPT_H
 

@@ -19,7 +19,7 @@ enum {
     MOST_DIMENSIONS = 3
 };
 
-// The queries that answer with handles.
+// The clGet*Info queries that return handles.
 static const struct {
     uint32_t query;
     enum object_type type;
@@ -56,7 +56,7 @@ struct operands operands_with_more(struct operands operands, uint8_t role, uint6
             return operands;
         }
         memcpy(larger, operands.more, held * sizeof *larger);
-        operands_end(&operands);
+        operands_free(&operands);
         operands.more = larger;
         operands.room = (uint32_t)room;
     }
@@ -78,15 +78,16 @@ static void add_list(struct operands *operands, uint8_t role, word list, size_t 
         operands_add(operands, role, word_at(list, i));
 }
 
-static void add_new_list(struct operands *operands, const struct call *call, struct step step)
+static void add_new_list(struct operands *operands, const struct call *call,
+                         struct operand_rule rule)
 {
-    const word *argument = &call->arguments[step.argument];
-    const uint32_t room = (uint32_t)call->arguments[step.related];
+    const word *argument = &call->arguments[rule.argument];
+    const uint32_t room = (uint32_t)call->arguments[rule.related];
     const uint32_t written = *(const uint32_t *)argument[1];
     for (uint32_t i = 0; i < written && i < room; i++) {
         const word handle = word_at(*argument, i);
-        operands_add(operands, step.role, handle);
-        if (step.role == (ACTION_CREATE | TYPE_KERNEL))
+        operands_add(operands, rule.role, handle);
+        if (rule.role == (ACTION_CREATE | TYPE_KERNEL))
             operands_add(operands, ROLE_NAME, describe_kernel(call, handle));
     }
 }
@@ -141,11 +142,11 @@ static bool lifts_size_limit(word properties)
     return false;
 }
 
-static uint64_t single_value(const struct call *call, struct step step)
+static uint64_t single_value(const struct call *call, struct operand_rule rule)
 {
-    const word *argument = &call->arguments[step.argument];
-    const word related = call->arguments[step.related];
-    switch (step.reading) {
+    const word *argument = &call->arguments[rule.argument];
+    const word related = call->arguments[rule.related];
+    switch (rule.reading) {
     case READ_UINT:
         return (uint32_t)*argument;
     case READ_NEW:
@@ -165,7 +166,7 @@ static uint64_t single_value(const struct call *call, struct step step)
     case READ_EXTENT_2D:
     case READ_EXTENT_3D:
         return bytes_of_pixels(argument[-1],
-                               product((word)argument, step.reading == READ_EXTENT_2D ? 2 : 3));
+                               product((word)argument, rule.reading == READ_EXTENT_2D ? 2 : 3));
     case READ_PACKETS:
         return (uint64_t)(uint32_t)argument[0] * (uint32_t)argument[1];
     case READ_NAME:
@@ -181,17 +182,18 @@ static uint64_t single_value(const struct call *call, struct step step)
     }
 }
 
-static void add_step(struct operands *operands, const struct call *call, struct step step)
+static void add_by_rule(struct operands *operands, const struct call *call,
+                        struct operand_rule rule)
 {
-    const word *argument = &call->arguments[step.argument];
-    switch (step.reading) {
+    const word *argument = &call->arguments[rule.argument];
+    switch (rule.reading) {
     case READ_FREED_LIST:
     case READ_LIST:
-        if (step.reading == READ_LIST || !argument[1])
-            add_list(operands, step.role, *argument, (uint32_t)call->arguments[step.related]);
+        if (rule.reading == READ_LIST || !argument[1])
+            add_list(operands, rule.role, *argument, (uint32_t)call->arguments[rule.related]);
         break;
     case READ_NEW_LIST:
-        add_new_list(operands, call, step);
+        add_new_list(operands, call, rule);
         break;
     case READ_ANSWER:
         add_answer(operands, argument);
@@ -205,13 +207,13 @@ static void add_step(struct operands *operands, const struct call *call, struct 
         operands_add(operands, ACTION_HOLD | TYPE_MEM, image_source(*argument));
         break;
     default:
-        operands_add(operands, step.role, single_value(call, step));
+        operands_add(operands, rule.role, single_value(call, rule));
     }
 }
 
-struct operands operands_with_step(struct operands operands, const struct call *call,
-                                   struct step step)
+struct operands operands_with_rule(struct operands operands, const struct call *call,
+                                   struct operand_rule rule)
 {
-    add_step(&operands, call, step);
+    add_by_rule(&operands, call, rule);
     return operands;
 }

@@ -31,8 +31,8 @@ struct operands {
 
 // These work on a copy, so that the hook's own can stay in registers.
 struct operands operands_with_more(struct operands operands, uint8_t role, uint64_t value);
-struct operands operands_with_step(struct operands operands, const struct call *call,
-                                   struct step step);
+struct operands operands_with_rule(struct operands operands, const struct call *call,
+                                   struct operand_rule rule);
 
 HOT void operands_add(struct operands *operands, uint8_t role, uint64_t value)
 {
@@ -51,25 +51,26 @@ HOT void operands_add(struct operands *operands, uint8_t role, uint64_t value)
     operands->first_roles |= (uint32_t)role << 8 * operands->count++;
 }
 
-HOT void operands_read(struct operands *operands, const struct call *call, const struct step *steps)
+HOT void operands_read(struct operands *operands, const struct call *call,
+                       const struct operand_rule *rules)
 {
 #pragma GCC unroll 8
-    for (unsigned i = 0; i < MOST_STEPS; i++) {
+    for (unsigned i = 0; i < MAX_OPERAND_RULES; i++) {
         // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): the generator ends each list
-        const struct step step = steps[i];
-        if (step.reading == READ_END)
+        const struct operand_rule rule = rules[i];
+        if (rule.reading == READ_END)
             break;
-        const word value = call->arguments[step.argument];
-        if (step.reading == READ_WORD)
-            operands_add(operands, step.role, value);
-        else if (step.reading == READ_GRANTED_FLAGS) // the default would cost a second record
-            operands_add(operands, step.role, value == CL_MEM_READ_WRITE ? 0 : value);
+        const word value = call->arguments[rule.argument];
+        if (rule.reading == READ_WORD)
+            operands_add(operands, rule.role, value);
+        else if (rule.reading == READ_GRANTED_FLAGS) // the default would cost a second record
+            operands_add(operands, rule.role, value == CL_MEM_READ_WRITE ? 0 : value);
         else if (value)
-            *operands = operands_with_step(*operands, call, step);
+            *operands = operands_with_rule(*operands, call, rule);
     }
 }
 
-HOT void operands_end(struct operands *operands)
+HOT void operands_free(struct operands *operands)
 {
     if (operands->room != FEW_OPERANDS)
         free(operands->more);

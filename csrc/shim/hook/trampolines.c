@@ -4,35 +4,36 @@
 #include "resolve/binding.h"
 #include "write/notes.h"
 
-// A wrapper's duty: the real function's address, under the function's number. Each loader and each
-// platform has its own real functions, and so its own wrappers.
-enum { WRAPPER_COUNT = 01000, NUMBER_SHIFT = 54 };
+// A trampoline's target: the function's number in the top bits, and the real function's address
+// below. Each ICD loader and platform has its own real functions, and so its own trampolines.
+enum { TRAMPOLINE_COUNT = 01000, NUMBER_SHIFT = 54 };
 static const uint64_t ADDRESS_MASK = ((uint64_t)1 << NUMBER_SHIFT) - 1;
-_Static_assert(FUNCTION_COUNT <= 1 << (64 - NUMBER_SHIFT), "a duty has room for every number");
+_Static_assert(FUNCTION_COUNT <= 1 << (64 - NUMBER_SHIFT),
+               "a target has room for every function number");
 
-static _Atomic uint64_t duties[WRAPPER_COUNT];
+static _Atomic uint64_t targets[TRAMPOLINE_COUNT];
 
-__attribute__((noinline)) static word perform(unsigned index, word *arguments, const void *frame,
-                                              uintptr_t caller)
+__attribute__((noinline)) static word enter_trampoline(unsigned index, word *arguments,
+                                                       const void *frame, uintptr_t caller)
 {
-    const uint64_t duty = duties[index];
-    const unsigned number = duty >> NUMBER_SHIFT;
-    struct target target = {(void *)(duty & ADDRESS_MASK), ORIGIN_PROGRAM};
+    const uint64_t packed = targets[index];
+    const unsigned number = packed >> NUMBER_SHIFT;
+    struct target target = {(void *)(packed & ADDRESS_MASK), ORIGIN_PROGRAM};
     if (local.outer_frame)
         target.origin = binding_target(number, caller).origin;
     return intercept(number, target, arguments, frame, caller);
 }
 
 // clang-format off
-#define WRAPPER(index)                                                                             \
-    static word wrapper_##index(word a, word b, word c, word d, word e, word f, word g, word h,    \
+#define TRAMPOLINE(index)                                                                             \
+    static word trampoline_##index(word a, word b, word c, word d, word e, word f, word g, word h,    \
                                 word i, word j, word k, word l, word m, word n, word o, word p)    \
     {                                                                                              \
         word arguments[MOST_ARGUMENTS] = {a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p};         \
-        return perform(index, arguments, __builtin_frame_address(0),                               \
+        return enter_trampoline(index, arguments, __builtin_frame_address(0),                               \
                        (uintptr_t)__builtin_return_address(0));                                    \
     }
-#define ADDRESS(index) (void *)wrapper_##index,
+#define ADDRESS(index) (void *)trampoline_##index,
 
 // Each level appends an octal digit.
 #define TIMES_8(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
@@ -41,30 +42,30 @@ __attribute__((noinline)) static word perform(unsigned index, word *arguments, c
 #define TIMES_512(X) TIMES_64(X, 00) TIMES_64(X, 01) TIMES_64(X, 02) TIMES_64(X, 03)               \
                      TIMES_64(X, 04) TIMES_64(X, 05) TIMES_64(X, 06) TIMES_64(X, 07)
 
-TIMES_512(WRAPPER)
-static void *const wrappers[WRAPPER_COUNT] = {TIMES_512(ADDRESS)};
+TIMES_512(TRAMPOLINE)
+static void *const trampolines[TRAMPOLINE_COUNT] = {TIMES_512(ADDRESS)};
 // clang-format on
 
-static void *assign(uint64_t duty)
+static void *allocate_trampoline(uint64_t packed)
 {
-    for (unsigned index = 0; index < WRAPPER_COUNT; index++) {
+    for (unsigned index = 0; index < TRAMPOLINE_COUNT; index++) {
         uint64_t present = 0;
-        if (atomic_compare_exchange_strong(&duties[index], &present, duty) || present == duty)
-            return wrappers[index];
+        if (atomic_compare_exchange_strong(&targets[index], &present, packed) || present == packed)
+            return trampolines[index];
     }
-    // All are taken, so take over one whose loader has been closed since.
-    for (unsigned index = 0; index < WRAPPER_COUNT; index++) {
-        uint64_t present = duties[index];
+    // All are in use, so reuse one whose target has been unloaded.
+    for (unsigned index = 0; index < TRAMPOLINE_COUNT; index++) {
+        uint64_t present = targets[index];
         const struct module *module = module_at(present & ADDRESS_MASK);
-        if (!module && atomic_compare_exchange_strong(&duties[index], &present, duty))
-            return wrappers[index];
+        if (!module && atomic_compare_exchange_strong(&targets[index], &present, packed))
+            return trampolines[index];
     }
     return NULL;
 }
 
-void *wrapper_for(const char *name, void *real)
+void *trampoline_for(const char *name, void *real)
 {
-    if (module_at((uintptr_t)real) == module_at((uintptr_t)wrapper_for))
+    if (module_at((uintptr_t)real) == module_at((uintptr_t)trampoline_for))
         return real;
     const unsigned number = function_number(name);
     if (!number) {
@@ -73,8 +74,8 @@ void *wrapper_for(const char *name, void *real)
             note_blind_spot(NOTE_UNKNOWN_FUNCTION, name);
         return real;
     }
-    void *wrapper = assign((uint64_t)number << NUMBER_SHIFT | (uintptr_t)real);
-    if (!wrapper)
+    void *trampoline = allocate_trampoline((uint64_t)number << NUMBER_SHIFT | (uintptr_t)real);
+    if (!trampoline)
         note_blind_spot(NOTE_UNWRAPPED, name);
-    return wrapper ? wrapper : real;
+    return trampoline ? trampoline : real;
 }

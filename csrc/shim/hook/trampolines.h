@@ -1,8 +1,8 @@
-// Stand-ins for function pointers that the program fetches by name.
+// Trampolines replace the function pointers from dlsym and clGetExtensionFunctionAddress*.
 #ifndef CLSHIM_TRAMPOLINES_H
 #define CLSHIM_TRAMPOLINES_H
 
-// A function that records its calls and passes them to `real`, or else `real` itself.
-void *wrapper_for(const char *name, void *real);
+// A trampoline that records calls and forwards them to `real`, or `real` if there can be none.
+void *trampoline_for(const char *name, void *real);
 
 #endif

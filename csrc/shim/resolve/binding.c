@@ -16,34 +16,27 @@ struct definer {
     bool is_driver, binds_to_itself;
 };
 
-struct survey {
+struct symbol_search {
     const char *name;
     const ElfW(Dyn) * caller;
     unsigned loaded, caller_order, count;
     struct definer definers[MOST_DEFINERS];
 };
 
-static struct elf_image image_of(const struct module *module)
-{
-    if (!module)
-        return (struct elf_image){0};
-    return elf_image_of(module->bias, module->headers, module->header_count);
-}
-
 static int collect_definers(struct dl_phdr_info *info, size_t size, void *data)
 {
     (void)size;
-    struct survey *survey = data;
-    const struct elf_image image = elf_image_of(info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum);
-    // A call that has reached the shim is past the program's own definitions, and earlier hooks.
-    const bool is_passed = ++survey->loaded == 1 || is_ahead_of_shim(survey->loaded);
-    if (image.dynamic == survey->caller)
-        survey->caller_order = survey->loaded;
-    void *function = elf_function(image, survey->name);
-    if (function && !is_passed && image.dynamic != _DYNAMIC && survey->count < MOST_DEFINERS) {
+    struct symbol_search *search = data;
+    const struct elf_image image = elf_image_of(info);
+    // A call that reached the shim has already passed the program's definitions and earlier hooks.
+    const bool is_passed = ++search->loaded == 1 || is_ahead_of_shim(search->loaded);
+    if (image.dynamic == search->caller)
+        search->caller_order = search->loaded;
+    void *function = elf_function(image, search->name);
+    if (function && !is_passed && !elf_is_shim(image) && search->count < MOST_DEFINERS) {
         const bool is_driver = elf_is_driver(image);
-        survey->definers[survey->count++] = (struct definer){
-            function, survey->loaded, is_driver, is_driver && elf_imports(image, survey->name)};
+        search->definers[search->count++] = (struct definer){
+            function, search->loaded, is_driver, is_driver && elf_imports(image, search->name)};
     }
     return 0;
 }
@@ -58,7 +51,7 @@ static int add_dependency(struct dl_phdr_info *info, size_t size, void *data)
 {
     (void)size;
     struct dependencies *found = data;
-    const struct elf_image image = elf_image_of(info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum);
+    const struct elf_image image = elf_image_of(info);
     const char *soname = elf_string(image, DT_SONAME, 0);
     if (strcmp(found->wanted, soname ? soname : info->dlpi_name) != 0 &&
         strcmp(found->wanted, basename(info->dlpi_name)) != 0)
@@ -73,10 +66,10 @@ static int add_dependency(struct dl_phdr_info *info, size_t size, void *data)
 
 void *binding_in_dependencies(const char *name, uintptr_t caller)
 {
-    struct dependencies found = {.count = 1, .images = {image_of(module_at(caller))}};
+    struct dependencies found = {.count = 1, .images = {module_image(module_at(caller))}};
     for (unsigned i = 0; i < found.count; i++) {
         void *function = elf_function(found.images[i], name);
-        if (function && found.images[i].dynamic != _DYNAMIC)
+        if (function && !elf_is_shim(found.images[i]))
             return function;
         for (unsigned nth = 0; (found.wanted = elf_string(found.images[i], DT_NEEDED, nth)); nth++)
             dl_iterate_phdr(add_dependency, &found);
@@ -84,53 +77,53 @@ void *binding_in_dependencies(const char *name, uintptr_t caller)
     return NULL;
 }
 
-static const struct definer *definer_of(const struct survey *survey, const void *function)
+static const struct definer *definer_of(const struct symbol_search *search, const void *function)
 {
-    for (unsigned i = 0; i < survey->count; i++)
-        if (survey->definers[i].function == function)
-            return &survey->definers[i];
+    for (unsigned i = 0; i < search->count; i++)
+        if (search->definers[i].function == function)
+            return &search->definers[i];
     return NULL;
 }
 
-// The dynamic linker's choice: the global scope as it was when the caller came, then its own.
-static void *choose_by_scope(const struct survey *survey, uintptr_t caller)
+// As the dynamic linker chooses: first the global scope when the caller was loaded, then the
+// caller's own dependencies.
+static void *choose_by_scope(const struct symbol_search *search, uintptr_t caller)
 {
-    const struct definer *global = definer_of(survey, lookup_global(survey->name));
-    const struct definer *own = definer_of(survey, binding_in_dependencies(survey->name, caller));
+    const struct definer *global = definer_of(search, lookup_global(search->name));
+    const struct definer *own = definer_of(search, binding_in_dependencies(search->name, caller));
     if (global &&
-        (!own || global->load_order < own->load_order || global->load_order < survey->caller_order))
+        (!own || global->load_order < own->load_order || global->load_order < search->caller_order))
         return global->function;
     if (own)
         return own->function;
-    // After a tail call, the caller is not who linked to the function.
-    for (unsigned i = 0; i < survey->count; i++)
-        if (!survey->definers[i].is_driver)
-            return survey->definers[i].function;
-    return survey->definers[0].function;
+    // After a tail call, the return address is not in the module that imported the function.
+    for (unsigned i = 0; i < search->count; i++)
+        if (!search->definers[i].is_driver)
+            return search->definers[i].function;
+    return search->definers[0].function;
 }
 
 static void *find_real(const char *name, struct elf_image image, uintptr_t caller)
 {
-    struct survey survey = {.name = name, .caller = image.dynamic};
-    dl_iterate_phdr(collect_definers, &survey);
-    if (survey.count <= 1)
-        return survey.definers[0].function;
+    struct symbol_search search = {.name = name, .caller = image.dynamic};
+    dl_iterate_phdr(collect_definers, &search);
+    if (search.count <= 1)
+        return search.definers[0].function;
     // A driver that fills its dispatch table through the dynamic linker gets our hooks in it.
     const bool through_table =
-        image.dynamic == _DYNAMIC ||
-        (elf_function(image, name) && !elf_is_driver(image) && !elf_imports(image, name) &&
-         !is_ahead_of_shim(survey.caller_order));
-    for (unsigned i = 0; through_table && i < survey.count; i++)
-        if (survey.definers[i].binds_to_itself)
-            return survey.definers[i].function;
-    return choose_by_scope(&survey, caller);
+        elf_is_shim(image) || (elf_function(image, name) && !elf_is_driver(image) &&
+                               !elf_imports(image, name) && !is_ahead_of_shim(search.caller_order));
+    for (unsigned i = 0; through_table && i < search.count; i++)
+        if (search.definers[i].binds_to_itself)
+            return search.definers[i].function;
+    return choose_by_scope(&search, caller);
 }
 
 // A callback that ends in a tail call returns to the driver, so a driver's address does not prove
 // that the call is the driver's. It is only if the driver links to the function.
 static enum origin find_origin(const char *name, const struct module *module)
 {
-    const struct elf_image image = image_of(module);
+    const struct elf_image image = module_image(module);
     if (!module || !module->path[0])
         return ORIGIN_PROGRAM;
     if (elf_is_driver(image))
@@ -162,10 +155,10 @@ struct target binding_resolve(unsigned number, uintptr_t caller)
         target = (struct target){bindings[number].real, bindings[number].origin};
     } else {
         const char *name = functions[number].name;
-        target =
-            (struct target){find_real(name, image_of(module), caller), find_origin(name, module)};
+        target = (struct target){find_real(name, module_image(module), caller),
+                                 find_origin(name, module)};
         preloads_saw_call(name);
-        // Once the definer is a known module, unloading it starts a new epoch.
+        // Cache it only if its module is known, so that unloading it starts a new epoch.
         if (bindings && (!target.real || module_at((uintptr_t)target.real))) {
             bindings[number].real = target.real;
             bindings[number].origin = target.origin;

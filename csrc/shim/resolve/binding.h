@@ -1,4 +1,4 @@
-// Finds the function that a caller would have reached without the shim, and whose call it is.
+// Finds the real function that a call would reach without the shim, and who made the call.
 #ifndef CLSHIM_BINDING_H
 #define CLSHIM_BINDING_H
 
@@ -7,7 +7,7 @@
 
 enum origin {
     ORIGIN_PROGRAM,
-    ORIGIN_FORWARDER, // a loader or an interposer: inside a call, it only passes that call on
+    ORIGIN_FORWARDER, // an ICD loader or interposer: inside a call, it only forwards it
     ORIGIN_DRIVER,
 };
 
@@ -26,7 +26,7 @@ struct target binding_resolve(unsigned number, uintptr_t caller);
 
 static inline struct target binding_target(unsigned number, uintptr_t caller)
 {
-    if (__builtin_expect(modules_miss_dlclose, false))
+    if (__builtin_expect(shim_loaded_late, false))
         modules_drop_unloaded();
     const uint32_t epoch = atomic_load_explicit(&module_epoch, memory_order_relaxed);
     const struct module *module = local.caller;

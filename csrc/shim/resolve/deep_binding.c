@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 
-struct search {
+struct deep_binding_search {
     bool is_past_shim;
     struct elf_image loader;
     char library[NAME_MAX + 1];
@@ -22,7 +22,7 @@ static bool is_loader(struct elf_image image)
     return elf_function(image, "clGetPlatformIDs") && !elf_is_driver(image);
 }
 
-// Spares us the imports of all other libraries, which take milliseconds to go through.
+// A quick filter: scanning the imports of every library takes milliseconds.
 static bool links_to_opencl(struct elf_image image)
 {
     const char *needed;
@@ -35,8 +35,8 @@ static bool links_to_opencl(struct elf_image image)
 static int find_library(struct dl_phdr_info *info, size_t size, void *data)
 {
     (void)size;
-    struct search *search = data;
-    const struct elf_image image = elf_image_of(info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum);
+    struct deep_binding_search *search = data;
+    const struct elf_image image = elf_image_of(info);
     if (!info->dlpi_name[0] || !links_to_opencl(image) || is_loader(image) || elf_is_driver(image))
         return 0;
     struct elf_import import;
@@ -49,13 +49,13 @@ static int find_library(struct dl_phdr_info *info, size_t size, void *data)
     return 0;
 }
 
-// One that comes before the shim was preloaded too, and passes its calls on to us.
+// An ICD loader ahead of the shim was preloaded too, and forwards its calls to us.
 static int try_loader(struct dl_phdr_info *info, size_t size, void *data)
 {
     (void)size;
-    struct search *search = data;
-    search->loader = elf_image_of(info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum);
-    if (search->loader.dynamic == _DYNAMIC)
+    struct deep_binding_search *search = data;
+    search->loader = elf_image_of(info);
+    if (elf_is_shim(search->loader))
         search->is_past_shim = true;
     else if (search->is_past_shim && is_loader(search->loader))
         return dl_iterate_phdr(find_library, search);
@@ -64,11 +64,11 @@ static int try_loader(struct dl_phdr_info *info, size_t size, void *data)
 
 void note_deep_binding(void)
 {
-    // A shim that was loaded late rebinds such a library instead.
-    if (trace_state != TRACE_RECORDING || modules_miss_dlclose)
+    // A shim that was loaded late patches such a library's GOT instead.
+    if (trace_state != TRACE_RECORDING || shim_loaded_late)
         return;
     const int error = errno;
-    struct search search = {0};
+    struct deep_binding_search search = {0};
     if (dl_iterate_phdr(try_loader, &search))
         note_blind_spot(NOTE_DEEP_BOUND, search.library);
     errno = error;

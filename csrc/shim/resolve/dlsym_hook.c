@@ -34,7 +34,7 @@ UNINSTRUMENTED static dlvsym_function *real_dlvsym(void)
 }
 
 // Not a tail call, since RTLD_NEXT has to mean "after the shim" here. The version may be NULL.
-static void *ask_as_shim(void *handle, const char *name, const char *version)
+static void *look_up_from_shim(void *handle, const char *name, const char *version)
 {
     void *volatile function =
         version ? real_dlvsym()(handle, name, version) : real_dlsym()(handle, name);
@@ -43,7 +43,7 @@ static void *ask_as_shim(void *handle, const char *name, const char *version)
 
 void *lookup_global(const char *name)
 {
-    void *function = ask_as_shim(RTLD_NEXT, name, NULL);
+    void *function = look_up_from_shim(RTLD_NEXT, name, NULL);
     if (!function)
         dlerror();
     return function;
@@ -51,10 +51,7 @@ void *lookup_global(const char *name)
 
 static struct elf_image image_at(uintptr_t address)
 {
-    const struct module *module = module_at(address);
-    if (!module)
-        return (struct elf_image){0};
-    return elf_image_of(module->bias, module->headers, module->header_count);
+    return module_image(module_at(address));
 }
 
 static bool is_in_program(uintptr_t address)
@@ -66,33 +63,34 @@ static bool is_in_program(uintptr_t address)
 // What the caller would get untraced. Where that is NULL, dlerror() is set as it would be.
 static void *find_untraced(void *handle, const char *name, const char *version, uintptr_t caller)
 {
-    void *function = ask_as_shim(handle, name, version);
-    if (function && image_at((uintptr_t)function).dynamic == _DYNAMIC)
-        function = ask_as_shim(RTLD_NEXT, name, version);
-    const struct module *asker = module_at(caller);
-    const bool asks_from_ahead = asker && is_ahead_of_shim(asker->load_order);
-    // Hooks give their functions no version, so dlvsym passes over them.
+    void *function = look_up_from_shim(handle, name, version);
+    if (function && elf_is_shim(image_at((uintptr_t)function)))
+        function = look_up_from_shim(RTLD_NEXT, name, version);
+    const struct module *calling = module_at(caller);
+    const bool caller_is_ahead = calling && is_ahead_of_shim(calling->load_order);
+    // Hooks have no symbol version, so dlvsym skips them.
     if (version || (handle != RTLD_DEFAULT && handle != RTLD_NEXT))
         return function;
-    // The shim's own search starts with the shim, even for RTLD_DEFAULT, and so misses these.
+    // A search from the shim starts at the shim, even for RTLD_DEFAULT, and so misses these.
     void *other = NULL;
-    if (handle == RTLD_DEFAULT || asks_from_ahead)
-        other = preloads_next(name, handle == RTLD_DEFAULT ? 0 : asker->load_order);
-    if (!other && !function && !asks_from_ahead)
+    if (handle == RTLD_DEFAULT || caller_is_ahead)
+        other = preloads_next(name, handle == RTLD_DEFAULT ? 0 : calling->load_order);
+    if (!other && !function && !caller_is_ahead)
         other = binding_in_dependencies(name, caller);
     if (other)
         dlerror();
     return other ? other : function;
 }
 
-// A loader that is setting up a driver. A statically linked one is known only by what it asks for.
-static bool is_loaders_own(const char *name, const void *function, uintptr_t caller)
+// Whether an ICD loader is setting up a driver. A statically linked loader is recognised only by
+// the names that it looks up.
+static bool is_loader_internal(const char *name, const void *function, uintptr_t caller)
 {
-    const struct elf_image asker = image_at(caller);
-    // A hook ahead of the shim keeps the answer for calls that nothing else will record.
-    const bool is_loader = local.outer_frame && elf_function(asker, "clGetPlatformIDs") &&
+    const struct elf_image calling = image_at(caller);
+    // A hook ahead of the shim keeps the pointer, for calls that nothing else will record.
+    const bool is_loader = local.outer_frame && elf_function(calling, "clGetPlatformIDs") &&
                            !is_preloaded_hook(module_at(caller));
-    if (!is_in_program(caller) && (elf_is_driver(asker) || is_loader))
+    if (!is_in_program(caller) && (elf_is_driver(calling) || is_loader))
         return true;
     return elf_is_driver(image_at((uintptr_t)function)) &&
            (!strcmp(name, "clGetExtensionFunctionAddress") || !strcmp(name, "clGetPlatformInfo") ||
@@ -105,11 +103,11 @@ __attribute__((noinline)) static void *look_up(void *handle, const char *name, c
     void *function = find_untraced(handle, name, version, caller);
     const int error = errno;
     if (function && trace_folder() && !is_in_program((uintptr_t)function)) {
-        const bool is_unwrapped = is_loaders_own(name, function, caller);
+        const bool is_internal = is_loader_internal(name, function, caller);
         const bool is_drivers = elf_is_driver(image_at((uintptr_t)function));
-        preloads_saw_lookup(module_at(caller), is_unwrapped && is_drivers && handle != RTLD_NEXT);
-        if (!is_unwrapped)
-            function = wrapper_for(name, function);
+        preloads_saw_lookup(module_at(caller), is_internal && is_drivers && handle != RTLD_NEXT);
+        if (!is_internal)
+            function = trampoline_for(name, function);
     }
     errno = error;
     return function;
@@ -119,18 +117,19 @@ __attribute__((noinline)) static void *look_up(void *handle, const char *name, c
 // library that comes before the loader without defining the name, as a later hook would.
 static bool can_answer_next(const char *name, uintptr_t caller)
 {
-    const struct module *asker = module_at(caller);
-    if (asker && is_ahead_of_shim(asker->load_order))
+    const struct module *calling = module_at(caller);
+    if (calling && is_ahead_of_shim(calling->load_order))
         return true;
-    if (!asker || elf_function(image_at(caller), name))
+    if (!calling || elf_function(image_at(caller), name))
         return false;
     const struct module *definer = module_at((uintptr_t)lookup_global(name));
-    if (definer && definer->load_order > asker->load_order)
+    if (definer && definer->load_order > calling->load_order)
         return true;
     return binding_in_dependencies(name, caller);
 }
 
-__attribute__((noinline)) static bool is_ours(void *handle, const char *name, uintptr_t caller)
+__attribute__((noinline)) static bool should_intercept(void *handle, const char *name,
+                                                       uintptr_t caller)
 {
     if (handle != RTLD_DEFAULT && handle != RTLD_NEXT)
         return true;
@@ -142,13 +141,13 @@ UNINSTRUMENTED static bool is_opencl_name(const char *name)
     return name[0] == 'c' && name[1] == 'l' && name[2] >= 'A' && name[2] <= 'Z';
 }
 
-// Other look-ups leave by a tail call, since the answer depends on who asks.
+// Other look-ups leave by a tail call, since the real dlsym reads its return address.
 EXPORT UNINSTRUMENTED ALLOWS_TAIL_CALLS void *dlsym(void *handle, const char *name)
 {
     const uintptr_t caller = (uintptr_t)__builtin_return_address(0);
     if (preloads_define_opencl) // a look-up is the first sign of a newly loaded library
-        note_taken_calls(false);
-    if (is_opencl_name(name) && is_ours(handle, name, caller))
+        note_unforwarded_calls(false);
+    if (is_opencl_name(name) && should_intercept(handle, name, caller))
         return look_up(handle, name, NULL, caller);
     dlsym_function *const real = real_dlsym();
     TAIL_CALL return real(handle, name);
@@ -158,7 +157,7 @@ EXPORT UNINSTRUMENTED ALLOWS_TAIL_CALLS void *dlvsym(void *handle, const char *n
                                                      const char *version)
 {
     const uintptr_t caller = (uintptr_t)__builtin_return_address(0);
-    if (is_opencl_name(name) && is_ours(handle, name, caller)) {
+    if (is_opencl_name(name) && should_intercept(handle, name, caller)) {
         void *function = look_up(handle, name, version, caller);
         if (function) // or else the caller's own scope may have it
             return function;
@@ -171,7 +170,7 @@ EXPORT int dlclose(void *handle)
 {
     static void *real;
     note_deep_binding();
-    note_taken_calls(false);
+    note_unforwarded_calls(false);
     const int result = ((int (*)(void *))next_function(&real, "dlclose"))(handle);
     const int error = errno;
     modules_drop_unloaded();

@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-struct elf_image elf_image_of(uintptr_t bias, const ElfW(Phdr) * headers, unsigned header_count)
+struct elf_image elf_image_of(const struct dl_phdr_info *info)
 {
-    struct elf_image image = {bias, NULL};
-    for (unsigned i = 0; i < header_count; i++)
-        if (headers[i].p_type == PT_DYNAMIC)
-            image.dynamic = (const ElfW(Dyn) *)(bias + headers[i].p_vaddr);
+    struct elf_image image = {info->dlpi_addr, NULL};
+    for (unsigned i = 0; i < info->dlpi_phnum; i++)
+        if (info->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            image.dynamic = (const ElfW(Dyn) *)(image.bias + info->dlpi_phdr[i].p_vaddr);
     return image;
 }
 

@@ -16,11 +16,16 @@ struct elf_image {
     const ElfW(Dyn) * dynamic;
 };
 
-struct elf_image elf_image_of(uintptr_t bias, const ElfW(Phdr) * headers, unsigned header_count);
+struct elf_image elf_image_of(const struct dl_phdr_info *info);
+
+static inline bool elf_is_shim(struct elf_image image)
+{
+    return image.dynamic == _DYNAMIC;
+}
 
 void *elf_function(struct elf_image image, const char *name);
 
-// A word in which the dynamic linker puts a symbol's address.
+// A GOT entry, or other word that the dynamic linker fills with a symbol's address.
 struct elf_import {
     const char *name;
     void **slot;
@@ -35,10 +40,10 @@ bool elf_imports(struct elf_image image, const char *name);
 // The string of the nth entry with the tag, such as DT_NEEDED or DT_SONAME, or NULL.
 const char *elf_string(struct elf_image image, ElfW(Sxword) tag, unsigned nth);
 
-// A loader's own exports never include a driver's or a layer's entry points.
+// Whether it is a driver or a layer, by entry points that an ICD loader never exports.
 bool elf_is_driver(struct elf_image image);
 
-// What the name would mean without the shim. For the C library's functions that it hooks.
+// The real function behind one of the shim's libc hooks, as with RTLD_NEXT.
 void *next_function(void **remembered, const char *name);
 
 #endif

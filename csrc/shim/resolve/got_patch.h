@@ -1,11 +1,10 @@
-// A shim that is loaded into a running process comes too late for the libraries that are there:
-// the dynamic linker has already written the loader's addresses into their tables.
-// One thread at a time may call these.
+// GOT patching, for a shim that is loaded into a running process: the dynamic linker has already
+// put the ICD loader's addresses in each library's global offset table. Not thread-safe.
 #ifndef CLSHIM_GOT_PATCH_H
 #define CLSHIM_GOT_PATCH_H
 
-// Writes the hooks' addresses there instead, wherever the hook would call the same function.
-void rebind_libraries(void);
+// Points each GOT entry at its hook, wherever the hook would call the same function.
+void patch_all_gots(void);
 
 // The path of a library that still gets past the hooks, or NULL.
 const char *find_bypass(void);

@@ -1,8 +1,6 @@
 #include "resolve/modules.h"
 
 #include "hash.h"
-#include "lock.h"
-#include "resolve/elf_symbols.h"
 #include "resolve/preloads.h"
 #include "system.h"
 #include "write/notes.h"
@@ -16,7 +14,7 @@
 enum { MOST_MODULES = 1024 };
 
 _Atomic uint32_t module_epoch = 1;
-_Atomic bool modules_miss_dlclose;
+_Atomic bool shim_loaded_late;
 
 static struct module modules[MOST_MODULES];
 static _Atomic unsigned module_count;
@@ -31,7 +29,7 @@ static void find_build_id(const struct module *module, struct module_note *note)
     for (unsigned i = 0; i < module->header_count; i++) {
         const ElfW(Phdr) *header = &module->headers[i];
         const size_t alignment = header->p_align == 8 ? 8 : 4;
-        const char *notes = (const char *)(module->bias + header->p_vaddr);
+        const char *notes = (const char *)(module->image.bias + header->p_vaddr);
         for (size_t at = 0;
              header->p_type == PT_NOTE && at + sizeof(ElfW(Nhdr)) <= header->p_memsz;) {
             const ElfW(Nhdr) *entry = (const ElfW(Nhdr) *)(notes + at);
@@ -46,11 +44,11 @@ static void find_build_id(const struct module *module, struct module_note *note)
     }
 }
 
-static void measure(const struct dl_phdr_info *info, struct module *module)
+static void describe_module(const struct dl_phdr_info *info, struct module *module)
 {
     module->start = UINTPTR_MAX;
     module->end = 0;
-    module->bias = info->dlpi_addr;
+    module->image = elf_image_of(info);
     module->path = info->dlpi_name;
     module->headers = info->dlpi_phdr;
     module->header_count = info->dlpi_phnum;
@@ -71,12 +69,12 @@ static uint64_t identity_of(const struct module *module)
     return hash_bytes(hash_bytes(0, &note, sizeof note), module->path, strlen(module->path));
 }
 
-static bool holds(const struct module *module, uintptr_t address)
+static bool contains(const struct module *module, uintptr_t address)
 {
     return address >= module->start && address < module->end;
 }
 
-struct search {
+struct address_search {
     uintptr_t address;
     struct module found;
 };
@@ -84,10 +82,10 @@ struct search {
 static int stop_at_address(struct dl_phdr_info *info, size_t size, void *data)
 {
     (void)size;
-    struct search *search = data;
-    measure(info, &search->found);
+    struct address_search *search = data;
+    describe_module(info, &search->found);
     search->found.load_order++;
-    if (!holds(&search->found, search->address))
+    if (!contains(&search->found, search->address))
         return 0;
     search->found.identity = identity_of(&search->found);
     return 1;
@@ -97,7 +95,7 @@ static struct module *known_module_at(uintptr_t address)
 {
     const unsigned count = module_count;
     for (unsigned i = 0; i < count; i++)
-        if (modules[i].loaded && holds(&modules[i], address))
+        if (modules[i].loaded && contains(&modules[i], address))
             return &modules[i];
     return NULL;
 }
@@ -123,7 +121,7 @@ static struct module *add_module(const struct module *found)
 struct module *module_at(uintptr_t address)
 {
     struct module *module = known_module_at(address);
-    struct search search = {.address = address};
+    struct address_search search = {.address = address};
     if (module || !dl_iterate_phdr(stop_at_address, &search))
         return module;
     shim_lock();
@@ -135,10 +133,9 @@ struct module *module_at(uintptr_t address)
 
 static bool is_opencl(const struct module *module)
 {
-    const struct elf_image image =
-        elf_image_of(module->bias, module->headers, module->header_count);
+    const struct elf_image image = module->image;
     const char *soname = elf_string(image, DT_SONAME, 0);
-    return image.dynamic == _DYNAMIC || is_preloaded_hook(module) ||
+    return elf_is_shim(image) || is_preloaded_hook(module) ||
            (module->path[0] && elf_is_driver(image)) ||
            (soname && strstr(soname, "OpenCL") && elf_function(image, "clGetPlatformIDs"));
 }
@@ -149,7 +146,7 @@ static size_t find_path(const struct module *module, char *path)
     const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
     ssize_t bytes = -1;
     for (unsigned i = 0; i < module->header_count && bytes < 0 && module->path[0] != '/'; i++) {
-        const uintptr_t start = module->bias + module->headers[i].p_vaddr;
+        const uintptr_t start = module->image.bias + module->headers[i].p_vaddr;
         char link[64];
         (void)snprintf(link, sizeof link, "/proc/self/map_files/%lx-%lx", start / page * page,
                        aligned(start + module->headers[i].p_filesz, page));
@@ -170,46 +167,43 @@ void module_note(struct thread *thread, struct module *module)
     char *path = module->noted ? NULL : map_memory(PATH_MAX); // too large for a small stack
     if (!path)
         return;
-    struct module_note note = {module->start, module->end, module->bias, is_opencl(module), 0, {0}};
+    struct module_note note = {module->start,     module->end, module->image.bias,
+                               is_opencl(module), 0,           {0}};
     find_build_id(module, &note);
     note_write(thread, NOTE_MODULE, &note, sizeof note, path, find_path(module, path));
     module->noted = true;
     munmap(path, PATH_MAX);
 }
 
-static int count_changes(struct dl_phdr_info *info, size_t size, void *changes)
+// The dynamic linker reports its counts of loads and unloads with every object.
+static int copy_counts(struct dl_phdr_info *info, size_t size, void *counts)
 {
     (void)size;
-    *(uint64_t *)changes = info->dlpi_adds + info->dlpi_subs;
+    *(struct dl_phdr_info *)counts =
+        (struct dl_phdr_info){.dlpi_adds = info->dlpi_adds, .dlpi_subs = info->dlpi_subs};
     return 1;
 }
 
 uint64_t loads_and_unloads(void)
 {
-    uint64_t changes = 0;
-    dl_iterate_phdr(count_changes, &changes);
-    return changes;
-}
-
-static int count_unloads(struct dl_phdr_info *info, size_t size, void *unloads)
-{
-    (void)size;
-    *(uint64_t *)unloads = info->dlpi_subs;
-    return 1;
+    struct dl_phdr_info counts = {0};
+    dl_iterate_phdr(copy_counts, &counts);
+    return counts.dlpi_adds + counts.dlpi_subs;
 }
 
 void modules_drop_unloaded(void)
 {
     static _Atomic uint64_t unloads_seen;
-    uint64_t unloads = 0;
-    dl_iterate_phdr(count_unloads, &unloads);
+    struct dl_phdr_info counts = {0};
+    dl_iterate_phdr(copy_counts, &counts);
+    const uint64_t unloads = counts.dlpi_subs;
     if (unloads == unloads_seen)
         return;
     const unsigned count = module_count;
     for (unsigned i = 0; i < count; i++) {
         if (!modules[i].loaded)
             continue;
-        struct search search = {.address = modules[i].start};
+        struct address_search search = {.address = modules[i].start};
         if (!dl_iterate_phdr(stop_at_address, &search) ||
             search.found.identity != modules[i].identity) {
             modules[i].loaded = false;

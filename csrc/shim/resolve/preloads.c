@@ -40,12 +40,12 @@ static bool defines_opencl(struct elf_image image)
 static int find_shim(struct dl_phdr_info *info, size_t size, void *data)
 {
     (void)size;
-    const struct elf_image image = elf_image_of(info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum);
+    const struct elf_image image = elf_image_of(info);
     unsigned *order = data;
     if (elf_function(image, "__libc_start_main") && elf_function(image, "gnu_get_libc_version"))
         return (int)(*order = 1);
     ++*order;
-    return image.dynamic == _DYNAMIC;
+    return elf_is_shim(image);
 }
 
 static void list_preloads(unsigned end)
@@ -91,7 +91,7 @@ void *preloads_next(const char *name, unsigned load_order)
     return function;
 }
 
-struct search {
+struct importer_search {
     const struct preload *preload;
     bool must_be_bound;
 };
@@ -99,9 +99,9 @@ struct search {
 static int stop_at_importer(struct dl_phdr_info *info, size_t size, void *data)
 {
     (void)size;
-    const struct search *search = data;
-    const struct elf_image image = elf_image_of(info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum);
-    if (image.dynamic == _DYNAMIC || (info->dlpi_name[0] && elf_is_driver(image)))
+    const struct importer_search *search = data;
+    const struct elf_image image = elf_image_of(info);
+    if (elf_is_shim(image) || (info->dlpi_name[0] && elf_is_driver(image)))
         return 0;
     struct elf_import import;
     for (size_t next = 0; elf_next_import(image, &next, &import);) {
@@ -117,18 +117,18 @@ static int stop_at_importer(struct dl_phdr_info *info, size_t size, void *data)
 
 static void note_if_linked(struct preload *preload, bool must_be_bound)
 {
-    struct search search = {preload, must_be_bound};
+    struct importer_search search = {preload, must_be_bound};
     if (dl_iterate_phdr(stop_at_importer, &search)) {
         preload->forwarding = FORWARDING_NOTED;
         note_blind_spot(NOTE_TAKEN_CALLS, basename(preload->path));
     }
 }
 
-void preloads_saw_lookup(const struct module *asker, bool is_from_driver)
+void preloads_saw_lookup(const struct module *caller, bool is_from_driver)
 {
-    if (!is_preloaded_hook(asker))
+    if (!is_preloaded_hook(caller))
         return;
-    struct preload *preload = &preloads[asker->load_order];
+    struct preload *preload = &preloads[caller->load_order];
     enum forwarding possible = FORWARDING_POSSIBLE;
     if (atomic_compare_exchange_strong(&preload->forwarding, &possible,
                                        is_from_driver ? FORWARDING_NEVER : FORWARDING_SEEN) &&
@@ -145,7 +145,7 @@ void preloads_saw_call(const char *name)
     }
 }
 
-void note_taken_calls(bool is_exiting)
+void note_unforwarded_calls(bool is_exiting)
 {
     static _Atomic uint64_t loads_seen;
     if (!preloads_define_opencl)
@@ -167,10 +167,10 @@ void note_taken_calls(bool is_exiting)
 __attribute__((constructor)) static void check_at_start(void)
 {
     if (is_ahead_of_shim(1))
-        note_taken_calls(false);
+        note_unforwarded_calls(false);
 }
 
 __attribute__((destructor)) static void check_at_exit(void)
 {
-    note_taken_calls(true);
+    note_unforwarded_calls(true);
 }

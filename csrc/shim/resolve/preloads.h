@@ -18,14 +18,14 @@ bool is_preloaded_hook(const struct module *module);
 // The first definition ahead of the shim after that place in the list, or NULL. The program's is 1.
 void *preloads_next(const char *name, unsigned load_order);
 
-// The module has fetched a function: from a driver, as a loader does, or else to pass calls on.
-void preloads_saw_lookup(const struct module *asker, bool is_from_driver);
+// The module looked up a function: in a driver, as an ICD loader does, or else to forward calls.
+void preloads_saw_lookup(const struct module *caller, bool is_from_driver);
 
 // A call has reached the shim by name, so those that define the function have passed it on.
 void preloads_saw_call(const char *name);
 
-// Notes those that other modules link to, and that cannot pass calls on. At exit, also those that
-// could have, but never looked for the next function.
-void note_taken_calls(bool is_exiting);
+// Notes as blind spots the preloads that other modules link to but that cannot forward calls. At
+// exit, also those that never looked up the next function.
+void note_unforwarded_calls(bool is_exiting);
 
 #endif

@@ -93,7 +93,7 @@ static unsigned read_encoding(struct reader *reader)
     return bytes;
 }
 
-// Moves past an entry's length and id, and gives the common entry that the id points back to.
+// Skips an entry's length and id. For an FDE, returns the CIE that the id points back to.
 static const uint8_t *open_entry(struct reader *reader, const uint8_t *entry)
 {
     reader->next = entry;
@@ -123,7 +123,7 @@ static void read_augmentation(struct reader *reader, const char *letters)
     reader->next = end;
 }
 
-static void read_common_header(struct reader *reader)
+static void read_cie_header(struct reader *reader)
 {
     uint8_t version = *reader->next++;
     const char *augmentation = (const char *)reader->next;
@@ -285,7 +285,7 @@ struct frame_rule eh_frame_rule(const void *entry, uintptr_t offset)
 {
     struct reader reader = {.pointer_bytes = WORD};
     open_entry(&reader, open_entry(&reader, entry));
-    read_common_header(&reader);
+    read_cie_header(&reader);
     run_until(&reader, offset);
     reader.first_row = reader.row;
 

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-// Larger frames are unusual, so the places in a whole stack fit in 32 bits.
+// Larger frames go to the general unwinder, so that offsets in a whole stack fit in 32 bits.
 enum { MAX_FRAME_BYTES = 1 << 23 };
 
 enum rule_kind {

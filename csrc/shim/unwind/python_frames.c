@@ -3,7 +3,7 @@
 // the states of daemon threads under them; from its first moment on, we read no more of those.
 #include "unwind/python_frames.h"
 
-#include "hash_bulk.h"
+#include "hash.h"
 #include "resolve/modules.h"
 #include "system.h"
 #include "write/notes.h"

@@ -2,7 +2,7 @@
 #ifndef CLSHIM_PYTHON_FRAMES_H
 #define CLSHIM_PYTHON_FRAMES_H
 
-#include "unwind/frames.h"
+#include "unwind/stacks.h"
 
 struct thread;
 
@@ -14,11 +14,10 @@ static inline bool python_is_present(void)
     return Py_GetVersion;
 }
 
-// Whether this function is the interpreter's loop, beyond which Python frames say more than native.
+// Whether this is the interpreter's loop, where the stack continues with Python frames.
 bool python_is_loop(uintptr_t function);
 
-// Adds the frames to a hash. It depends on what code objects hold, since their addresses are
-// reused.
+// Adds the frames to a hash, by the contents of code objects, since their addresses are reused.
 uint64_t python_hash_frames(uint64_t hash);
 
 // Appends the frames and writes the notes that they need, or notes that we cannot read them.

@@ -1,8 +1,8 @@
-// Stacks are remembered in one table of fixed size, so a thread costs nothing. A call borrows the
-// entry that its frame and caller lead to; threads have different frames, and so rarely meet.
+// Unwind caches live in one fixed-size table, so a thread needs no memory of its own. A call locks
+// the entry chosen by its frame and call site; threads differ in frame, and so rarely collide.
 #include "unwind/stacks.h"
 
-#include "hash_bulk.h"
+#include "hash.h"
 #include "resolve/modules.h"
 #include "system.h"
 #include "unwind/python_frames.h"
@@ -15,39 +15,39 @@
 
 enum { SET_BITS = 6, WAYS = 8, CACHE_LINE = 64 };
 
-struct remembered {
-    alignas(CACHE_LINE) atomic_bool borrowed;
+struct cached_stack {
+    alignas(CACHE_LINE) atomic_bool in_use;
     uint32_t id;   // 0 until it is known
     uint64_t hash; // of the native frames
-    struct trail trail;
+    struct unwind_cache cache;
     struct frames frames;
 };
 
-static struct remembered table[1 << SET_BITS][WAYS];
+static struct cached_stack table[1 << SET_BITS][WAYS];
 
 // Only hints, since an entry is checked against the real stack before it is believed.
 static _Atomic uint32_t tags[1 << SET_BITS][WAYS];
 
-static bool try_borrow(struct remembered *entry)
+static bool try_acquire(struct cached_stack *entry)
 {
-    return !atomic_exchange_explicit(&entry->borrowed, true, memory_order_acquire);
+    return !atomic_exchange_explicit(&entry->in_use, true, memory_order_acquire);
 }
 
 // NULL where the whole set is in use.
-static struct remembered *borrow(const void *frame, uintptr_t caller)
+static struct cached_stack *acquire_entry(const void *frame, uintptr_t caller)
 {
     uint64_t key = hash_word(caller << 16, (uintptr_t)frame);
     unsigned set = key >> (64 - SET_BITS);
     uint32_t tag = key;
     for (unsigned way = 0; way < WAYS; way++)
         if (atomic_load_explicit(&tags[set][way], memory_order_relaxed) == tag &&
-            try_borrow(&table[set][way]))
+            try_acquire(&table[set][way]))
             return &table[set][way];
 
     static _Atomic unsigned turns[1 << SET_BITS];
     for (unsigned tries = 0; tries < WAYS; tries++) {
         unsigned way = atomic_fetch_add_explicit(&turns[set], 1, memory_order_relaxed) % WAYS;
-        if (try_borrow(&table[set][way])) {
+        if (try_acquire(&table[set][way])) {
             atomic_store_explicit(&tags[set][way], tag, memory_order_relaxed);
             return &table[set][way];
         }
@@ -55,14 +55,14 @@ static struct remembered *borrow(const void *frame, uintptr_t caller)
     return NULL;
 }
 
-static uint64_t hash_frames(const struct remembered *entry, enum unwound unwound, uint32_t epoch)
+static uint64_t hash_frames(const struct cached_stack *entry, enum unwound unwound, uint32_t epoch)
 {
     const struct frames *frames = &entry->frames;
     // The epoch tells apart libraries that follow each other at one address.
     uint64_t seed = (uint64_t)epoch << 32 | NOTE_STACK << 1 | frames->truncated;
     return unwound == UNWOUND_FAILED
                ? hash_bulk(seed, frames->words, frames->count * sizeof *frames->words)
-               : hash_word(seed, entry->trail.sum);
+               : hash_word(seed, entry->cache.sum);
 }
 
 static uint32_t write_stack(struct thread *thread, struct frames *frames, uint64_t hash)
@@ -91,11 +91,11 @@ static uint32_t find_or_write(struct thread *thread, struct frames *frames, uint
     return id ? id : write_stack(thread, frames, hash);
 }
 
-static inline uint32_t identify(struct thread *thread, struct remembered *entry, const void *frame,
-                                uintptr_t caller)
+static inline uint32_t identify(struct thread *thread, struct cached_stack *entry,
+                                const void *frame, uintptr_t caller)
 {
     uint32_t epoch = atomic_load_explicit(&module_epoch, memory_order_acquire);
-    enum unwound unwound = unwind_quickly(&entry->trail, &entry->frames, frame, epoch);
+    enum unwound unwound = unwind_cached(&entry->cache, &entry->frames, frame, epoch);
     if (unwound == UNWOUND_FAILED)
         unwind_general(&entry->frames, caller);
     if (unwound != UNWOUND_SAME) {
@@ -114,7 +114,7 @@ __attribute__((cold)) static uint32_t identify_without_table(struct thread *thre
 {
     int program_errno = errno;
     uint32_t id = 0;
-    struct remembered *spare = map_memory(sizeof *spare);
+    struct cached_stack *spare = map_memory(sizeof *spare);
     if (spare) {
         id = identify(thread, spare, frame, caller);
         munmap(spare, sizeof *spare);
@@ -125,10 +125,10 @@ __attribute__((cold)) static uint32_t identify_without_table(struct thread *thre
 
 uint32_t stack_identify(struct thread *thread, const void *frame, uintptr_t caller)
 {
-    struct remembered *entry = borrow(frame, caller);
+    struct cached_stack *entry = acquire_entry(frame, caller);
     if (!entry)
         return identify_without_table(thread, frame, caller);
     uint32_t id = identify(thread, entry, frame, caller);
-    atomic_store_explicit(&entry->borrowed, false, memory_order_release);
+    atomic_store_explicit(&entry->in_use, false, memory_order_release);
     return id;
 }

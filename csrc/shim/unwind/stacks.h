@@ -1,8 +1,29 @@
-// Turns the calling thread's stack into the id of a NOTE_STACK.
+// Unwinds the calling thread's stack, and turns it into the id of a NOTE_STACK.
 #ifndef CLSHIM_STACKS_H
 #define CLSHIM_STACKS_H
 
+#include <stdbool.h>
 #include <stdint.h>
+
+enum { MAX_FRAMES = 128 };
+
+// A stack as a NOTE_STACK holds it: innermost frame first.
+struct frames {
+    uint32_t count;
+    bool truncated;
+    uint64_t words[MAX_FRAMES];
+};
+
+// False where there is no room, which marks the stack as truncated.
+static inline bool frames_append(struct frames *frames, uint64_t word)
+{
+    if (frames->count == MAX_FRAMES) {
+        frames->truncated = true;
+        return false;
+    }
+    frames->words[frames->count++] = word;
+    return true;
+}
 
 struct thread;
 

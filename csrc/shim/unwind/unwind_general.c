@@ -3,23 +3,24 @@
 
 #include <unwind.h>
 
-struct search {
+struct backtrace {
     struct frames *frames;
     uintptr_t caller;
 };
 
 static _Unwind_Reason_Code visit(struct _Unwind_Context *context, void *argument)
 {
-    struct search *search = argument;
+    struct backtrace *backtrace = argument;
     int interrupted = 0;
     uintptr_t address = _Unwind_GetIPInfo(context, &interrupted);
     if (!address)
         return _URC_END_OF_STACK;
-    if (!search->frames->count && address != search->caller)
+    if (!backtrace->frames->count && address != backtrace->caller)
         return _URC_NO_REASON; // still in the shim
 
-    // Readers step back from a return address into its call. A signal leaves no call to step into.
-    if (!frames_append(search->frames, address + (interrupted != 0)))
+    // Symbolizing subtracts 1 from a return address. A frame interrupted by a signal has the exact
+    // address instead, so add 1.
+    if (!frames_append(backtrace->frames, address + (interrupted != 0)))
         return _URC_END_OF_STACK;
     return python_is_loop(_Unwind_GetRegionStart(context)) ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
@@ -28,7 +29,7 @@ void unwind_general(struct frames *frames, uintptr_t caller)
 {
     frames->count = 0;
     frames->truncated = false;
-    _Unwind_Backtrace(visit, &(struct search){frames, caller});
+    _Unwind_Backtrace(visit, &(struct backtrace){frames, caller});
     if (!frames->count)
         frames_append(frames, caller);
 }

@@ -10,7 +10,7 @@ enum { LEAST_CALIBRATION_NS = 50000, PAIRING_TRIES = 3 };
 bool clock_uses_counter;
 _Atomic uint64_t clock_calibration_due;
 
-// Reads both clocks at one moment. Of a few tries, the quickest was not preempted.
+// Reads both clocks at one moment. Keeps the quickest try, as the least likely to be preempted.
 static void read_both(uint64_t *ticks, int64_t *ns)
 {
     uint64_t quickest = 0;

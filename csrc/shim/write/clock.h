@@ -33,8 +33,8 @@ static inline uint64_t clock_ticks(void)
 
 void clock_start(struct file_header *header);
 
-// Measures the tick anew, over the whole run so far. It is due each time that the run has doubled,
-// so the header is right however the process ends.
+// Measures the length of a tick over the whole run so far. It is due each time the run time has
+// doubled, so the header is accurate however the process ends.
 void clock_calibrate(struct file_header *header);
 
 #endif

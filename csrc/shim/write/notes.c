@@ -1,7 +1,6 @@
 #include "write/notes.h"
 
 #include "hash.h"
-#include "lock.h"
 #include "system.h"
 #include "write/threads.h"
 
@@ -9,17 +8,17 @@
 
 enum { LONGEST_TEXT = 1024, WAYS = 4, NEAR_SETS = 1 << 10, FAR_SETS = 1 << 16 };
 
-// Two words cannot change at once, so the id's half holds a check of the hash that it goes with.
-struct entry {
+// The two words are not stored atomically together, so `checked_id` repeats half of the hash.
+struct id_entry {
     _Atomic uint64_t hash, checked_id;
 };
 
-// A hash goes to the far sets only when its near one is full, so a small program touches few pages.
-struct known {
-    struct entry near[NEAR_SETS][WAYS], far[FAR_SETS][WAYS];
+// Maps hashes to ids. `far` takes only the overflow, so a small program touches few pages.
+struct note_ids {
+    struct id_entry near[NEAR_SETS][WAYS], far[FAR_SETS][WAYS];
 };
 
-static struct known *_Atomic known;
+static struct note_ids *_Atomic note_ids;
 static _Atomic uint32_t last_id;
 
 void note_write(struct thread *thread, enum record_kind kind, const void *head, size_t head_bytes,
@@ -46,7 +45,7 @@ void note_write(struct thread *thread, enum record_kind kind, const void *head, 
 }
 
 // The entry that holds the hash, or else an empty one. NULL where the set is full of others.
-static struct entry *entry_in(struct entry set[WAYS], uint64_t hash)
+static struct id_entry *entry_in(struct id_entry set[WAYS], uint64_t hash)
 {
     for (unsigned way = 0; way < WAYS; way++)
         if (!set[way].hash || set[way].hash == hash)
@@ -54,32 +53,32 @@ static struct entry *entry_in(struct entry set[WAYS], uint64_t hash)
     return NULL;
 }
 
-static struct entry *entry_for(struct known *sets, uint64_t hash)
+static struct id_entry *entry_for(struct note_ids *sets, uint64_t hash)
 {
-    struct entry *entry = entry_in(sets->near[hash % NEAR_SETS], hash);
+    struct id_entry *entry = entry_in(sets->near[hash % NEAR_SETS], hash);
     entry = entry ? entry : entry_in(sets->far[hash % FAR_SETS], hash);
     return entry ? entry : &sets->far[hash % FAR_SETS][last_id % WAYS];
 }
 
 uint32_t note_find(uint64_t hash)
 {
-    struct known *sets = known;
+    struct note_ids *sets = note_ids;
     if (!sets)
         return 0;
-    const struct entry *entry = entry_for(sets, hash);
+    const struct id_entry *entry = entry_for(sets, hash);
     const uint64_t checked_id = entry->checked_id;
     return entry->hash == hash && checked_id >> 32 == hash >> 32 ? (uint32_t)checked_id : 0;
 }
 
 static void remember(uint64_t hash, uint32_t id)
 {
-    if (!known) {
+    if (!note_ids) {
         shim_lock();
-        known = known ? known : map_memory(sizeof *known);
+        note_ids = note_ids ? note_ids : map_memory(sizeof *note_ids);
         shim_unlock();
     }
-    if (known) {
-        struct entry *entry = entry_for(known, hash);
+    if (note_ids) {
+        struct id_entry *entry = entry_for(note_ids, hash);
         entry->hash = hash;
         entry->checked_id = hash >> 32 << 32 | id;
     }
@@ -123,8 +122,8 @@ void note_blind_spot(enum record_kind kind, const char *name)
 
 void notes_forget(void)
 {
-    if (known)
-        munmap(known, sizeof *known);
-    known = NULL;
+    if (note_ids)
+        munmap(note_ids, sizeof *note_ids);
+    note_ids = NULL;
     last_id = 0;
 }

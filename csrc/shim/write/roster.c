@@ -26,43 +26,43 @@ struct gap {
 // All zeros is an empty roster, so that a shell script can make one.
 struct roster {
     _Atomic uint32_t state, files, gap_count;
-    char launchers_own[116];
+    char launcher_fields[116];
     struct gap gaps[NAMED_GAPS];
 };
 _Static_assert(sizeof(struct roster) == ROSTER_BYTES, "the roster's size is in the format");
 
 static struct roster *roster;
-static void *presence; // a second mapping, which only keeps the lock
+static void *lock_mapping; // a second mapping, which only keeps the lock
 static char path[PATH_MAX];
-static pid_t member;
+static pid_t member_pid;
 
 void roster_join(const char *folder)
 {
-    member = getpid();
+    member_pid = getpid();
     if (roster || !folder)
         return;
     (void)snprintf(path, sizeof path, "%s" ROSTER_FILE, folder);
     roster = map_file(path, sizeof *roster);
     if (!roster)
         return;
-    presence = hold_file(path);
+    lock_mapping = lock_file(path);
     uint32_t ended = ROSTER_ALL_ENDED; // as it seems while the last process is inside exec
     atomic_compare_exchange_strong(&roster->state, &ended, ROSTER_OUTLIVED);
 }
 
 void roster_forked(void)
 {
-    member = getpid();
+    member_pid = getpid();
 }
 
-// The last process to outlive the launcher says so, since a copy of the trace has no lock to ask.
+// The last process to outlive the launcher records that: a copied trace has no lock to test.
 void roster_leave(void)
 {
-    if (!presence || roster->state != ROSTER_OUTLIVED || member != getpid())
+    if (!lock_mapping || roster->state != ROSTER_OUTLIVED || member_pid != getpid())
         return;
-    munmap(presence, 1);
-    presence = NULL;
-    if (file_hold(path) == FILE_FREE)
+    munmap(lock_mapping, 1);
+    lock_mapping = NULL;
+    if (file_lock_state(path) == FILE_UNLOCKED)
         roster->state = ROSTER_ALL_ENDED;
 }
 
@@ -80,17 +80,17 @@ static void tell_launcher(const char *folder, const struct gap *gap)
     close(channel);
 }
 
-static void note_gap(struct roster *account, const char *folder, int error)
+static void note_gap(struct roster *target, const char *folder, int error)
 {
     struct gap gap = {.pid = (uint32_t)getpid(), .error = error};
     process_command(gap.command, sizeof gap.command);
-    if (!account) {
+    if (!target) {
         tell_launcher(folder, &gap);
         return;
     }
-    const uint32_t index = account->gap_count++;
+    const uint32_t index = target->gap_count++;
     if (index < NAMED_GAPS)
-        account->gaps[index] = gap;
+        target->gaps[index] = gap;
 }
 
 // The variable has a line for each trace around this one.
@@ -109,7 +109,7 @@ static void tell_outer_traces(void)
     }
 }
 
-void roster_sign(const char *folder, int error)
+void roster_register(const char *folder, int error)
 {
     roster_join(folder); // another library's constructor may call OpenCL before ours has run
     if (error)
@@ -119,7 +119,7 @@ void roster_sign(const char *folder, int error)
     tell_outer_traces();
 }
 
-// A launcher maps its roster read-only, which tells it from the roster of a trace around it.
+// A launcher maps its own roster read-only, which distinguishes it from an outer trace's.
 static bool find_in_maps(pid_t pid, char *folder, size_t room)
 {
     static char line[PATH_MAX + 128];

@@ -1,5 +1,5 @@
-// The run's account of its processes. Each one maps it at start-up, and so can say that it went
-// unrecorded even after it has lost the right or the means to open a file.
+// The roster is a shared file that counts a run's processes. Each maps it at start-up, and so can
+// report that it went unrecorded even when it is no longer able to open files.
 #ifndef CLSHIM_ROSTER_H
 #define CLSHIM_ROSTER_H
 
@@ -11,8 +11,8 @@ void roster_join(const char *folder);
 void roster_forked(void);
 void roster_leave(void);
 
-// At the first OpenCL call: the process has made its file, or `error` says why not.
-void roster_sign(const char *folder, int error);
+// At the first OpenCL call: counts the process's trace file, or records `error` if it has none.
+void roster_register(const char *folder, int error);
 
 // For a process that has lost CLSHIM_TRACE: the folder whose roster an ancestor has mapped.
 bool roster_find_folder(char *folder, size_t room);

@@ -1,6 +1,5 @@
 #include "write/threads.h"
 
-#include "lock.h"
 #include "process.h"
 #include "system.h"
 #include "write/notes.h"
@@ -24,8 +23,8 @@ __thread struct local local;
 static struct thread *free_threads;
 static struct padded_thread *batch;
 static unsigned made;
-static pthread_key_t ending_key;
-static bool has_ending_key;
+static pthread_key_t exit_key;
+static bool has_exit_key;
 
 enum { GENERATION_CLEARED = 0, GENERATION_STARTING = 1, FIRST_GENERATION = 2 };
 
@@ -49,7 +48,7 @@ static void catch_up_with_fork(void)
     uint32_t cleared = GENERATION_CLEARED;
     if (atomic_compare_exchange_strong(process_generation, &cleared, GENERATION_STARTING)) {
         const struct local in_flight = local;
-        start_child();
+        reset_after_fork();
         local = in_flight;
         *process_generation = generation;
     }
@@ -121,20 +120,20 @@ struct thread *thread_adopt(void)
         return *link;
     const int error = errno;
     shim_lock();
-    has_ending_key = has_ending_key || !pthread_key_create(&ending_key, retire_thread);
+    has_exit_key = has_exit_key || !pthread_key_create(&exit_key, retire_thread);
     struct thread *thread = free_threads ? free_threads : make_thread();
     if (thread) {
         free_threads = thread->next_free;
         local.active = *link = thread;
     }
-    const bool can_retire = has_ending_key;
+    const bool can_retire = has_exit_key;
     shim_unlock();
 
     if (thread) {
         const struct thread_note note = {thread->number, (uint32_t)syscall(SYS_gettid)};
         note_write(thread, NOTE_THREAD, &note, sizeof note, NULL, 0);
         if (can_retire)
-            pthread_setspecific(ending_key, thread);
+            pthread_setspecific(exit_key, thread);
     } else {
         trace_stop(STOP_SYSTEM_ERROR, ENOMEM);
     }
@@ -149,6 +148,7 @@ void threads_abandon(void)
     free_threads = NULL;
     made = 0;
     generation++;
-    if (*process_generation != GENERATION_STARTING) // other threads wait for all of start_child
+    if (*process_generation !=
+        GENERATION_STARTING) // other threads wait for all of reset_after_fork
         *process_generation = generation;
 }

@@ -26,11 +26,11 @@ struct local {
 // Other models of thread-local storage may call malloc.
 extern __thread struct local local __attribute__((tls_model("initial-exec")));
 
-// Differs between a process and its ancestors. The kernel clears it in a child, so it also tells of
-// a fork that ran no handlers, such as _Fork or a raw clone.
+// Differs between a process and its ancestors. The kernel clears it in a child, so it also detects
+// a fork that ran no atfork handlers, such as _Fork or a raw clone.
 extern _Atomic uint32_t *process_generation;
 
-// One that a parent made still points into the parent's file.
+// False for one inherited through fork, which still points into the parent's file.
 static inline bool thread_is_current(const struct thread *thread)
 {
     return thread->generation == atomic_load_explicit(process_generation, memory_order_relaxed);
@@ -38,7 +38,7 @@ static inline bool thread_is_current(const struct thread *thread)
 
 struct thread *thread_adopt(void);
 
-// Lets a reader tell records that the process's end left unwritten from records that were wiped.
+// Lets a reader distinguish records cut off by the process's death from damaged ones.
 static inline void thread_mark_writing(struct thread *thread, bool is_writing)
 {
     __atomic_store_n(&thread->slot[SLOT_WRITING_WORD], is_writing, __ATOMIC_RELEASE);

@@ -1,7 +1,6 @@
 #include "write/trace_file.h"
 
 #include "check.h"
-#include "lock.h"
 #include "system.h"
 #include "write/clock.h"
 #include "write/roster.h"
@@ -111,7 +110,7 @@ static size_t take_from_budget(size_t bytes)
     return left > 0 ? (size_t)left : 0;
 }
 
-// The last of a disk is left for the program's own output.
+// Leaves some of the disk free for the program's own output.
 static size_t within_free_space(int file, size_t bytes)
 {
     struct statvfs disk;
@@ -124,31 +123,31 @@ static size_t within_free_space(int file, size_t bytes)
     return spare < bytes ? spare : bytes;
 }
 
-struct refusal {
+struct failure {
     enum stop_reason reason;
     int error;
 };
 
 // Blocks are really allocated, since a write to a sparse mapping dies of SIGBUS on a full disk.
-static struct refusal grow_one_step(int file)
+static struct failure grow_one_step(int file)
 {
     const size_t doubling = file_bytes ? file_bytes : FIRST_BYTES;
     const size_t rest_of_step = STEP_BYTES - file_bytes % STEP_BYTES;
     size_t bytes = within_file_limit(doubling < rest_of_step ? doubling : rest_of_step);
     if (!bytes)
-        return (struct refusal){STOP_FILE_LIMIT, 0};
+        return (struct failure){STOP_FILE_LIMIT, 0};
     bytes = within_free_space(file, bytes);
     if (!bytes)
-        return (struct refusal){STOP_SYSTEM_ERROR, ENOSPC};
+        return (struct failure){STOP_SYSTEM_ERROR, ENOSPC};
     bytes = take_from_budget(bytes);
     if (!bytes)
-        return (struct refusal){STOP_MAX_SIZE, 0};
+        return (struct failure){STOP_MAX_SIZE, 0};
     const int error = posix_fallocate(file, (off_t)file_bytes, (off_t)bytes);
     file_bytes += error ? 0 : bytes;
-    return (struct refusal){error ? STOP_SYSTEM_ERROR : STOP_NONE, error};
+    return (struct failure){error ? STOP_SYSTEM_ERROR : STOP_NONE, error};
 }
 
-// A long file is allocated ahead, so that the launcher can have its pages cleared in time.
+// A long file is allocated ahead, so that the launcher can prefault its pages in time.
 static size_t with_room_ahead(size_t bytes)
 {
     const size_t written = bytes / STEP_BYTES * STEP_BYTES;
@@ -157,7 +156,7 @@ static size_t with_room_ahead(size_t bytes)
 
 struct growth {
     size_t wanted;
-    struct refusal refusal;
+    struct failure failure;
 };
 
 static int grow(void *argument)
@@ -166,8 +165,8 @@ static int grow(void *argument)
     const int file = open_own_file();
     if (file < 0)
         return errno;
-    while (file_bytes < growth->wanted && !growth->refusal.reason)
-        growth->refusal = grow_one_step(file);
+    while (file_bytes < growth->wanted && !growth->failure.reason)
+        growth->failure = grow_one_step(file);
     close(file);
     return 0;
 }
@@ -179,9 +178,9 @@ size_t trace_grow_to(size_t bytes)
         return file_bytes;
     const int error = with_descriptor(grow, &growth);
     if (error)
-        growth.refusal = (struct refusal){STOP_SYSTEM_ERROR, error};
+        growth.failure = (struct failure){STOP_SYSTEM_ERROR, error};
     if (file_bytes < bytes)
-        trace_stop(growth.refusal.reason, growth.refusal.error);
+        trace_stop(growth.failure.reason, growth.failure.error);
     return file_bytes;
 }
 
@@ -227,8 +226,8 @@ static void fill_header(struct file_header *header, uint32_t slots)
     header->pid = (uint32_t)getpid();
     header->parent_pid = (uint32_t)getppid();
     header->flags = parent_used_opencl ? HEADER_FORKED : 0;
-    file_lock = hold_file(path);
-    if (file_lock && file_hold(path) == FILE_HELD)
+    file_lock = lock_file(path);
+    if (file_lock && file_lock_state(path) == FILE_LOCKED)
         header->flags |= HEADER_LOCKED;
     header->slot_count = slots;
     header->process_start = process_start_time();
@@ -243,7 +242,7 @@ static void fill_header(struct file_header *header, uint32_t slots)
     memcpy(header->magic, "CLSHIM\r\n", sizeof header->magic);
 }
 
-// mknod needs no descriptor and no block, so even a process that cannot record leaves a sign.
+// mknod needs no descriptor or disk block, so even a process that cannot record leaves a file.
 static int create_file(void)
 {
     for (unsigned number = 0;; number++) {
@@ -268,7 +267,7 @@ static bool start_recording(void)
     (void)snprintf(path, sizeof path, "%s/budget", folder);
     budget = budget ? budget : map_file(path, sizeof *budget);
     const int error = create_file();
-    roster_sign(folder, error);
+    roster_register(folder, error);
     if (error || trace_grow_to(head_bytes(FEW_SLOTS)) < head_bytes(FEW_SLOTS))
         return false;
     const uint32_t slots = file_bytes >= FIRST_BYTES ? USUAL_SLOTS : FEW_SLOTS;
@@ -305,7 +304,8 @@ void trace_mark_predecessor(void)
         if (!header)
             break;
         if (header->ending == seal(ENDING_NONE) && header->process_start == process_start_time() &&
-            file_hold(path) != FILE_HELD) // as by a process of the same pid in another namespace
+            file_lock_state(path) !=
+                FILE_LOCKED) // as by a process of the same pid in another namespace
             header->ending = seal(ENDING_EXEC);
         munmap(header, HEADER_BYTES);
     }

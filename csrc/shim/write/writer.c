@@ -1,6 +1,6 @@
 #include "write/writer.h"
 
-#include "lock.h"
+#include "system.h"
 
 #include <errno.h>
 #include <sys/mman.h>

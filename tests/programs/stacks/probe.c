@@ -2,7 +2,6 @@
 // Link with --wrap=_Unwind_Backtrace. At exit it prints what it saw, as JSON.
 #include "probe.h"
 
-#include "unwind/frames.h"
 #include "resolve/modules.h"
 #include "write/notes.h"
 #include "unwind/stacks.h"
