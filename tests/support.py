@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+from clshim import procfs
+
 ROOT = Path(__file__).parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
 CLSHIM = str(Path(sys.executable).with_name("clshim"))
@@ -60,6 +62,6 @@ def wait_until(condition, seconds=30):
 def process_state(pid):
     """The kernel's letter for it, such as T for stopped, and Z also once it has gone."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+        return procfs.stat(pid).state
     except OSError:
         return "Z"

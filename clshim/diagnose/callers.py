@@ -21,14 +21,11 @@ def users_frames(stack: Stack) -> list[Frame]:
 
 def site_index(stack: Stack) -> int:
     """One frame stands for all the calls on a line, so the site need not equal any."""
-    places = [_place(frame) for frame in stack.frames]
-    return places.index(_place(stack.site)) if stack.site and _place(stack.site) in places else 0
+    places = [frame.location for frame in stack.frames]
+    site = stack.site and stack.site.location
+    return places.index(site) if site in places else 0
 
 
 def function_of(frame: Frame) -> str | None:
     """Without C++ parameters. A Python name, such as `<module>`, is left as it is."""
     return short_name(frame.function) if frame.function and frame.module else frame.function
-
-
-def _place(frame: Frame) -> object:
-    return (frame.file, frame.line) if frame.line else (frame.module, frame.offset)

@@ -38,4 +38,5 @@ class StackTally:
 
 
 def _line(frame: Frame) -> object:
-    return (frame.function, frame.file, frame.line) if frame.line else (frame.module, frame.offset)
+    """Functions that share a line, such as a template's instances, are kept separate."""
+    return frame.location, frame.line and frame.function

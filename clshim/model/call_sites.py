@@ -16,8 +16,7 @@ class Sites:
     def id_of(self, frame: Frame | None) -> int:
         if frame is None:
             return 0
-        # The compiler may turn one line into many calls.
-        key = (frame.file, frame.line) if frame.line else (frame.module, frame.offset)
+        key = frame.location
         if key not in self._ids:
             self._ids[key] = len(self._frames)
             self._frames.append(frame)

@@ -4,8 +4,8 @@ import os
 import time
 from collections import deque
 from contextlib import suppress
-from pathlib import Path
 
+from clshim import procfs
 from clshim.model.model import Model, Progress
 from clshim.model.process import Ending, Process
 from clshim.query.live_figures import Figures, Level
@@ -108,10 +108,10 @@ def _is_under_way(run: RunInfo) -> bool:
 def _start_seconds(pid: int) -> float | None:
     """When a process began, by the wall clock, or None if it has ended."""
     try:
-        status = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        stat = procfs.stat(pid)
     except OSError:
         return None
-    if not status or (status[0] in b"ZX" and int(status[17]) <= 1):
+    if stat.has_ended:
         return None
     booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
-    return booted + int(status[19]) / os.sysconf("SC_CLK_TCK")
+    return booted + stat.start_ticks / os.sysconf("SC_CLK_TCK")

@@ -7,7 +7,7 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
-from clshim.capture import procfs
+from clshim import procfs
 from clshim.capture.launch.executable import NOT_FOUND, NOT_RUNNABLE, StartError, is_text
 
 # These hand an ignored signal down to their children. Most others ignore it for themselves alone.

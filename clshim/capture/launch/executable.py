@@ -3,19 +3,17 @@
 import os
 import re
 import stat
-import struct
 import sys
-from functools import cache
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from clshim.errors import ClshimError
+from clshim.trace.files import open_regular
+from clshim.trace.symbols.elf import architecture_of, open_elf
 
 NOT_RUNNABLE, NOT_FOUND = 126, 127
-HEAD_BYTES = 16 << 10  # holds the program headers, or a wrapper script
-ELF_64 = 2
-PT_DYNAMIC, PT_INTERP = 2, 3
-DT_RPATH, DT_RUNPATH = 15, 29
+HEAD_BYTES = 16 << 10  # holds a wrapper script
 
 
 class StartError(ClshimError):
@@ -49,17 +47,17 @@ def is_text(path: str) -> bool:
 
 
 def find_obstacle(path: str, name: str) -> Obstacle | None:
-    head, ours = read_head(path), _own_head()
-    if not head.startswith(b"\x7fELF") or len(head) < 64:
+    architecture = architecture_of(read_head(path))
+    if not architecture:
         return None
-    if head[4] != ELF_64:
+    if not architecture.is_64_bit:
         return Obstacle(f"{name} is a 32-bit program, and the shim is 64-bit.", rejects_shim=True)
-    if head[18:20] != ours[18:20]:
+    if architecture != architecture_of(read_head(sys.executable)):
         return Obstacle(f"{name} is built for another kind of processor.", rejects_shim=True)
-    linker = _segment(path, PT_INTERP)
+    linker = _interpreter(path)
     if linker is None and not _is_glibc_linker(path):
         return Obstacle(f"{name} is statically linked, so the shim cannot be loaded into it.")
-    if linker and (b"ld-musl" in linker) != (b"ld-musl" in ours):
+    if linker and (b"ld-musl" in linker) != (b"ld-musl" in (_interpreter(sys.executable) or b"")):
         return Obstacle(f"{name} uses another C library than the shim.", rejects_shim=True)
     if _gains_privileges(path):
         return Obstacle(f"{name} is setuid, setgid or has capabilities, so it ignores LD_PRELOAD.")
@@ -84,7 +82,7 @@ def library_lister(path: str, arguments: list[str]) -> list[str] | None:
 
 
 def _glibc_linker(path: str) -> str | None:
-    linker = os.fsdecode((_segment(path, PT_INTERP) or b"").partition(b"\0")[0])
+    linker = os.fsdecode(_interpreter(path) or b"")
     return os.path.realpath(linker) if linker and _is_glibc_linker(linker) else None
 
 
@@ -94,41 +92,23 @@ def _is_glibc_linker(path: str) -> bool:
 
 
 def _has_run_path(path: str) -> bool:
-    entries = _segment(path, PT_DYNAMIC) or b""
-    tags = struct.iter_unpack("=q8x", entries[: len(entries) // 16 * 16])
-    return any(tag in (DT_RPATH, DT_RUNPATH) for (tag,) in tags)
+    with ExitStack() as files:
+        elf = open_elf(Path(path), files)
+        return bool(elf and elf.has_run_path)
+
+
+def _interpreter(path: str) -> bytes | None:
+    with ExitStack() as files:
+        elf = open_elf(Path(path), files)
+        return elf.interpreter if elf else None
 
 
 def read_head(path: str) -> bytes:
     try:
-        if not Path(path).is_file():  # opening a FIFO would hang
-            return b""
-        with Path(path).open("rb") as file:
+        with open_regular(Path(path)) as file:
             return file.read(HEAD_BYTES)
     except OSError:
         return b""
-
-
-@cache
-def _own_head() -> bytes:
-    return read_head(sys.executable)
-
-
-def _segment(path: str, wanted: int) -> bytes | None:
-    """None where there is none, as in all but 64-bit ELF files; empty where it cannot be read."""
-    head = read_head(path)
-    if not head.startswith(b"\x7fELF" + bytes([ELF_64])):
-        return None
-    try:
-        table, entry_size, entries = struct.unpack_from("=32xQ14xHH", head)
-        for index in range(entries):
-            kind, offset, size = struct.unpack_from("=I4xQ16xQ", head, table + index * entry_size)
-            if kind == wanted:
-                with Path(path).open("rb") as file:
-                    return os.pread(file.fileno(), min(size, HEAD_BYTES), offset)
-    except (struct.error, OverflowError, OSError):
-        return b""
-    return None
 
 
 def _gains_privileges(path: str) -> bool:

@@ -6,7 +6,7 @@ import zlib
 from contextlib import suppress
 from typing import NamedTuple
 
-from clshim.capture import procfs
+from clshim import procfs
 
 # Each rank's variable, with those for the size that the same launcher sets. MPI's come first:
 # under mpirun inside a Slurm job, Slurm's count mpirun's daemons and not the ranks.
@@ -81,5 +81,5 @@ def _mpi_launch() -> bytes | None:
         while pid > 1:
             if proxy := HYDRA_PROXY.search(procfs.read(pid, "cmdline")):
                 return proxy[1]
-            pid = procfs.parent(pid)
+            pid = procfs.stat(pid).parent
     return None

@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from signal import Signals
 
-from clshim.capture import procfs
+from clshim import procfs
 
 OUR_OWN = {
     *(Signals.SIGKILL, Signals.SIGSTOP, Signals.SIGPIPE, Signals.SIGXCPU, Signals.SIGXFSZ),

@@ -7,7 +7,7 @@ import zlib
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from clshim.trace.format.locks import is_held
+from clshim.trace.files import is_held
 from clshim.trace.format.roster import GAP, HEAD, ROSTER_BYTES, ROSTER_FILE, State, Unrecorded
 
 MOST_MESSAGES = 20

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from clshim.capture import procfs
+from clshim import procfs
 from clshim.capture.launch.environment import TRACE_VARIABLE
 from clshim.capture.launch.executable import find_obstacle
 from clshim.capture.monitor.polling import PollSchedule
@@ -63,7 +63,7 @@ class ProcessTree:
         self._members = {pid: schedule for pid, schedule in self._members.items() if pid in present}
         for pid in sorted(present - self._known - self._members.keys()):
             with suppress(OSError):
-                if procfs.parent(pid) in self._members or self._is_our_orphan(pid):
+                if procfs.stat(pid).parent in self._members or self._is_our_orphan(pid):
                     self.add(pid)
         self._known = present
         for pid, schedule in self._members.items():

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from io import FileIO
 from pathlib import Path
 
-from clshim.capture import procfs
+from clshim import procfs
 from clshim.capture.monitor.exit_status import ExitStatuses
 from clshim.capture.monitor.polling import PollSchedule
 from clshim.trace.format.memory import MEMORY_SUFFIX, ROW, pack_row

@@ -8,7 +8,6 @@ from clshim.diagnose.finding import Finding, Severity
 INK = "#1b2430"
 MUTED = "#5b6675"
 RULE = "#dfe3e8"
-SHADE = "#f1f3f6"
 PAPER = "#ffffff"
 IN_THE_DARK = {INK: "#e6eaef", MUTED: "#a3adba", RULE: "#343c47", PAPER: "#1d232b"}
 

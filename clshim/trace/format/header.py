@@ -6,9 +6,10 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from clshim import procfs
 from clshim.errors import ClshimError
+from clshim.trace.files import is_held
 from clshim.trace.format.layout import Row, dtype_of, lib, unpack
-from clshim.trace.format.locks import is_held
 from clshim.trace.format.run import NewerFormatError
 from clshim.trace.gaps import Gap, Reason
 from clshim.trace.storage import Folder, Storage
@@ -133,9 +134,8 @@ def _stop_reason(stop: int) -> Gap:
 def _is_alive(header: Row) -> bool:
     try:
         boot_id = Path("/proc/sys/kernel/random/boot_id").read_bytes()
-        status = Path(f"/proc/{header['pid']}/stat").read_bytes().rpartition(b")")[2].split()
+        stat = procfs.stat(int(header["pid"]))
     except OSError:
         return False
-    state, threads, start = status[0], int(status[17]), int(status[19])
-    has_ended = state in b"ZX" and threads <= 1  # the first thread may end before the others
-    return bool(boot_id == header["boot_id"] and start == header["process_start"] and not has_ended)
+    is_same = boot_id == header["boot_id"] and stat.start_ticks == header["process_start"]
+    return bool(is_same and not stat.has_ended)

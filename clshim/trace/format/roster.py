@@ -5,7 +5,7 @@ import os
 import struct
 from typing import NamedTuple
 
-from clshim.trace.format.locks import is_held
+from clshim.trace.files import is_held
 from clshim.trace.gaps import Gap, Reason
 from clshim.trace.storage import Folder, Storage
 

@@ -1,36 +1,53 @@
-"""What `symbolic` does not tell of an ELF file: its debug link, and where its symbols end."""
+"""Reads ELF files: how a program is linked, its build id, debug link and function symbols.
+
+The launcher needs this before the program starts, and importing pyelftools would delay that.
+"""
+
+from __future__ import annotations
 
 import os
 import struct
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from clshim.trace.files import open_regular
 
-_MAGIC = b"\x7fELF\x02"  # 64-bit, like every program that the shim loads into
-_HEADER = struct.Struct("=5s19xQQQ8xH2xHH")
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+_IDENTITY = struct.Struct("=4sB13xH44x")  # the same in 32-bit and 64-bit files
+_HEADER = struct.Struct("=24xQQQ8xH2xHH")
+_DYNAMIC_TAG = struct.Struct("=q8x")
 _SEGMENT = struct.Struct("=I4xQQ8xQ8xQ")
 _SECTION = struct.Struct("=II16xQQI20x")
 _NOTE = struct.Struct("=III")
-_SYMBOL = np.dtype(
-    [
-        ("name", "u4"),
-        ("info", "u1"),
-        ("other", "u1"),
-        ("section", "u2"),
-        ("start", "u8"),
-        ("size", "u8"),
-    ]
-)
-_PT_LOAD, _PT_INTERP, _PT_NOTE = 1, 3, 4
+_SYMBOL = [("name", "u4"), ("info", "u1"), ("other", "u1"), ("section", "u2")]
+_SYMBOL += [("start", "u8"), ("size", "u8")]
+_ELFCLASS64 = 2
+_PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_NOTE = 1, 2, 3, 4
+_DT_RPATH, _DT_RUNPATH = 15, 29
 _SHT_NOBITS = 8
 _STT_FUNC = 2
 _NT_GNU_BUILD_ID = 3
-_MAX_NOTES_BYTES = 1 << 16
+_MAX_SEGMENT_BYTES = 1 << 16
 _START_BYTES = 56  # the C library's _start is no longer on any processor
+
+
+class Architecture(NamedTuple):
+    is_64_bit: bool
+    machine: int
+
+
+def architecture_of(head: bytes) -> Architecture | None:
+    """From a file's first bytes. None if it is not an ELF file."""
+    if len(head) < _IDENTITY.size:
+        return None
+    magic, word_size, machine = _IDENTITY.unpack_from(head)
+    return Architecture(word_size == _ELFCLASS64, machine) if magic == b"\x7fELF" else None
 
 
 class _Segment(NamedTuple):
@@ -50,17 +67,19 @@ class _Section(NamedTuple):
 
 
 class Elf:
-    """An open ELF file. Raises ValueError if it is none; damaged parts read as absent."""
+    """An open 64-bit ELF file. Raises ValueError if it is none; damaged parts read as absent."""
 
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self.path = path
         self.file = file
         self.status = os.fstat(file.fileno())
         header = self._read(0, _HEADER.size)
-        if not header.startswith(_MAGIC):
+        architecture = architecture_of(header)
+        if not (architecture and architecture.is_64_bit):
             raise ValueError(f"{path} is not a 64-bit ELF file")
-        _, self._entry, segments_at, sections_at, segments, sections, names = _HEADER.unpack(header)
+        self._entry, segments_at, sections_at, segments, sections, names = _HEADER.unpack(header)
         self._segments = [_Segment(*row) for row in self._table(_SEGMENT, segments_at, segments)]
+        self._is_damaged = len(self._segments) < segments
         self._sections = [_Section(*row) for row in self._table(_SECTION, sections_at, sections)]
         section_names = self._contents(names)
         self._named = {
@@ -84,7 +103,7 @@ class Elf:
     def build_id(self) -> str:
         """In hex; empty where the file has none."""
         for segment in self._segments:
-            if segment.kind == _PT_NOTE and segment.size <= _MAX_NOTES_BYTES:
+            if segment.kind == _PT_NOTE and segment.size <= _MAX_SEGMENT_BYTES:
                 notes = self._read(segment.offset, segment.size)
                 for owner, kind, contents in _notes(notes, 8 if segment.alignment == 8 else 4):
                     if (owner, kind) == (b"GNU\0", _NT_GNU_BUILD_ID):
@@ -94,6 +113,18 @@ class Elf:
     @cached_property
     def load_address(self) -> int:
         return next((each.address for each in self._segments if each.kind == _PT_LOAD), 0)
+
+    @property
+    def interpreter(self) -> bytes | None:
+        """The dynamic linker's path. None in a static program; empty where it cannot be read."""
+        path = self._segment(_PT_INTERP)
+        return path and path.partition(b"\0")[0]
+
+    @property
+    def has_run_path(self) -> bool:
+        entries = self._segment(_PT_DYNAMIC) or b""
+        tags = _DYNAMIC_TAG.iter_unpack(entries[: len(entries) - len(entries) % _DYNAMIC_TAG.size])
+        return any(tag in (_DT_RPATH, _DT_RUNPATH) for (tag,) in tags)
 
     @property
     def has_dwarf(self) -> bool:
@@ -107,7 +138,8 @@ class Elf:
     def function_at(self, address: int) -> str | None:
         """The symbol that covers an address, which is not always the nearest before it."""
         symbols, names = self._functions
-        nearest = int(symbols["start"].searchsorted(np.uint64(address), side="right")) - 1
+        starts = symbols["start"]
+        nearest = int(starts.searchsorted(starts.dtype.type(address), side="right")) - 1
         if nearest >= 0:
             name, *_, start, size = symbols[nearest].item()
             if address < start + size:
@@ -118,14 +150,22 @@ class Elf:
     @cached_property
     def _functions(self) -> tuple[NDArray[np.void], bytes]:
         """Function symbols by address, with the most public of any aliases last."""
+        import numpy as np  # not at the top: the launcher imports this module
+
         index = self._named.get(".symtab", self._named.get(".dynsym"))
         if index is None:
             return np.empty(0, _SYMBOL), b""
         table = self._contents(index)
-        symbols = np.frombuffer(table, _SYMBOL, len(table) // _SYMBOL.itemsize)
+        symbols = np.frombuffer(table, _SYMBOL, len(table) // np.dtype(_SYMBOL).itemsize)
         symbols = symbols[(symbols["info"] & 0xF == _STT_FUNC) & (symbols["section"] != 0)]
         order = np.lexsort((symbols["info"], symbols["size"], symbols["start"]))
         return symbols[order], self._contents(self._sections[index].link)
+
+    def _segment(self, kind: int) -> bytes | None:
+        for each in self._segments:
+            if each.kind == kind:
+                return self._read(each.offset, min(each.size, _MAX_SEGMENT_BYTES))
+        return b"" if self._is_damaged else None
 
     def _table(self, layout: struct.Struct, offset: int, count: int) -> Iterator[tuple[int, ...]]:
         return layout.iter_unpack(self._read(offset, count * layout.size))
@@ -140,6 +180,13 @@ class Elf:
             return b""
         data = os.pread(self.file.fileno(), size, offset)
         return data if len(data) == size else b""
+
+
+def open_elf(path: Path, files: ExitStack) -> Elf | None:
+    try:
+        return Elf(path, files.enter_context(open_regular(path)))
+    except (OSError, ValueError):
+        return None
 
 
 def _string(table: bytes, offset: int) -> str:

@@ -30,6 +30,11 @@ class Frame:
     offset: int | None = None  # of the return address, in the module's file
     inlined: bool = False
 
+    @property
+    def location(self) -> tuple[str | None, int | None]:
+        """What makes two frames the same call site: one line may compile to many calls."""
+        return (self.file, self.line) if self.line else (self.module, self.offset)
+
 
 def describe(frame: Frame) -> str:
     """Such as `main at app.c:17`, `render in libfoo.so+0x1a2b` or `app+0x1234`."""

@@ -9,9 +9,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from clshim.trace.files import open_regular
 from clshim.trace.symbols.call_sites import is_users_module
-from clshim.trace.symbols.elf import Elf
+from clshim.trace.symbols.elf import Elf, open_elf
 from clshim.trace.symbols.frames import Module
 
 DEBUG_FOLDER = Path("/usr/lib/debug")
@@ -64,20 +63,13 @@ class Binary:
 def open_binary(module: Module) -> Iterator[Binary | None]:
     """The module's binary, or None where it is gone or its build id has changed."""
     with ExitStack() as files:
-        elf = _open_elf(Path(module.path), files)
+        elf = open_elf(Path(module.path), files)
         if elf is None or elf.build_id[:_BUILD_ID_DIGITS] != module.build_id:
             yield None
         else:
             # The DWARF of libc, Python or a driver takes seconds to read, and explains nothing.
             wants_lines = not module.is_opencl and is_users_module(module.path)
             yield Binary(elf, None if elf.has_dwarf else _debug_file(elf, files), wants_lines)
-
-
-def _open_elf(path: Path, files: ExitStack) -> Elf | None:
-    try:
-        return Elf(path, files.enter_context(open_regular(path)))
-    except (OSError, ValueError):
-        return None
 
 
 def _debug_file(elf: Elf, files: ExitStack) -> Elf | None:
@@ -90,7 +82,7 @@ def _debug_file(elf: Elf, files: ExitStack) -> Elf | None:
         home = elf.path.resolve().parent
         paths += [home / name, home / ".debug" / name, DEBUG_FOLDER / home.relative_to("/") / name]
     for path in paths:
-        debug = _open_elf(path, files)
+        debug = open_elf(path, files)
         if debug is None or debug.build_id != elf.build_id:
             continue
         if debug != elf and (elf.build_id or _crc(debug) == crc):

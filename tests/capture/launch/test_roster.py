@@ -9,7 +9,7 @@ import pytest
 from support import CLSHIM, alarms, clshim, kinds, report_of, run, wait_until
 
 from clshim.capture.launch.environment import shim_path
-from clshim.trace.format.locks import is_held
+from clshim.trace.files import is_held
 from clshim.trace.format.roster import ROSTER_FILE
 
 AS_ROOT = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change its user")

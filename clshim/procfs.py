@@ -3,9 +3,24 @@
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 ANONYMOUS_OR_SWAPPED = re.compile(rb"\n(?:RssAnon|VmSwap):\s*(\d+) kB")
-STATE, PARENT, FOREGROUND_GROUP = 0, 1, 5
+
+
+class Stat(NamedTuple):
+    """From /proc/PID/stat."""
+
+    state: str
+    parent: int
+    foreground_group: int
+    threads: int
+    start_ticks: int  # since the machine booted
+
+    @property
+    def has_ended(self) -> bool:
+        """The main thread shows as a zombie even while other threads run on."""
+        return self.state in "ZX" and self.threads <= 1
 
 
 def pids() -> set[int]:
@@ -16,19 +31,22 @@ def read(pid: int, name: str) -> bytes:
     return Path(f"/proc/{pid}/{name}").read_bytes()
 
 
-def parent(pid: int) -> int:
-    return int(_stat(pid)[PARENT])
+def stat(pid: int) -> Stat:
+    fields = read(pid, "stat").rpartition(b")")[2].split()  # the name may hold spaces and brackets
+    if not fields:
+        raise ProcessLookupError(pid)
+    return Stat(fields[0].decode(), *(int(fields[index]) for index in (1, 5, 17, 19)))
 
 
 def is_running(pid: int) -> bool:
     try:
-        return _stat(pid)[STATE] not in b"ZX"
+        return stat(pid).state not in "ZX"
     except OSError:
         return False
 
 
 def leads_foreground_job() -> bool:
-    return int(_stat(os.getpid())[FOREGROUND_GROUP]) == os.getpid()
+    return stat(os.getpid()).foreground_group == os.getpid()
 
 
 def pending_signals(pid: int) -> set[int]:
@@ -53,11 +71,3 @@ def _signals(pid: int, field: bytes) -> set[int]:
         raise OSError("this kernel does not show signals")
     mask = int(found[1], 16)
     return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
-
-
-def _stat(pid: int) -> list[bytes]:
-    """The fields that follow the name, which may itself hold spaces and brackets."""
-    fields = read(pid, "stat").rpartition(b")")[2].split()
-    if not fields:
-        raise ProcessLookupError(pid)
-    return fields
