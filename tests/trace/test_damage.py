@@ -50,6 +50,7 @@ OTHER_COMMANDS = [
 EXAMPLES = int(os.environ.get("CLSHIM_FUZZ_EXAMPLES", 100))
 fuzz = settings(max_examples=EXAMPLES)
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.timeout(120 + EXAMPLES),
     pytest.mark.filterwarnings("error::RuntimeWarning"),
 ]
