@@ -8,6 +8,7 @@ import numpy as np
 
 from clshim.model.model import Model
 from clshim.model.process import Process
+from clshim.model.tables import HostMemory
 from clshim.trace.format.calls import CallReader, Chunk
 from clshim.trace.format.layout import Rows, lib
 from clshim.trace.parts import Part
@@ -63,9 +64,9 @@ class Excerpt(Process):
         objects["parent"][np.isin(objects["parent"], rows)] = 0
 
     @property
-    def host_memory(self) -> Rows:
+    def host_memory(self) -> HostMemory:
         """None, since the launcher's samples are of the whole run."""
-        return np.empty(0, [("time_ns", np.int64), ("bytes", np.int64)])
+        return HostMemory(np.empty(0, [("time_ns", np.int64), ("bytes", np.int64)]))
 
     def _new_stacks(self, chunk: Chunk) -> list[int]:
         """Only those that it uses, or each excerpt would cost more than the one before."""

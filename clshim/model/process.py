@@ -4,10 +4,13 @@ import enum
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from clshim.model import tables
 from clshim.model.call_sites import Sites
+from clshim.model.columns import Table
 from clshim.model.replay import Replay, Tables
 from clshim.opencl.functions import function_name
 from clshim.opencl.types import OBJECT_TYPES
@@ -22,6 +25,7 @@ from clshim.trace.symbols.frames import Frame
 from clshim.trace.symbols.stacks import Stacks
 
 _MOST_UNFINISHED = 1 << 16
+T = TypeVar("T", bound=Table[Any])
 
 
 class Ending(enum.Enum):
@@ -41,9 +45,40 @@ class Call:
     values: dict[int, int]  # by enum value_role
     objects: tuple[tuple[str, int], ...]  # type and number
 
+    @property
+    def is_blocking(self) -> bool:
+        return bool(self.values.get(lib.ROLE_BLOCKING))
+
+    @property
+    def work_items(self) -> int:
+        return self.values.get(lib.ROLE_WORK_ITEMS, 0)
+
+
+class _Replayed(Generic[T]):
+    """One of the replay's tables, as of the calls read so far."""
+
+    def __init__(self, view: type[T], name: str) -> None:
+        self._view, self._name = view, name
+
+    def __get__(self, process: "Process", _: object) -> T:
+        return self._view(getattr(process.tables, self._name))
+
 
 class Process:
     """Empty at first. `read` replays what is new in its file."""
+
+    objects = _Replayed(tables.Objects, "objects")
+    deleted = _Replayed(tables.Objects, "deleted")
+    links = _Replayed(tables.Links, "links")
+    series = _Replayed(tables.SeriesTable, "series")
+    origins = _Replayed(tables.Origins, "origins")
+    placements = _Replayed(tables.Placements, "placements")
+    samples = _Replayed(tables.Samples, "samples")
+    points = _Replayed(tables.Points, "points")
+    iterations = _Replayed(tables.Iterations, "iterations")
+    stack_tallies = _Replayed(tables.StackTallies, "stacks")
+    function_tallies = _Replayed(tables.FunctionTallies, "functions")
+    incidents = _Replayed(tables.Incidents, "incidents")
 
     def __init__(self, reader: CallReader, part: Part, sites: Sites) -> None:
         self.reader = reader
@@ -106,12 +141,12 @@ class Process:
         return stacks
 
     def _forget_views(self) -> None:
-        for name in ("tables", "_host_memory"):
+        for name in ("tables", "totals", "_host_memory"):
             self.__dict__.pop(name, None)
 
     @cached_property
-    def tables(self) -> Tables:
-        return self.replay.tables()
+    def totals(self) -> tables.Totals:
+        return tables.Totals(self.tables.totals)
 
     @property
     def header(self) -> Header:
@@ -178,17 +213,16 @@ class Process:
     @property
     def end_ns(self) -> int:
         """The last moment at which it is known to have lived."""
-        moments = [self.reader.start_ns, int(self.tables.totals["now_ns"])]
+        moments = [self.reader.start_ns, self.totals.now_ns]
         moments += [call.start_ns for call in self.in_flight]
         run = self.part.run
         if self.header.stopped and self._was_reaped and run and run.end_wall_ns:
             moments.append(self.reader.start_ns + run.end_wall_ns - self.header.start_wall_ns)
-        return int(max(moments + self.host_memory["time_ns"][-1:].tolist()))
+        return int(max(moments + self.host_memory.time_ns[-1:].tolist()))
 
     @property
-    def host_memory(self) -> Rows:
-        """Samples of its anonymous memory: `time_ns` and `bytes`."""
-        return self._host_memory[0]
+    def host_memory(self) -> tables.HostMemory:
+        return tables.HostMemory(self._host_memory[0])
 
     @property
     def has_damaged_samples(self) -> bool:
@@ -206,14 +240,15 @@ class Process:
         memory = samples.view(columns)
         memory["time_ns"] -= np.int64(self.header.start_monotonic_ns)
         memory["time_ns"] += self.reader.start_ns
+        memory.flags.writeable = False
         return memory, damaged
 
     def frames(self, stack: int) -> tuple[Frame, ...]:
         return self.stacks.frames(int(stack))
 
     def site_id(self, stack: int) -> int:
-        tallies = self.tables.stacks
-        return int(tallies["site"][stack]) if stack < len(tallies) else 0
+        sites = self.stack_tallies.site
+        return int(sites[stack]) if stack < len(sites) else 0
 
     def text(self, note_id: int) -> str | None:
         """A kernel's name, by the id that the tables hold."""
@@ -221,6 +256,10 @@ class Process:
 
     def object_name(self, object_type: str, number: int) -> str:
         return f"{self.prefix}{object_type}#{number}"
+
+    @cached_property
+    def tables(self) -> Tables:
+        return self.replay.tables()
 
 
 def _unfinished(chunk: Chunk) -> list[Call]:
