@@ -1,4 +1,4 @@
-"""Edited copies of programs/reports/game.c, each built and traced once in a folder of its own."""
+"""Edited copies of programs/report/game.c, each built and traced once in a folder of its own."""
 
 import functools
 import tempfile
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from support import PROGRAMS, clshim, run
 
-SOURCE = "reports/game.c"
+SOURCE = "report/game.c"
 NO_BUFFERS = ("    load_textures();\n    load_meshes();\n", "")
 NO_EVENT = ("    env_close", "    clReleaseEvent(ready);\n    env_close")
 CLEAN = (NO_BUFFERS, NO_EVENT)

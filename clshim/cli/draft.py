@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 # SIGINT raises an exception, which tidies up by itself.
-ENDING_SIGNALS = (
+FATAL_SIGNALS = (
     signal.SIGHUP,
     signal.SIGQUIT,
     signal.SIGTERM,
@@ -37,14 +37,14 @@ class Draft:
             try:
                 unnamed = os.open(self.path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
             except OSError:
-                cleanup.enter_context(self._removed_at_any_ending())
+                cleanup.enter_context(self._removed_even_on_signals())
                 with self.path.open("xb") as file:
                     yield file
             else:
                 cleanup.callback(os.close, unnamed)
                 with os.fdopen(os.dup(unnamed), "wb") as file:
                     yield file
-                cleanup.enter_context(self._removed_at_any_ending())
+                cleanup.enter_context(self._removed_even_on_signals())
                 # Python follows the link in /proc only when it is given some src_dir_fd.
                 os.link(f"/proc/self/fd/{unnamed}", self.path, src_dir_fd=unnamed)
             with suppress(FileNotFoundError):
@@ -52,14 +52,14 @@ class Draft:
             self.path.replace(self._target)
 
     @contextmanager
-    def _removed_at_any_ending(self) -> Iterator[None]:
+    def _removed_even_on_signals(self) -> Iterator[None]:
         def end(number: int, _: object) -> None:
             self._remove()
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
 
         may_handle = threading.current_thread() is threading.main_thread()
-        fatal = [n for n in ENDING_SIGNALS if may_handle and signal.getsignal(n) == signal.SIG_DFL]
+        fatal = [n for n in FATAL_SIGNALS if may_handle and signal.getsignal(n) == signal.SIG_DFL]
         for number in fatal:
             signal.signal(number, end)
         try:

@@ -11,7 +11,7 @@ from clshim.errors import ClshimError
 
 
 def run_forked(task: str, work: Callable[[], int]) -> int | None:
-    """The exit status that `work` returns, or None once the reason for having none is said."""
+    """The exit status that `work` returns, or None, after printing why, if it failed."""
     try:
         results, result = os.pipe()
         pid = os.fork()
@@ -25,13 +25,13 @@ def run_forked(task: str, work: Callable[[], int]) -> int | None:
             os._exit(0)
     os.close(result)
     try:
-        ending = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     except KeyboardInterrupt:
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
         return None
-    if ending:
-        say(f"could not {task}: {signal.strsignal(-ending) if ending < 0 else 'a library gave up'}")
+    if code:
+        say(f"could not {task}: {signal.strsignal(-code) if code < 0 else 'a library gave up'}")
     with os.fdopen(results, "rb") as pipe:
         return next(iter(pipe.read(1)), None)
 

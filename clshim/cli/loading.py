@@ -15,7 +15,7 @@ if TYPE_CHECKING:  # NumPy is imported late: --help and bad arguments need none
     from clshim.model.model import Progress
     from clshim.report.report import Report
 
-PATIENCE_SECONDS = 1.0
+BAR_DELAY_SECONDS = 1.0
 
 
 def add_trace_argument(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +45,7 @@ def load_report(path: Path, suppressions: list[Suppression] | None = None) -> Re
 @contextmanager
 def progress_bar(label: str = "Reading the trace") -> Iterator[Progress]:
     """Shows on a terminal's standard error once the work has taken a second, then vanishes."""
-    due = time.monotonic() + PATIENCE_SECONDS
+    due = time.monotonic() + BAR_DELAY_SECONDS
     show: Progress | None = None
 
     def advance(done: int, total: int) -> None:

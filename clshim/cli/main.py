@@ -34,7 +34,7 @@ example:
 """
 
 BAD_INPUT = 2
-CANNOT_TRACE = 125  # apart from the statuses that a traced program is likely to have
+CANNOT_TRACE = 125  # an exit status that a traced program is unlikely to use
 
 
 class Parser(argparse.ArgumentParser):

@@ -68,9 +68,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _wrap_up(result: LaunchResult, arguments: argparse.Namespace) -> int:
-    """Whatever goes wrong now, the program's status stands, but no gate is passed unchecked."""
-    ending = result.run
-    status = 128 + ending.signal if ending.signal else ending.exit_code or 0
+    """Whatever goes wrong now, keep the program's exit status, but never pass an unchecked run."""
+    info = result.run
+    status = 128 + info.signal if info.signal else info.exit_code or 0
     unchecked = status or arguments.error_exitcode or 0
     if result.still_running:
         pids = ", ".join(map(str, result.still_running[:10]))
@@ -78,7 +78,7 @@ def _wrap_up(result: LaunchResult, arguments: argparse.Namespace) -> int:
     if result.failure:
         say(describe(result.failure))
         return unchecked
-    if arguments.no_report and not (result.has_calls or ending.deleted or unchecked != status):
+    if arguments.no_report and not (result.has_calls or info.deleted or unchecked != status):
         return status
     verdict = run_forked("finish the report", lambda: _report(result, arguments, status))
     return unchecked if verdict is None else verdict

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from clshim.query.live_view import Monitor
 
 GLANCE_SECONDS = 0.1
-PATIENCE_SECONDS = 2.0  # for `clshim trace` to create the trace, or to record its ending
+LAUNCHER_WAIT_SECONDS = 2.0  # for `clshim trace` to create the trace, or to record its exit
 PIPE_WIDTH, PIPE_HEIGHT = 200, 40
 
 
@@ -70,7 +70,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _open(arguments: argparse.Namespace) -> Model:
     from clshim.model.model import Model
 
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + LAUNCHER_WAIT_SECONDS
     while time.monotonic() < deadline:
         with suppress(ClshimError):
             return Model(trace_path(arguments))
@@ -103,7 +103,7 @@ def _advance(monitor: Monitor, interval: float, wait: Callable[[float], None]) -
     while (left := due - time.monotonic()) > 0 and monitor.is_alive():
         wait(min(left, 2 * GLANCE_SECONDS))
     monitor.refresh()
-    due = time.monotonic() + PATIENCE_SECONDS
+    due = time.monotonic() + LAUNCHER_WAIT_SECONDS
     while monitor.has_ended and not monitor.knows_ending and time.monotonic() < due:
         wait(GLANCE_SECONDS)
         monitor.refresh()

@@ -13,7 +13,7 @@ from clshim.trace.symbols.call_sites import is_users
 
 
 def finish(folder: Path) -> list[str]:
-    """Trim the files and save the names. Gives a sentence for each early stop of recording."""
+    """Trim the files and save the symbols. Gives a sentence for each early stop of recording."""
     storage = Folder(folder)
     stops = []
     for part in read_parts(storage, just_ended=True):
@@ -32,7 +32,7 @@ def finish(folder: Path) -> list[str]:
 
 
 def symbolize_part(storage: Storage, part: Part) -> list[CallReader]:
-    """Name every frame of the part's processes, and keep the user's source lines."""
+    """Symbolize every frame of the part's processes, and keep the user's source lines."""
     readers = []
     for name in part.files:
         with suppress(UnreadableError):

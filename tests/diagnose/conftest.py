@@ -6,10 +6,10 @@ from clshim.model.model import Model
 
 @pytest.fixture(scope="session")
 def scenario(build, trace):
-    """scenario("growth", "killed", env={}) gives the findings of tests/programs/trends/growth.c."""
+    """scenario("growth", "killed", env={}) gives the findings of diagnose/trends/growth.c."""
 
     def findings_of(program, name, **options):
-        traced = trace(build(f"trends/{program}.c"), name, **options)
+        traced = trace(build(f"diagnose/trends/{program}.c"), name, **options)
         assert traced.result.returncode in (0, 137), traced.result.stderr
         return diagnose(Model(traced.path).replay())
 

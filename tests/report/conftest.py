@@ -28,13 +28,13 @@ def case(build, trace, faulty_driver):
 
 @pytest.fixture(scope="session")
 def eventful(build, trace):
-    program = build("views/eventful.c")
+    program = build("report/eventful.c")
     return load_report(trace(program, *HOSTILE, env={"POCL_MEMORY_LIMIT": 1}).path)
 
 
 @pytest.fixture(scope="session")
 def clean(build, trace):
-    return load_report(trace(build("views/brief_peak.c")).path)
+    return load_report(trace(build("report/brief_peak.c")).path)
 
 
 @pytest.fixture(scope="session")

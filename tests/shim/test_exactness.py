@@ -49,7 +49,7 @@ def preload(tmp_path_factory):
 @pytest.mark.parametrize("shim", BUILDS)
 def test_every_reference_is_counted(build, preload, tmp_path, shim, scenario):
     sanitizer = [f"-fsanitize={shim}"] * (shim in RUNTIMES)
-    program = build("ways_in/indirect.c", "-O2", *sanitizer)
+    program = build("shim/resolve/indirect.c", "-O2", *sanitizer)
     write_run(tmp_path, RunInfo([scenario], "/", "host", None, 1, 1 << 30, 1 << 30, [], []))
     env = [
         f"LD_PRELOAD={preload(shim)}",

@@ -6,7 +6,7 @@ import pytest
 @pytest.mark.parametrize("when", ["plain", "callback", "thread"])
 @pytest.mark.parametrize("how", ["fork", "_Fork", "clone"])
 def test_a_childs_calls_are_its_own(build, trace, how, when):
-    traced = trace(build("forks.c"), how, when)
+    traced = trace(build("shim/forks.c"), how, when)
     assert traced.result.returncode == 0, traced.result.stderr
     parent, child = traced.report["processes"]
     assert parent["calls"] == 7 + 2 * 3 + (when == "callback")
@@ -16,5 +16,5 @@ def test_a_childs_calls_are_its_own(build, trace, how, when):
 
 
 def test_a_fork_just_after_the_shim_has_unmapped_part_of_its_file(build, trace):
-    traced = trace(build("forks.c", "-rdynamic"), "fork", "unmapping")
+    traced = trace(build("shim/forks.c", "-rdynamic"), "fork", "unmapping")
     assert traced.result.returncode == 0, traced.result.stderr

@@ -21,6 +21,6 @@ OLD_2D, IMAGE_2D, IMAGE_3D, ARRAY_2D = 0, 0x10F1, 0x10F2, 0x10F3
     ],
 )
 def test_the_size_of_a_leaked_image(build, trace, description, size):
-    loader = build("image_sizes.c", "-shared", "-fPIC", "-DLOADER")
-    [leak] = alarms(trace(build("image_sizes.c", loader), *map(str, description)).report)
+    loader = build("shim/image_sizes.c", "-shared", "-fPIC", "-DLOADER")
+    [leak] = alarms(trace(build("shim/image_sizes.c", loader), *map(str, description)).report)
     assert (leak["kind"], leak["bytes"]) == ("leak", size)

@@ -28,7 +28,7 @@ def build_caller(tmp_path):
         home.mkdir(exist_ok=True)
         source, binary = home / "app.c", home / "app"
         if not source.exists():
-            shutil.copy(PROGRAMS / "return_address.c", source)
+            shutil.copy(PROGRAMS / "trace/return_address.c", source)
         run(
             compiler,
             "-O1",

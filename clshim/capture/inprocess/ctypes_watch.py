@@ -1,4 +1,4 @@
-"""Notices OpenCL functions that are fetched through ctypes, which a late shim cannot hook."""
+"""Notices OpenCL functions that are fetched through ctypes, which the shim may not hook."""
 
 import ctypes
 import gc

@@ -10,8 +10,8 @@ from pathlib import Path
 from clshim import procfs
 from clshim.capture.launch.executable import NOT_FOUND, NOT_RUNNABLE, StartError, is_text
 
-# These hand an ignored signal down to their children. Most others ignore it for themselves alone.
-HANDS_SIGNALS_DOWN = re.compile(rb"(?:^|/)-?(?:sh|bash|dash|systemd|init)$")
+# These pass ignored signals on to their children. Most other parents reset them.
+PASSES_ON_IGNORES = re.compile(rb"(?:^|/)-?(?:sh|bash|dash|systemd|init)$")
 
 
 class PausedChild:
@@ -73,7 +73,7 @@ def _inherited_ignores() -> set[int]:
     """Python ignores SIGPIPE and SIGXFSZ at its start, so only our parent knows what they were."""
     with suppress(OSError):
         parent = procfs.read(os.getppid(), "cmdline").partition(b"\0")[0]
-        if HANDS_SIGNALS_DOWN.search(parent):
+        if PASSES_ON_IGNORES.search(parent):
             return procfs.ignored_signals(os.getppid())
     return set()
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from clshim.errors import ClshimError
 
 TRACE_VARIABLE = b"CLSHIM_TRACE"
-OUTER_TRACES_VARIABLE = b"CLSHIM_OUTER_TRACES"  # a line for each trace that this one takes from
+OUTER_TRACES_VARIABLE = b"CLSHIM_OUTER_TRACES"  # a line for each trace that this one is nested in
 SPECIAL_IN_PRELOAD = re.compile(r"[ :$]")  # ld.so splits or expands at these, and has no quoting
 
 
@@ -40,7 +40,7 @@ def traced_environment(folder: Path) -> dict[bytes, bytes]:
         environment[name] = b":".join(filter(None, [value, environment.get(name)]))
 
     prepend(b"LD_PRELOAD", bytes(_preloadable(shim_path())))
-    # AddressSanitizer wants to be loaded first, lest malloc be replaced. The shim leaves it alone.
+    # AddressSanitizer wants to be loaded first, in case malloc is replaced. The shim keeps it.
     prepend(b"ASAN_OPTIONS", b"verify_asan_link_order=0")
     if outer := environment.get(TRACE_VARIABLE):
         further = environment.get(OUTER_TRACES_VARIABLE)

@@ -1,4 +1,4 @@
-"""Finds a program's file, and tells from it what would keep the shim out."""
+"""Finds a program's file, and says why the shim could not be preloaded into it."""
 
 import os
 import re

@@ -16,7 +16,7 @@ RANK_PREFIX = "rank-"
 
 
 class TraceFolder:
-    """`trace` is what the user calls it. `path` is absolute and ours alone: a rank's part."""
+    """`trace` is the path as the user gave it. `path` is absolute, and under MPI the rank's own."""
 
     def __init__(self, trace: Path, rank: int | None, job: str | None = None) -> None:
         """Raises FileExistsError if the place is taken."""
@@ -36,7 +36,7 @@ class TraceFolder:
             raise ClshimError(f"cannot write to {self.trace}: {error.strerror}") from error
 
     def end(self, run: RunInfo, calls_files: set[str]) -> RunInfo:
-        """Record the ending. If the folder was deleted, bring it back to say so."""
+        """Record the exit status. If the folder was deleted, create it again to say so."""
         expected = [RUN_FILE, BUDGET_FILE, *calls_files]
         run = run._replace(deleted=not all((self.path / name).exists() for name in expected))
         if (self.path / RUN_FILE).exists() and not self._is_still_ours():

@@ -1,4 +1,4 @@
-"""Runs a program under the shim, from claiming the trace's folder to recording the ending."""
+"""Runs a program under the shim, from creating the trace's folder to recording the exit status."""
 
 import os
 import time
@@ -28,7 +28,7 @@ class LaunchResult(NamedTuple):
     run: RunInfo
     has_calls: bool
     still_running: list[int]  # descendants that outlived the program
-    failure: ClshimError | OSError | None  # why the ending could not be recorded
+    failure: ClshimError | OSError | None  # why the exit status could not be recorded
 
 
 def record(command: list[str], output: Path | None, max_size: int) -> LaunchResult:
@@ -90,12 +90,12 @@ def _supervise(run: RunInfo, relay: SignalRelay, monitor: RunMonitor) -> RunInfo
 def _close(
     folder: TraceFolder, run: RunInfo, monitor: RunMonitor, is_preloaded: bool
 ) -> LaunchResult:
-    is_outlived, survivors = monitor.wait_for_descendants(DESCENDANTS_SECONDS)
-    still_running = [survivor.pid for survivor in survivors]
+    is_outlived, descendants = monitor.wait_for_descendants(DESCENDANTS_SECONDS)
+    still_running = [descendant.pid for descendant in descendants]
     unrecorded = monitor.roster.finish(is_outlived)
     unrecorded += [
         f"{each} was left running without the shim, and may have called OpenCL since"
-        for each in survivors[:MOST_NOTED]
+        for each in descendants[:MOST_NOTED]
         if each.lacks_shim()
     ]
     obstacles = [*run.obstacles, *(monitor.process_tree.obstacles if is_preloaded else [])]
@@ -107,7 +107,7 @@ def _close(
         signals=monitor.exit_statuses.signals,
         files=sorted(monitor.sampler.calls_files),
         unrecorded=unrecorded,
-        left_running=list(map(str, survivors[:MOST_NOTED])),
+        left_running=list(map(str, descendants[:MOST_NOTED])),
     )
     calls_files = monitor.sampler.calls_files
     try:

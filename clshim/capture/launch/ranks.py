@@ -1,4 +1,4 @@
-"""What MPI's and Slurm's launchers say about our place in a job."""
+"""Our rank, and the job's size and name, from the variables that MPI and Slurm set."""
 
 import os
 import re

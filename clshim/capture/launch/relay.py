@@ -1,4 +1,4 @@
-"""Stands in for the program: passes on the signals that only we got, and stops when it stops.
+"""Forwards signals that only the launcher received, and stops when the program stops.
 
 The program stays in our process group, so that terminals and shells treat it as they would
 untraced. A signal for the group has therefore reached it already, and must not be sent again.
@@ -13,12 +13,12 @@ from signal import Signals
 
 from clshim import procfs
 
-OUR_OWN = {
+NOT_FORWARDED = {
     *(Signals.SIGKILL, Signals.SIGSTOP, Signals.SIGPIPE, Signals.SIGXCPU, Signals.SIGXFSZ),
     *(Signals.SIGBUS, Signals.SIGFPE, Signals.SIGILL, Signals.SIGSEGV),
 }
 STOPS = {Signals.SIGTSTP, Signals.SIGTTIN, Signals.SIGTTOU}
-ENDINGS = {Signals.SIGHUP, Signals.SIGINT, Signals.SIGQUIT, Signals.SIGTERM}
+TERMINATING = {Signals.SIGHUP, Signals.SIGINT, Signals.SIGQUIT, Signals.SIGTERM}
 FROM_TERMINAL = {Signals.SIGINT, Signals.SIGQUIT, Signals.SIGWINCH, *STOPS}
 SETTLE_SECONDS = 0.05  # `timeout` signals us first and the group just after
 
@@ -64,8 +64,8 @@ class SignalRelay:
     def __enter__(self) -> "SignalRelay":
         self._received, self._sink = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(self._sink, warn_on_full_buffer=False)
-        caught = signal.valid_signals() - OUR_OWN
-        self._handlers = {number: signal.signal(number, _note) for number in caught}
+        caught = signal.valid_signals() - NOT_FORWARDED
+        self._previous_handlers = {number: signal.signal(number, _handler) for number in caught}
         signal.pthread_sigmask(signal.SIG_UNBLOCK, caught)
         self._listener = GroupListener()
         return self
@@ -75,8 +75,10 @@ class SignalRelay:
         signal.set_wakeup_fd(-1)
         os.close(self._received)
         os.close(self._sink)
-        for number in ENDINGS | STOPS:  # the others are meant for the program, and stay harmless
-            signal.signal(number, self._handlers[number])
+        for number in (
+            TERMINATING | STOPS
+        ):  # the others are meant for the program, and stay harmless
+            signal.signal(number, self._previous_handlers[number])
 
     def wait(self, seconds: float) -> int | None:
         """The program's wait status, if it ends before the time is up."""
@@ -85,7 +87,7 @@ class SignalRelay:
         if not poll.poll(seconds * 1000):
             return None
         if numbers := self._take():
-            self._pass_on(numbers)
+            self._forward(numbers)
         pid, status = os.waitpid(self.pid, os.WNOHANG | os.WUNTRACED)
         if pid and os.WIFSTOPPED(status):
             self._stop_too(os.WSTOPSIG(status))
@@ -98,7 +100,7 @@ class SignalRelay:
         except BlockingIOError:
             return []
 
-    def _pass_on(self, numbers: list[int]) -> None:
+    def _forward(self, numbers: list[int]) -> None:
         time.sleep(SETTLE_SECONDS)
         listener, self._listener = self._listener, GroupListener()
         numbers += self._take()
@@ -120,8 +122,8 @@ class SignalRelay:
             number = number if number in STOPS else signal.SIGTSTP
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
-            signal.signal(number, _note)
+            signal.signal(number, _handler)
 
 
-def _note(*_: object) -> None:
+def _handler(*_: object) -> None:
     """Python has written the signal's number to the wake-up pipe, which is all that we need."""

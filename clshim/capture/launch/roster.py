@@ -1,4 +1,4 @@
-"""The launcher's side of the roster: it makes it, and hears from processes that cannot open it."""
+"""Creates the roster of traced processes, and a socket for those that cannot open it."""
 
 import mmap
 import os

@@ -1,4 +1,4 @@
-"""Learns which signal killed a process that is not our child, as Linux tells since 6.15."""
+"""Learns which signal killed a process that is not our child, from its pidfd (Linux 6.15+)."""
 
 import fcntl
 import os
@@ -18,7 +18,7 @@ class ExitStatuses:
         self._expected: dict[int, int] = {}
 
     def expect(self, pids: set[int]) -> None:
-        """Hold on to these, since one may die before we have seen its first call."""
+        """Open pidfds early, since a process may die before we have seen its first call."""
         for pid in self._expected.keys() - pids:
             os.close(self._expected.pop(pid))
         for pid in list(pids - self._expected.keys())[: MOST_EXPECTED - len(self._expected)]:

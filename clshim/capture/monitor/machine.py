@@ -1,4 +1,4 @@
-"""How much memory the program may have, and whether the kernel has killed for want of it."""
+"""How much memory the program may have, and whether the out-of-memory killer has struck."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""How often to look at a process: closely while it is young, and never at a cost that shows."""
+"""How often to poll a process: less often as it ages, and within a budget of CPU time."""
 
 import time
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class PollSchedule:
         self.next_time = max(self.next_time, time.monotonic() + seconds)
 
     def is_due(self) -> bool:
-        """A yes also sets the next time."""
+        """If it is, this also schedules the next poll."""
         now = time.monotonic()
         if now < self.next_time:
             return False

@@ -1,4 +1,4 @@
-"""Follows the program's descendants, to notice those that the shim did not get into."""
+"""Follows the program's process tree, to notice processes that run without the shim."""
 
 import os
 import re
@@ -23,7 +23,7 @@ DAEMON = re.compile(
 MOST_NOTED = 20
 
 
-class Survivor(NamedTuple):
+class Descendant(NamedTuple):
     pid: int
     command: str
     is_daemon: bool
@@ -32,7 +32,7 @@ class Survivor(NamedTuple):
         return f"pid {self.pid} ({self.command})"
 
     def lacks_shim(self) -> bool:
-        """Not said of one that is starting or ending, whose libraries are not all there."""
+        """False for a process that is starting or ending, whose libraries are not all mapped."""
         with suppress(OSError):
             maps = procfs.read(self.pid, "maps")
             if SHIM not in maps and b"[stack]" in maps:
@@ -42,7 +42,7 @@ class Survivor(NamedTuple):
 
 
 class ProcessTree:
-    """Make it before the program starts. A process that lives for milliseconds can be missed."""
+    """Create it before the program starts. A process that lives for milliseconds can be missed."""
 
     def __init__(self, folder: Path) -> None:
         self.obstacles: list[str] = []
@@ -74,12 +74,12 @@ class ProcessTree:
     def running(self) -> list[int]:
         return [pid for pid in self._members if procfs.is_running(pid)]
 
-    def survivors(self) -> list[Survivor]:
+    def descendants(self) -> list[Descendant]:
         found = []
         for pid in self.running():
             with suppress(OSError):
                 command = _command(pid)
-                found.append(Survivor(pid, command, bool(DAEMON.search(command))))
+                found.append(Descendant(pid, command, bool(DAEMON.search(command))))
         return found
 
     def _is_our_orphan(self, pid: int) -> bool:

@@ -1,4 +1,4 @@
-"""Keeps an eye on the running program, at a cost that the program does not feel."""
+"""Polls the running program: its process tree, host memory and exit statuses."""
 
 import math
 import time
@@ -9,7 +9,7 @@ from clshim.capture.launch.roster import RosterWriter
 from clshim.capture.monitor.exit_status import ExitStatuses
 from clshim.capture.monitor.polling import SHORTEST_SECONDS, CpuBudget, PollSchedule
 from clshim.capture.monitor.prefault import Prefaulter
-from clshim.capture.monitor.process_tree import ProcessTree, Survivor
+from clshim.capture.monitor.process_tree import Descendant, ProcessTree
 from clshim.capture.monitor.sampler import Sampler
 
 # Each has its own share of a core, or a machine with many processes would starve the samples.
@@ -28,11 +28,11 @@ class RunMonitor:
         self._scan_budget, self._sample_budget = CpuBudget(SCANS_SHARE), CpuBudget(SAMPLES_SHARE)
 
     def poll(self) -> float:
-        """Do what is due, and return the seconds until the next look."""
+        """Do what is due, and return the seconds until the next poll."""
         if time.monotonic() >= self._scan_budget.next_time and self._scans.is_due():
             with self._scan_budget.charged():
                 self._scan()
-            if self.sampler.pids >= self.process_tree.pids:  # nobody is about to make a first call
+            if self.sampler.pids >= self.process_tree.pids:  # every process has called OpenCL
                 self._scans.postpone(LONGEST_SCAN_SECONDS)
         if time.monotonic() >= self._next_sample():
             with self._sample_budget.charged():
@@ -41,15 +41,15 @@ class RunMonitor:
         next_scan = max(self._scans.next_time, self._scan_budget.next_time)
         return max(0.0, min(pause, min(next_scan, self._next_sample()) - time.monotonic()))
 
-    def wait_for_descendants(self, seconds: float) -> tuple[bool, list[Survivor]]:
-        """Give the last descendants a moment to end. Says if any did not, and which we know."""
+    def wait_for_descendants(self, seconds: float) -> tuple[bool, list[Descendant]]:
+        """Give descendants a moment to end. Returns whether any run on, and which."""
         deadline = time.monotonic() + seconds
         while True:
             self._scan()
-            survivors = self.process_tree.survivors()
-            counted = [survivor for survivor in survivors if not survivor.is_daemon]
-            # The roster's lock also shows those that we lost sight of, unless a daemon holds it.
-            is_outlived = bool(counted) if survivors else self.roster.is_in_use()
+            descendants = self.process_tree.descendants()
+            counted = [descendant for descendant in descendants if not descendant.is_daemon]
+            # The roster's lock also shows what the scans missed, unless a daemon holds it.
+            is_outlived = bool(counted) if descendants else self.roster.is_in_use()
             if not is_outlived or time.monotonic() > deadline:
                 self._scan()  # for what happened since the last
                 return is_outlived, counted

@@ -1,4 +1,4 @@
-"""The roster: a run's account of the processes that it should have recorded."""
+"""processes.roster: counts the processes that called OpenCL, so that a lost file is noticed."""
 
 import enum
 import os
@@ -57,7 +57,7 @@ class Roster(NamedTuple):
 def read_roster(storage: Storage, name: str) -> Roster | None:
     """None if it is missing or damaged."""
     path = storage.path / name
-    held = is_held(path) if isinstance(storage, Folder) else None  # first: it may sign, then end
+    held = is_held(path) if isinstance(storage, Folder) else None  # before reading: it may change
     try:
         with storage.open(name) as file:
             data = file.read(ROSTER_BYTES)

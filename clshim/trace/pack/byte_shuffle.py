@@ -1,4 +1,4 @@
-"""A rearrangement of records that compresses well, and loses nothing of any bytes at all."""
+"""Byte shuffle: a lossless rearrangement of records, so that they compress well."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -1,4 +1,4 @@
-"""Which frames are the user's own, and so where a call is said to be made."""
+"""Finds a call site: the innermost frame that is the user's own code."""
 
 import re
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns))
 
 
-_OTHERS_MODULE = _any_of(
+_LIBRARY_MODULE = _any_of(
     r"/clshim/_shim\.[^/]*so$",
     r"(^|/)lib(OpenCL|ffi|c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi|gomp|i?omp5?|[atl]san)"
     r"(-[0-9a-f.]+)*\.so[.\d]*$",
@@ -21,7 +21,7 @@ _OTHERS_MODULE = _any_of(
     r"(^|/)(_ctypes|_cffi_backend|pyopencl/_cl)\.([\w-]+\.)?so$",
     r"/python\d\.\d+t?/lib-dynload/",
 )
-_OTHERS_PYTHON = _any_of(
+_LIBRARY_PYTHON = _any_of(
     r"^<(frozen |pyopencl |generated)",
     r"/lib(64)?/python\d\.\d+t?/(?!(site|dist)-packages/)",
     r"/(site|dist)-packages/(pyopencl|pytools|cffi|clshim)/",
@@ -30,14 +30,14 @@ _OTHERS_PYTHON = _any_of(
     r"|elementwise|invoker|reduction|scan|tools|characterize/__init__)\.py$",
     r"/pytools/(__init__|persistent_dict|py_codegen)\.py$",
 )
-_OTHERS_HEADER = _any_of(
+_LIBRARY_HEADER = _any_of(
     r"/include/([\w-]+/)?c\+\+/(v?\d[.\d]*)/",
     r"/include/boost/",
     r"(^|/)boost/compute/.*\.hpp$",
     r"(^|/)CL/(opencl|cl2|cl)\.hpp$",
 )
 _BINDING_HEADER = re.compile(r"(^|/)(opencl|cl2|cl)\.hpp$")
-_OTHERS_NAMESPACES = ("cl::", "boost::compute::", "std::", "__gnu_cxx::")
+_LIBRARY_NAMESPACES = ("cl::", "boost::compute::", "std::", "__gnu_cxx::")
 
 
 def call_site_of(frames: Iterable[Frame]) -> Frame | None:
@@ -59,19 +59,19 @@ def is_users(frame: Frame) -> bool:
 
 @lru_cache(maxsize=4096)
 def is_users_module(path: str) -> bool:
-    return not _OTHERS_MODULE.search(path)
+    return not _LIBRARY_MODULE.search(path)
 
 
 @lru_cache(maxsize=4096)
 def _is_users_python(file: str) -> bool:
-    return not _OTHERS_PYTHON.search(file)
+    return not _LIBRARY_PYTHON.search(file)
 
 
 @lru_cache(maxsize=1 << 16)
 def _is_users_function(function: str | None, file: str | None) -> bool:
-    in_others_namespace = short_name(function or "").startswith(_OTHERS_NAMESPACES)
+    in_library_namespace = short_name(function or "").startswith(_LIBRARY_NAMESPACES)
     if file is None:
-        return not in_others_namespace and function != "_start"
-    if _BINDING_HEADER.search(file) and (in_others_namespace or "(" not in (function or "")):
+        return not in_library_namespace and function != "_start"
+    if _BINDING_HEADER.search(file) and (in_library_namespace or "(" not in (function or "")):
         return False  # a copy of the binding, unless a full name shows it to be the user's own
-    return not _OTHERS_HEADER.search(file)
+    return not _LIBRARY_HEADER.search(file)

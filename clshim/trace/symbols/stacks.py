@@ -1,4 +1,4 @@
-"""A process's stacks as named frames."""
+"""A process's stacks as symbolized frames."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -23,7 +23,7 @@ class Stacks:
         self._notes.unsymbolized.clear()
 
     def site(self, stack: int) -> Frame | None:
-        """The innermost frame that is the user's."""
+        """The call site: the innermost frame that is the user's."""
         key = self._notes.innermost(stack, _USUAL_SITE_DEPTH)
         if key in self._near_sites:
             return self._near_sites[key]

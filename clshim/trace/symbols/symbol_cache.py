@@ -17,7 +17,7 @@ _MAX_BYTES = 128 << 20
 
 
 class SymbolCache:
-    """The names for one folder of a trace: the top one (""), or a rank's ("rank-3/").
+    """The symbols for one folder of a trace: the top one (""), or a rank's ("rank-3/").
 
     `just_ended` says that the binaries are still those that ran, even those without a build id.
     `started_ns` is the run's start by the wall clock: a script changed since then is not quoted.
@@ -38,7 +38,7 @@ class SymbolCache:
         self._load()
 
     def symbolize(self, wanted: Mapping[Module, Iterable[int]]) -> None:
-        """Fill in what is missing, from the binaries that are known to be those that ran."""
+        """Symbolize what is not cached, from the binaries that are known to be those that ran."""
         for module, offsets in wanted.items():
             known = self._frames.setdefault((module.path, module.build_id), {})
             missing = {int(offset) for offset in offsets} - known.keys()
@@ -49,8 +49,8 @@ class SymbolCache:
                     continue
                 self._built_ns[module.path] = binary.modified_ns
                 for offset in sorted(missing):
-                    if places := binary.symbolize(offset):
-                        known[offset] = _frames_at(module.path, offset, places)
+                    if locations := binary.symbolize(offset):
+                        known[offset] = _frames_at(module.path, offset, locations)
 
     def frames(self, module: Module, offset: int) -> tuple[Frame, ...]:
         """The frames at a return address, innermost first. Never empty."""
@@ -74,8 +74,12 @@ class SymbolCache:
 
     def keep_source(self, frames: Iterable[Frame]) -> None:
         """Have the source around these frames saved too."""
-        places = {(each.file, each.line, each.module) for each in frames if each.file and each.line}
-        for file, line, module in sorted(places, key=lambda place: place[0]):  # a file at a time
+        locations = {
+            (each.file, each.line, each.module) for each in frames if each.file and each.line
+        }
+        for file, line, module in sorted(
+            locations, key=lambda location: location[0]
+        ):  # a file at a time
             numbers = range(line - KEPT_AROUND, line + KEPT_AROUND + 1)
             for number, text in self._unsaved_lines(file, numbers, module).items():
                 self._sources.setdefault(file, {}).setdefault(number, text)
@@ -92,12 +96,12 @@ class SymbolCache:
 
     def to_bytes(self) -> bytes:
         modules = [
-            {"path": path, "build_id": build_id, "places": _places_of(known)}
+            {"path": path, "build_id": build_id, "places": _locations_of(known)}
             for (path, build_id), known in self._frames.items()
             if known
         ]
         names = {"modules": modules, "sources": self._sources}
-        return _sealed(json.dumps(names, separators=(",", ":"), sort_keys=True).encode())
+        return _with_checksum(json.dumps(names, separators=(",", ":"), sort_keys=True).encode())
 
     def _unsaved_lines(self, file: str, numbers: range, module: str | None) -> dict[int, str]:
         if module in self._built_ns:
@@ -110,7 +114,7 @@ class SymbolCache:
         try:
             with self._storage.open(self._name) as file:
                 self._was_saved = True
-                names = _unsealed(file.read(min(self._storage.size(self._name), _MAX_BYTES)))
+                names = _verified(file.read(min(self._storage.size(self._name), _MAX_BYTES)))
             frames = {
                 (_checked(each["path"], str), _checked(each["build_id"], str)): _frames_of(each)
                 for each in names["modules"]
@@ -127,14 +131,14 @@ class SymbolCache:
             self._frames, self._sources = frames, sources
 
 
-def _frames_at(module: str, offset: int, places: list[SourceLocation]) -> tuple[Frame, ...]:
+def _frames_at(module: str, offset: int, locations: list[SourceLocation]) -> tuple[Frame, ...]:
     return tuple(
-        Frame(*place, module=module, offset=offset, inlined=depth < len(places))
-        for depth, place in enumerate(places, 1)
+        Frame(*location, module=module, offset=offset, inlined=depth < len(locations))
+        for depth, location in enumerate(locations, 1)
     )
 
 
-def _places_of(known: Mapping[int, tuple[Frame, ...]]) -> dict[int, list[SourceLocation]]:
+def _locations_of(known: Mapping[int, tuple[Frame, ...]]) -> dict[int, list[SourceLocation]]:
     return {
         offset: [SourceLocation(frame.function, frame.file, frame.line) for frame in frames]
         for offset, frames in known.items()
@@ -143,12 +147,14 @@ def _places_of(known: Mapping[int, tuple[Frame, ...]]) -> dict[int, list[SourceL
 
 def _frames_of(module: Any) -> dict[int, tuple[Frame, ...]]:
     return {
-        int(offset): _frames_at(module["path"], int(offset), [_place(*each) for each in places])
-        for offset, places in module["places"].items()
+        int(offset): _frames_at(
+            module["path"], int(offset), [_location(*each) for each in locations]
+        )
+        for offset, locations in module["places"].items()
     }
 
 
-def _place(function: Any, file: Any, line: Any) -> SourceLocation:
+def _location(function: Any, file: Any, line: Any) -> SourceLocation:
     if "\0" in (file or ""):
         raise ValueError("not a path")
     return SourceLocation(
@@ -164,12 +170,12 @@ def _checked(value: Any, kind: Any) -> Any:
     return value
 
 
-def _sealed(names: bytes) -> bytes:
+def _with_checksum(names: bytes) -> bytes:
     return b'{"crc32":"%08x","names":%b}\n' % (zlib.crc32(names), names)
 
 
-def _unsealed(data: bytes) -> Any:
+def _verified(data: bytes) -> Any:
     names = data.partition(b'"names":')[2].removesuffix(b"}\n")
-    if data != _sealed(names):
+    if data != _with_checksum(names):
         raise ValueError("the checksum does not match")
     return json.loads(names)

@@ -1,4 +1,4 @@
-"""Return addresses to functions, files and lines, from a binary and its debug file."""
+"""Symbolizes return addresses: functions, files and lines from a binary and its debug file."""
 
 import os
 import re
@@ -36,8 +36,8 @@ class Binary:
         address = return_address - 1  # the next instruction may belong to another line
         if not 0 <= address < 1 << 63:
             return []
-        if places := self._from_dwarf(address):
-            return places
+        if locations := self._from_dwarf(address):
+            return locations
         symbol = self._debug.function_at(address) or self._elf.function_at(address)
         return [SourceLocation(_demangled(symbol), None, None)] if symbol else []
 
@@ -129,18 +129,18 @@ def _source_path(path: str | None) -> str | None:
     that are not UTF-8, and takes a single backslash as a sign that all are separators."""
     if path is None or not re.search(r"[\\\ufffd]", path):
         return path
-    blurred = _blurred(path)
-    return next(map(str, _paths_that_blur_to(blurred, Path("/"))), blurred)
+    lossy = _lossy(path)
+    return next(map(str, _paths_matching(lossy, Path("/"))), lossy)
 
 
-def _paths_that_blur_to(blurred: str, folder: Path) -> Iterator[Path]:
+def _paths_matching(lossy: str, folder: Path) -> Iterator[Path]:
     with suppress(OSError):
         for path in folder.iterdir():
-            if blurred == _blurred(path):
+            if lossy == _lossy(path):
                 yield path
-            elif blurred.startswith(_blurred(path) + "/"):
-                yield from _paths_that_blur_to(blurred, path)
+            elif lossy.startswith(_lossy(path) + "/"):
+                yield from _paths_matching(lossy, path)
 
 
-def _blurred(path: str | Path) -> str:
+def _lossy(path: str | Path) -> str:
     return os.fsencode(path).decode(errors="replace").replace("\\", "/")

@@ -103,5 +103,5 @@ os.kill(os.getpid(), 15)
 
 
 def test_a_limit_that_leaves_no_room_to_start_is_named(trace, build):
-    report = trace(build("capture/family.c"), flags=["--max-size", "1K"]).report
+    report = trace(build("capture/process_tree.c"), flags=["--max-size", "1K"]).report
     assert [("--max-size" in finding["advice"]) for finding in report["findings"]] == [True]

@@ -137,7 +137,7 @@ def test_thousands_of_threads_with_small_stacks(trace, build):
 
 @pytest.mark.parametrize("wrapper", [[], ["sh", "-c", '"$0"; exit']])
 def test_an_address_sanitizer_program(trace, build, wrapper):
-    program = build("capture/family.c", "-fsanitize=address")
+    program = build("capture/process_tree.c", "-fsanitize=address")
     traced = trace(*wrapper, program, env={"ASAN_OPTIONS": "detect_leaks=0"})
     assert (traced.result.returncode, traced.result.stderr) == (0, "")
     assert [(leak["kind"], leak["count"]) for leak in alarms(traced.report)] == [("leak", 3)]

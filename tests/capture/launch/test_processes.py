@@ -10,8 +10,8 @@ from clshim.trace.storage import Folder
 
 
 @pytest.fixture
-def family(build):
-    return build("capture/family.c")
+def process_tree(build):
+    return build("capture/process_tree.c")
 
 
 def assert_only_leak(report, source, count):
@@ -20,36 +20,36 @@ def assert_only_leak(report, source, count):
 
 
 @pytest.mark.parametrize("how", ["fork-first", "fork-exec", "vfork", "posix_spawn", "exec"])
-def test_a_child_is_blamed_for_its_own_leak_alone(trace, family, how):
-    traced = trace(family, how)
+def test_a_child_is_blamed_for_its_own_leak_alone(trace, process_tree, how):
+    traced = trace(process_tree, how)
     assert traced.result.returncode == 0
-    assert_only_leak(traced.report, "capture/family.c", 3)
+    assert_only_leak(traced.report, "capture/process_tree.c", 3)
     assert len(traced.report["processes"]) == 2
 
 
-def test_a_child_that_never_calls_opencl_leaves_nothing(trace, family):
-    traced = trace("sh", "-c", '"$0" fork-exit; ls >/dev/null', family)
+def test_a_child_that_never_calls_opencl_leaves_nothing(trace, process_tree):
+    traced = trace("sh", "-c", '"$0" fork-exit; ls >/dev/null', process_tree)
     assert len(list(traced.path.glob("*.calls"))) == len(traced.report["processes"]) == 1
     assert kinds(traced.report) == []
 
 
-def test_a_wrapper_scripts_programs_are_reported_together(trace, family):
-    traced = trace("sh", "-c", 'cd /; "$0" & "$0"; wait; exit 5', family)
+def test_a_wrapper_scripts_programs_are_reported_together(trace, process_tree):
+    traced = trace("sh", "-c", 'cd /; "$0" & "$0"; wait; exit 5', process_tree)
     assert traced.result.returncode == 5
-    assert_only_leak(traced.report, "capture/family.c", 6)
+    assert_only_leak(traced.report, "capture/process_tree.c", 6)
     assert [process["exit_code"] for process in traced.report["processes"]] == [0, 0]
 
 
-def test_a_descendant_that_outlives_the_program_is_still_traced(trace, family, tmp_path):
+def test_a_descendant_that_outlives_the_program_is_still_traced(trace, process_tree, tmp_path):
     os.mkfifo(tmp_path / "go")
     traced = trace(
-        "sh", "-c", '(read line <go; "$0"; touch done) >log 2>&1 &', family, cwd=tmp_path
+        "sh", "-c", '(read line <go; "$0"; touch done) >log 2>&1 &', process_tree, cwd=tmp_path
     )
     assert traced.result.returncode == 0
     assert "left processes running" in traced.result.stderr
     (tmp_path / "go").write_text("\n")
     wait_until((tmp_path / "done").exists)
-    assert_only_leak(traced.report, "capture/family.c", 3)
+    assert_only_leak(traced.report, "capture/process_tree.c", 3)
 
 
 def test_a_descendant_that_is_recording_is_unharmed_by_the_end_of_the_run(session):
@@ -80,12 +80,12 @@ def as_slurm_rank(rank, *arguments, cwd):
     return clshim("trace", "--no-report", *arguments, env=env, cwd=cwd)
 
 
-def test_slurm_ranks_claim_their_places_and_a_taken_one_is_refused(family, tmp_path):
-    results = [as_slurm_rank(rank, "-o", "run", family, cwd=tmp_path) for rank in (1, 0, 1)]
+def test_slurm_ranks_claim_their_places_and_a_taken_one_is_refused(process_tree, tmp_path):
+    results = [as_slurm_rank(rank, "-o", "run", process_tree, cwd=tmp_path) for rank in (1, 0, 1)]
     assert [result.returncode for result in results] == [0, 0, 125]
     assert "rank-1 already exists" in results[2].stderr
     assert read_run(Folder(tmp_path / "run"), "rank-1").rank == 1
-    assert_only_leak(report_of(tmp_path / "run"), "capture/family.c", 6)
+    assert_only_leak(report_of(tmp_path / "run"), "capture/process_tree.c", 6)
 
 
 def test_a_second_run_of_a_job_gets_another_default_name(tmp_path):

@@ -74,8 +74,8 @@ def test_a_batch_script_or_a_shell_is_no_rank(place):
 
 @pytest.mark.parametrize("step", [{}, {"SLURM_STEP_ID": 0, "SLURM_STEP_NUM_TASKS": 1}])
 def test_a_lone_task_gets_the_whole_report(trace, build, step):
-    traced = trace(build("capture/family.c"), flags=[], env=BATCH | step)
-    assert "family.c" in traced.result.stderr
+    traced = trace(build("capture/process_tree.c"), flags=[], env=BATCH | step)
+    assert "process_tree.c" in traced.result.stderr
     assert "rank 0: " not in traced.result.stderr
     assert len(traced.result.stderr.splitlines()) > 3
 

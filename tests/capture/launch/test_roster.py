@@ -22,7 +22,7 @@ def workers(build):
 
 @pytest.fixture
 def leaky(build):
-    return build("capture/family.c")
+    return build("capture/process_tree.c")
 
 
 def assert_gap(report, reason):

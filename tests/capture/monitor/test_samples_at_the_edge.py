@@ -24,7 +24,7 @@ def test_more_samples_than_are_kept_are_thinned_and_not_damaged(tmp_path, monkey
 
 
 def test_damaged_samples_leave_the_leak_verdict(trace, build):
-    traced = trace(build("capture/family.c"))
+    traced = trace(build("capture/process_tree.c"))
     next(traced.path.glob("*.calls")).with_suffix(".memory").write_bytes(b"rubbish" * 9)
     assert sorted(kinds(traced.report)) == ["incomplete", "leak"]
     assert "not judged" not in str(traced.report)

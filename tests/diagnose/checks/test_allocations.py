@@ -16,7 +16,7 @@ BLOCK, OTHER_BLOCK, PLAIN = 0x10000, 0x20000, 0x90000
 @pytest.fixture(scope="module")
 def model_of(build, trace):
     def replayed(*arguments, **env):
-        traced = trace(build("allocations.c"), *arguments, env=env)
+        traced = trace(build("diagnose/allocations.c"), *arguments, env=env)
         assert traced.result.returncode == 0, traced.result.stderr
         return Model(traced.path).replay()
 
@@ -25,7 +25,7 @@ def model_of(build, trace):
 
 @pytest.fixture(scope="module")
 def generous(build):
-    layer = build("generous_driver.c", "-shared", "-fPIC")
+    layer = build("diagnose/generous_driver.c", "-shared", "-fPIC")
     return {"OPENCL_LAYERS": layer, "POCL_DEVICES": "pthread basic"}
 
 

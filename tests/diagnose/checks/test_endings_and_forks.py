@@ -9,7 +9,7 @@ from support import PROGRAMS, alarms, clshim, kinds
 
 @pytest.fixture(scope="module")
 def scenario(build, trace):
-    return lambda name, **options: trace(build("endings.c"), name, **options)
+    return lambda name, **options: trace(build("diagnose/endings.c"), name, **options)
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +100,7 @@ def test_a_childs_own_mistake_is_not_put_down_to_the_fork(scenario):
     ("arguments", "wanted"), [([], []), (["leak"], [("leak", "mem")])], ids=["tidy", "leaking"]
 )
 def test_a_forked_workers_global_context_and_queue_are_no_leak(trace, arguments, wanted):
-    report = trace(sys.executable, PROGRAMS / "pool_workers.py", *arguments).report
+    report = trace(sys.executable, PROGRAMS / "diagnose/pool_workers.py", *arguments).report
     assert [(finding["kind"], finding["object"]) for finding in alarms(report)] == wanted
 
 
@@ -117,7 +117,9 @@ os.wait()
 
 
 def test_a_worker_that_its_pool_terminates_does_not_pass(trace):
-    report = trace(sys.executable, PROGRAMS / "pool_workers.py", "leak", "terminate").report
+    report = trace(
+        sys.executable, PROGRAMS / "diagnose/pool_workers.py", "leak", "terminate"
+    ).report
     [finding] = alarms(report)
     # Before Linux 6.15, only the parent learns the signal.
     assert finding["kind"] == ("unjudged" if report["processes"][0]["signal"] else "incomplete")

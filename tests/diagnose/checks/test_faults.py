@@ -86,9 +86,9 @@ FAULTS = {
 @pytest.fixture(scope="module")
 def findings(build, trace):
     def of_scenario(name, *arguments):
-        layer = {"OPENCL_LAYERS": build("strict_driver.c", "-shared", "-fPIC")}
+        layer = {"OPENCL_LAYERS": build("diagnose/strict_driver.c", "-shared", "-fPIC")}
         env = layer if name in NEED_STRICT_DRIVER else {}
-        traced = trace(build("faults.c"), name, *arguments, env=env)
+        traced = trace(build("diagnose/faults.c"), name, *arguments, env=env)
         assert traced.result.returncode == 0 or name == "use_that_crashes", traced.result.stderr
         return alarms(traced.report)
 
@@ -105,7 +105,7 @@ def test_a_fault_gives_one_finding(findings, name):
     [finding] = findings(name)
     fields = finding["details"] | finding
     assert {key: fields[key] for key in wanted} == wanted
-    assert finding["site"]["line"] == line_of("faults.c", mark)
+    assert finding["site"]["line"] == line_of("diagnose/faults.c", mark)
     assert words in finding["message"]
     assert finding["advice"]
 
@@ -118,12 +118,12 @@ def test_a_correct_twin_is_silent(findings, name):
 def test_a_leak_names_the_retain_that_has_no_release(findings):
     [leak] = findings("leak_borrowed")
     assert (leak["kind"], leak["object"]) == ("leak", "program")
-    assert lines_by_role(leak)["retained"] == line_of("faults.c", "leak_borrowed")
+    assert lines_by_role(leak)["retained"] == line_of("diagnose/faults.c", "leak_borrowed")
 
 
 def test_an_over_release_has_the_stacks_that_created_and_freed_the_object(findings):
     first = findings("over_release")[0]
-    lines, bad_line = lines_by_role(first), line_of("faults.c", "over_release")
+    lines, bad_line = lines_by_role(first), line_of("diagnose/faults.c", "over_release")
     assert first["kind"] == "over-release"
     assert (lines["called"], lines["released"]) == (bad_line, bad_line - 2)
     assert "created" in lines
@@ -135,5 +135,7 @@ def test_a_use_after_release_is_named_where_the_call_crashed(findings):
     assert (misuse["kind"], misuse["object"]) == ("use-after-release", "event")
     assert "likely cause is the use-after-release" in crash["inference"]
     assert (
-        misuse["site"]["line"] == crash["site"]["line"] == line_of("faults.c", "use_that_crashes")
+        misuse["site"]["line"]
+        == crash["site"]["line"]
+        == line_of("diagnose/faults.c", "use_that_crashes")
     )

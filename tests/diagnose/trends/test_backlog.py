@@ -9,7 +9,10 @@ def test_a_pile_is_found(scenario, name):
     (found,) = scenario("backlog", name)
     assert (found.kind, found.severity) == ("backlog", Severity.WARNING)
     assert (found.count, found.bytes) == (64, 256 << 20)
-    assert (found.call, found.site.line) == ("clEnqueueNDRangeKernel", line_of("trends/backlog.c"))
+    assert (found.call, found.site.line) == (
+        "clEnqueueNDRangeKernel",
+        line_of("diagnose/trends/backlog.c"),
+    )
     assert [(each.role, each.count) for each in found.stacks] == [("enqueued", 64), ("created", 64)]
 
 

@@ -5,7 +5,7 @@ from clshim.diagnose.diagnose import diagnose
 from clshim.diagnose.finding import Severity
 from clshim.model.model import Model
 
-SOURCE = "trends/growth.c"
+SOURCE = "diagnose/trends/growth.c"
 BYTES = 64 << 10
 
 

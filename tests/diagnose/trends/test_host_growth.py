@@ -43,7 +43,7 @@ def test_a_launch_that_is_killed_half_way_gives_a_lower_bound(scenario, keeping,
 def test_memory_kept_per_call(scenario):
     (found,) = scenario("host_growth", "leaks_without_launches")
     assert (found.kind, found.severity) == ("host-growth", Severity.WARNING)
-    assert found.site.line == line_of("trends/host_growth.c")
+    assert found.site.line == line_of("diagnose/trends/host_growth.c")
     assert found.details["bytes_per_call"] == pytest.approx(MIB / 2, rel=0.25)
 
 

@@ -18,7 +18,7 @@ def test_a_slowdown_is_tied_to_what_piles_up(scenario, scanning, name, cause):
     assert sorted(finding.kind for finding in findings) == [cause, "slowdown"]
     pile, slowdown = sorted(findings, key=lambda finding: finding.kind)
     assert slowdown.severity == Severity.WARNING
-    assert slowdown.site.line == line_of("trends/slowdown.c")
+    assert slowdown.site.line == line_of("diagnose/trends/slowdown.c")
     assert slowdown.count == 300
     assert slowdown.details["grows_with"]["kind"] == cause
     assert pile.details["slowdown_factor"] == slowdown.details["factor"] >= 1.5

@@ -73,11 +73,11 @@ def test_a_steep_rise_need_not_be_even(tenths, is_steep):
 def traces(build, trace, faulty_driver):
     env = faulty_driver | {"KEEP_PER_WORK_ITEM": 64 << 10}
     return [
-        trace(build("trends/growth.c"), "killed").path,
-        trace(build("trends/backlog.c"), "never_waits").path,
-        trace(build("trends/slowdown.c"), "calls_grow").path,
-        trace(build("trends/host_growth.c"), "passes_of_many_sizes", env=env).path,
-        trace(build("trends/host_growth.c"), "killed_half_way", env=env).path,
+        trace(build("diagnose/trends/growth.c"), "killed").path,
+        trace(build("diagnose/trends/backlog.c"), "never_waits").path,
+        trace(build("diagnose/trends/slowdown.c"), "calls_grow").path,
+        trace(build("diagnose/trends/host_growth.c"), "passes_of_many_sizes", env=env).path,
+        trace(build("diagnose/trends/host_growth.c"), "killed_half_way", env=env).path,
     ]
 
 

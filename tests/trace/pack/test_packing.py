@@ -43,7 +43,7 @@ def test_a_pack_holds_the_very_bytes_of_every_rank(tmp_path):
 
 
 def test_names_that_were_never_saved_are_filled_in(build, trace, tmp_path):
-    program = shutil.copy(build("one_of_each.c"), tmp_path)
+    program = shutil.copy(build("trace/one_of_each.c"), tmp_path)
     traced = trace(program)
     expected = essentials(traced.report)
     (traced.path / "names.json").unlink()
@@ -51,7 +51,7 @@ def test_names_that_were_never_saved_are_filled_in(build, trace, tmp_path):
     Path(program).unlink()
     report = report_of(packed)
     assert essentials(report) == expected
-    assert report["findings"][0]["stacks"][0]["frames"][1]["line"] == line_of("one_of_each.c")
+    assert report["findings"][0]["stacks"][0]["frames"][1]["line"] == line_of("trace/one_of_each.c")
 
 
 def test_a_launch_loop_takes_at_most_8_bytes_a_call(build, trace, tmp_path):
@@ -62,7 +62,7 @@ def test_a_launch_loop_takes_at_most_8_bytes_a_call(build, trace, tmp_path):
 
 
 def test_a_program_that_has_yet_to_release_its_objects_packs_as_unfinished(build, tmp_path):
-    program = build("waits_while_exiting.c")
+    program = build("trace/waits_while_exiting.c")
     command = [CLSHIM, "trace", "--no-report", "-o", tmp_path / "trace", program]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as tracing:
         assert tracing.stdout.readline() == b"exiting\n"

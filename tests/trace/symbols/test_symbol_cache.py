@@ -10,7 +10,7 @@ from clshim.trace.storage import Folder
 from clshim.trace.symbols.frames import Frame
 from clshim.trace.symbols.symbol_cache import SymbolCache
 
-INNER = line_of("return_address.c", "INNER")
+INNER = line_of("trace/return_address.c", "INNER")
 INNER_TEXT = "    print_return_address(); // INNER"
 
 

@@ -11,8 +11,8 @@ from clshim.trace.symbols import symbolizer
 from clshim.trace.symbols.frames import Module
 from clshim.trace.symbols.symbolizer import SourceLocation, open_binary
 
-INNER = line_of("return_address.c", "INNER")
-OUTER = line_of("return_address.c", "OUTER")
+INNER = line_of("trace/return_address.c", "INNER")
+OUTER = line_of("trace/return_address.c", "OUTER")
 
 
 def places(module, offset):

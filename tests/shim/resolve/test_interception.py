@@ -1,4 +1,4 @@
-"""Every road by which a program reaches OpenCL is seen, and no other look-up changes."""
+"""Calls are intercepted however a program finds OpenCL, and no other look-up changes."""
 
 import shutil
 import sys
@@ -27,19 +27,19 @@ def test_a_loader_that_is_opened_closed_and_opened_again(build, trace, tmp_path,
         "path": system_loader(),
         "renamed": shutil.copy(system_loader(), tmp_path / "libcompute.so"),
     }.get(way, "libOpenCL.so.1")
-    traced = trace(build("ways_in/loads.c"), loader, "3", *["global"] * (way == "global"))
+    traced = trace(build("shim/resolve/loads.c"), loader, "3", *["global"] * (way == "global"))
     leak = only_leak(traced)
-    assert (leak["count"], leak["site"]["line"]) == (3, line_of("ways_in/loads.c"))
+    assert (leak["count"], leak["site"]["line"]) == (3, line_of("shim/resolve/loads.c"))
     assert traced.report["processes"][0]["calls"] == 9  # none of the loader's own
 
 
 def test_ctypes(trace):
-    source = "ways_in/binds_with_ctypes.py"
+    source = "shim/resolve/binds_with_ctypes.py"
     assert only_leak(trace(sys.executable, PROGRAMS / source))["site"]["line"] == line_of(source)
 
 
 def test_other_look_ups_answer_as_untraced(build, trace):
-    command = build("ways_in/looks_up.c"), build("ways_in/looks_up.c", *LIBRARY)
+    command = build("shim/resolve/looks_up.c"), build("shim/resolve/looks_up.c", *LIBRARY)
     untraced = run(*command).stdout
     assert "default clGetPlatformIDs: nowhere, with an error" in untraced
     assert trace(*command).result.stdout == untraced
@@ -47,17 +47,19 @@ def test_other_look_ups_answer_as_untraced(build, trace):
 
 @pytest.mark.parametrize("scopes", [("", ""), ("+", ""), ("", "+")])
 def test_each_caller_keeps_its_own_loader(build, trace, scopes):
-    loaders = [build("ways_in/fake_loader.c", *LIBRARY, f"-DPLATFORMS={n}") for n in (7, 8)]
-    libraries = [build("ways_in/counts_platforms.c", *LIBRARY, "-DLIBRARY", one) for one in loaders]
+    loaders = [build("shim/resolve/fake_loader.c", *LIBRARY, f"-DPLATFORMS={n}") for n in (7, 8)]
+    libraries = [
+        build("shim/resolve/counts_platforms.c", *LIBRARY, "-DLIBRARY", one) for one in loaders
+    ]
     names = [f"{scope}{library}" for scope, library in zip(scopes, libraries, strict=True)]
-    command = build("ways_in/counts_platforms.c"), *names
+    command = build("shim/resolve/counts_platforms.c"), *names
     traced = trace(*command)
     assert traced.result.stdout == run(*command).stdout
     assert traced.report["processes"][0]["calls"] == 4
 
 
 def test_more_look_ups_than_there_are_wrappers_work_but_never_pass_as_clean(build, trace, tmp_path):
-    loader = build("ways_in/fake_loader.c", *LIBRARY, "-DPLATFORMS=7")
+    loader = build("shim/resolve/fake_loader.c", *LIBRARY, "-DPLATFORMS=7")
     copies = [shutil.copy(loader, tmp_path / f"loader{number}.so") for number in range(520)]
     script = """
 import ctypes, sys
@@ -76,7 +78,7 @@ for path in sys.argv[1:]:
 @pytest.mark.parametrize("ending", ["", "_ctypes.dlclose(plugin._handle)"])
 @pytest.mark.parametrize("is_preloaded", [False, True])
 def test_a_deep_bound_library_never_passes_as_clean(build, trace, ending, is_preloaded):
-    library = build("ways_in/counts_platforms.c", *LIBRARY, "-DLIBRARY")
+    library = build("shim/resolve/counts_platforms.c", *LIBRARY, "-DLIBRARY")
     script = f"""
 import ctypes, _ctypes, os
 ctypes.CDLL("libOpenCL.so.1").clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))
@@ -93,23 +95,26 @@ assert plugin.count_platforms()
 
 
 def test_a_users_interposer_still_runs_and_each_call_counts_once(build, trace):
-    env = {"LD_PRELOAD": build("ways_in/interposer.c", *LIBRARY)}
+    env = {"LD_PRELOAD": build("shim/resolve/interposer.c", *LIBRARY)}
     traced = trace(build("cases/sub_buffer_pins_parent.c"), env=env)
     assert traced.result.stdout.count("interposed") == 12
     assert traced.report["objects"]["mem"]["created"] == 24
 
 
 def test_a_drivers_own_calls_do_not_count(build, trace):
-    env = {"OPENCL_LAYERS": build("strict_driver.c", *LIBRARY)}
-    report = trace(build("faults.c"), "first_use", "correct", env=env).report
+    env = {"OPENCL_LAYERS": build("diagnose/strict_driver.c", *LIBRARY)}
+    report = trace(build("diagnose/faults.c"), "first_use", "correct", env=env).report
     assert report["objects"]["queue"] == {"created": 1, "retained": 0, "released": 1}
 
 
 @pytest.mark.parametrize("name", ["usm", "command_buffer"])
 def test_extension_pointers(build, trace, newer_pocl, conda_prefix, tmp_path, name):
     (tmp_path / "CL").symlink_to(conda_prefix / "include" / "CL")
-    program = build("ways_in/extensions.c", f"-I{tmp_path}")
+    program = build("shim/resolve/extensions.c", f"-I{tmp_path}")
     leak = only_leak(trace(program, name, env=newer_pocl))
-    assert (leak["object"], leak["site"]["line"]) == (name, line_of("ways_in/extensions.c", name))
+    assert (leak["object"], leak["site"]["line"]) == (
+        name,
+        line_of("shim/resolve/extensions.c", name),
+    )
     assert leak["bytes"] == {"usm": 1 << 20, "command_buffer": 2 << 20}[name]
     assert alarms(trace(program, name, "correct", env=newer_pocl).report) == []

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import PROGRAMS, clshim, line_of
 
-HOST = PROGRAMS / "stacks" / "python_host.py"
+HOST = PROGRAMS / "shim/unwind/python_host.py"
 
 
 def interpreters(pattern):
@@ -78,7 +78,7 @@ def test_the_site_under_pyopencl_is_the_users_line(trace):
 
 
 def test_an_unknown_interpreter_gets_native_stacks_and_is_named(trace, build):
-    report = trace(build("stacks/old_python.c", "-rdynamic")).report
+    report = trace(build("shim/unwind/old_python.c", "-rdynamic")).report
     [leak] = [finding for finding in report["findings"] if finding["kind"] == "leak"]
     assert "main" in [frame["function"] for frame in leak["stacks"][0]["frames"]]
     assert "2.7.18" in json.dumps(report)

@@ -1,5 +1,5 @@
 // Correct programs whose releases come by unusual roads. Build it with -O2, for the tail calls.
-#include "../scenario.h"
+#include "../../scenario.h"
 #include <CL/cl_icd.h>
 #include <pthread.h>
 #include <setjmp.h>

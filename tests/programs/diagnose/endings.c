@@ -1,5 +1,5 @@
 // Ways for a process to end, and for a forked child to fail. Some need cases/faulty_driver.c.
-#include "scenario.h"
+#include "../scenario.h"
 
 #include <pthread.h>
 #include <signal.h>

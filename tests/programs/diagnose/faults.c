@@ -1,7 +1,7 @@
 // A scenario for each fault of ownership or of a call. The comments mark the lines to blame.
 #define CL_USE_DEPRECATED_OPENCL_1_1_APIS
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
-#include "scenario.h"
+#include "../scenario.h"
 #include <sys/wait.h>
 #include <unistd.h>
 

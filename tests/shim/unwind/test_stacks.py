@@ -13,7 +13,7 @@ SHIM = ROOT / "csrc" / "shim"
 PARTS = ["stacks", "unwind_cached", "unwind_general", "frame_rules", "eh_frame", "python_frames"]
 PARTS = [*(f"unwind/{part}" for part in PARTS), "system"]
 INCLUDES = [f"-I{SHIM}", f"-I{SHIM.parent}"]
-SOURCES = [*(SHIM / f"{part}.c" for part in PARTS), PROGRAMS / "stacks" / "probe.c"]
+SOURCES = [*(SHIM / f"{part}.c" for part in PARTS), PROGRAMS / "shim/unwind/probe.c"]
 
 BUILDS = [
     "gcc -O0",
@@ -36,9 +36,10 @@ def succeed(*command, **options):
 
 @pytest.fixture(scope="module")
 def counts(tmp_path_factory, build):
-    """counts(kind, compiler, shim_flags) runs stacks/awkward.c, and gives what the probe saw."""
+    """counts(kind, compiler, shim_flags) runs awkward.c, and gives what the probe saw."""
     plugins = [
-        build("stacks/plugin.c", "-shared", "-fPIC", f"-DFRAME_BYTES={size}") for size in (256, 512)
+        build("shim/unwind/plugin.c", "-shared", "-fPIC", f"-DFRAME_BYTES={size}")
+        for size in (256, 512)
     ]
 
     @functools.cache
@@ -50,7 +51,7 @@ def counts(tmp_path_factory, build):
     @functools.cache
     def link(compiler, shim_flags):
         program = tmp_path_factory.mktemp("awkward") / "awkward"
-        inputs = [PROGRAMS / "stacks" / "awkward.c", *compile_shim(shim_flags), "-pthread"]
+        inputs = [PROGRAMS / "shim/unwind/awkward.c", *compile_shim(shim_flags), "-pthread"]
         succeed(*compiler.split(), *inputs, "-Wl,--wrap=_Unwind_Backtrace", "-o", program)
         return program
 

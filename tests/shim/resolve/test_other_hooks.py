@@ -7,7 +7,7 @@ import pytest
 from support import alarms, line_of, run
 
 LIBRARY = "-shared", "-fPIC"
-PROGRAM = "ways_in/hooked.c"
+PROGRAM = "shim/resolve/hooked.c"
 AHEAD = "sh", "-c", 'LD_PRELOAD="$0:$LD_PRELOAD" exec "$@"'
 
 
@@ -20,7 +20,7 @@ def hooks(build, tmp_path):
         for number, word in enumerate(words.split()):
             way, *options = word.split("+")
             flags = "-O2", f"-DFIND=BY_{way}", *(f"-D{option}" for option in options)
-            built = build("ways_in/hook.c", *LIBRARY, *flags)
+            built = build("shim/resolve/hook.c", *LIBRARY, *flags)
             paths.append(str(shutil.copy(built, tmp_path / f"{side}{number}.so")))
         return ":".join(paths)
 
@@ -79,8 +79,8 @@ def test_a_loader_ahead_of_the_shim_never_passes_as_clean(build, trace):
 
 
 def test_taken_calls_of_a_plugin_are_noticed_without_an_exit(build, trace):
-    taker = build("ways_in/fake_loader.c", *LIBRARY, "-DPLATFORMS=7")
-    plugin = build("ways_in/counts_platforms.c", *LIBRARY, "-DLIBRARY")
+    taker = build("shim/resolve/fake_loader.c", *LIBRARY, "-DPLATFORMS=7")
+    plugin = build("shim/resolve/counts_platforms.c", *LIBRARY, "-DLIBRARY")
     script = f"import ctypes, os; os._exit(ctypes.CDLL('{plugin}').count_platforms() != 7)"
     assert_taken_by(trace(*AHEAD, taker, sys.executable, "-c", script), taker.name)
 

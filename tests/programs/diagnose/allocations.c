@@ -1,5 +1,5 @@
 // Pointers into SVM blocks and searches for the largest buffer, as scenario.h describes.
-#include "scenario.h"
+#include "../scenario.h"
 #include <sys/mman.h>
 
 static char *new_block(size_t bytes)

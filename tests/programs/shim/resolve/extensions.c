@@ -1,6 +1,6 @@
 // USM and command buffers, through pointers. It needs PoCL 7 and headers as new.
 #define CL_ENABLE_BETA_EXTENSIONS
-#include "../scenario.h"
+#include "../../scenario.h"
 #include <CL/cl_ext.h>
 
 static void *find(const char *name)
