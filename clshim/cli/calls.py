@@ -52,8 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from clshim.model.model import Model
-    from clshim.query.call_totals import CallTotals
-    from clshim.query.selection import choose
+    from clshim.query.selection import CallTotals, choose
     from clshim.report.text.call_list import listing, summary
 
     model = Model(trace_path(arguments))

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from clshim.model.model import Model
     from clshim.query.batches import batches
-    from clshim.query.object_history import Life, find_object, unknown_object
+    from clshim.query.object_history import ObjectHistory, find_object, unknown_object
     from clshim.report.text.history import history
 
     if not arguments.trace and Path(arguments.object).exists():
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     with progress_bar() as progress:
         name = find_object(model, arguments.object, progress)
     model.processes = [name.process]
-    if not stream(lambda progress: history(Life(name), batches(model, progress))):
+    if not stream(lambda progress: history(ObjectHistory(name), batches(model, progress))):
         with progress_bar() as progress:
             raise unknown_object(model, arguments.object, progress)
     warn_of_gaps(model)

@@ -63,14 +63,32 @@ class Replay:
         calls, operands = pointer_to(chunk.calls), pointer_to(chunk.operands)
         _checked(lib.replay_feed(self._state, calls, len(chunk.calls), operands))
 
+    def describe_calls(self) -> None:
+        lib.replay_describe_calls(self._state)
+
+    def follow(self, object_type: int, number: int) -> None:
+        """Have the calls' details say what each does to this object."""
+        lib.replay_follow(self._state, object_type, number)
+
+    def call_details(self) -> Rows:
+        """A row for each call of the latest `feed`, after `describe_calls`."""
+        return self._view(lib.TABLE_CALL_DETAILS, "call_detail").copy()
+
+    def disown(self, rows: Rows) -> None:
+        """Treat these objects as never created. No call may follow."""
+        lib.replay_disown(self._state, rows.tolist(), len(rows))
+
     def tables(self) -> Tables:
         totals = ffi.buffer(_checked(lib.replay_settle(self._state)))[:]
         arrays = {name: self.table(name) for name in _STRUCTS}
         return Tables(np.frombuffer(totals, dtype_of("totals"))[0], **arrays)
 
     def table(self, name: str) -> Rows:
-        dtype, rows = dtype_of(_STRUCTS[name]), ffi.new("size_t *")
-        first = lib.replay_table(self._state, getattr(lib, f"TABLE_{name.upper()}"), rows)
+        return self._view(getattr(lib, f"TABLE_{name.upper()}"), _STRUCTS[name])
+
+    def _view(self, table: int, struct: str) -> Rows:
+        dtype, rows = dtype_of(struct), ffi.new("size_t *")
+        first = lib.replay_table(self._state, table, rows)
         if not rows[0]:
             return np.empty(0, dtype)
         state: Any = self._state

@@ -4,11 +4,14 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from clshim.model.process import Process
+from clshim.opencl.types import OBJECT_TYPES
 from clshim.trace.format.layout import lib
 
 ALL_SITES = -1
+KIND_NAMES = dict(enumerate(OBJECT_TYPES))
+KIND_NAMES |= {lib.KIND_MAPPING: "mapping", lib.KIND_BACKLOG: "backlog"}
 
-Key = tuple[int, int]  # a kind of series, and a site or ALL_SITES
+Key = tuple[int, int]  # a key of KIND_NAMES, and a call site or ALL_SITES
 
 
 @dataclass(frozen=True)

@@ -64,13 +64,12 @@ _MOST_ROWS = 1 << 15
 def call_records(model: Model, progress: Progress | None = None) -> Iterator[Rows]:
     """CALL rows, process by process, in the order of recording; calls in flight come last."""
     for batch in filter(len, batches(model, progress)):
-        calls = batch.calls
-        records = np.empty(len(calls), CALL)
-        for column in ("function", "start_ns", "duration_ns", "status", "stack"):
-            records[column] = calls[column]
+        records = np.empty(len(batch), CALL)
         records["process"] = batch.process.number
-        records["index"] = np.arange(len(calls)) + int(calls["index"][0])
-        records["thread"] = calls["tid"]
+        records["index"] = np.arange(len(batch)) + int(batch.indexes[0])
+        records["thread"], records["function"] = batch.threads, batch.functions
+        records["start_ns"], records["duration_ns"] = batch.start_ns, batch.duration_ns
+        records["status"], records["stack"] = batch.statuses, batch.stacks
         records["bytes"] = batch.bytes
         records["kernel"] = batch.kernel_names
         records["site"] = batch.sites

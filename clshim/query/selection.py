@@ -1,7 +1,7 @@
-"""Chooses among a trace's calls."""
+"""Chooses among a trace's calls, and sums the chosen ones by function."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -10,10 +10,10 @@ import numpy as np
 from clshim.errors import ClshimError
 from clshim.model.model import Model, Progress
 from clshim.model.process import Process
-from clshim.model.totals import function_totals
-from clshim.opencl.functions import FUNCTIONS
+from clshim.model.totals import FunctionTotals, function_totals
+from clshim.opencl.functions import FUNCTIONS, Trait, function_name
 from clshim.query.batches import Batch, batches
-from clshim.query.object_history import Life, ObjectName, some
+from clshim.query.object_history import ObjectHistory, ObjectName, some
 from clshim.trace.format.layout import Rows
 from clshim.trace.format.notes import Mark
 
@@ -44,11 +44,11 @@ class Chosen:
 
 
 def choose(model: Model, selection: Selection, progress: Progress | None) -> Iterator[Chosen]:
-    life = Life(selection.object) if selection.object else None
+    history = ObjectHistory(selection.object) if selection.object else None
     for batch in batches(model, progress):
-        rows = np.flatnonzero(_passing(batch.calls, selection))
-        if life:
-            rows = np.intersect1d(rows, life.steps(batch)["row"], assume_unique=True)
+        rows = np.flatnonzero(_passing(batch, selection))
+        if history:
+            rows = np.intersect1d(rows, history.entries(batch).rows, assume_unique=True)
         marks = [
             mark
             for mark in batch.marks
@@ -58,16 +58,49 @@ def choose(model: Model, selection: Selection, progress: Progress | None) -> Ite
             yield Chosen(batch, rows, marks)
 
 
-def _passing(calls: Rows, selection: Selection) -> Rows:
-    starts = calls["start_ns"]
+def _passing(batch: Batch, selection: Selection) -> Rows:
+    starts = batch.start_ns
     passing: Rows = (selection.since_ns <= starts) & (starts <= selection.until_ns)
     if selection.functions:
-        passing &= np.isin(calls["function"], selection.functions)
+        passing &= np.isin(batch.functions, selection.functions)
     if selection.threads:
-        passing &= np.isin(calls["tid"], selection.threads)
+        passing &= np.isin(batch.threads, selection.threads)
     if selection.failures_only:
-        passing &= calls["status"] != 0
+        passing &= batch.statuses != 0
     return passing
+
+
+class CallTotals:
+    def __init__(self, choices: Iterable[Chosen]) -> None:
+        self.functions: dict[str, FunctionTotals] = {}
+        self.in_flight = 0  # calls that are counted, but have no time
+        for chosen in choices:
+            self._add(chosen)
+
+    def _add(self, chosen: Chosen) -> None:
+        batch, rows = chosen.batch, chosen.rows
+        functions = batch.functions[rows].astype(np.intp)
+        durations = batch.duration_ns[rows]
+        self.in_flight += int(np.count_nonzero(durations < 0))
+        counts = np.bincount(functions)
+
+        def folded(operation: np.ufunc, values: Rows) -> Rows:
+            results = np.zeros(len(counts), np.int64)
+            operation.at(results, functions, values.astype(np.int64))
+            return results
+
+        failed = batch.statuses[rows] != 0
+        moves = batch.having(Trait.MOVES)[rows] & ~failed & (durations >= 0)
+        moved = folded(np.add, batch.bytes[rows] * moves if moves.any() else moves)
+        failures = folded(np.add, failed)
+        times, longest = folded(np.add, np.maximum(durations, 0)), folded(np.maximum, durations)
+        for function in np.flatnonzero(counts).tolist():
+            totals = self.functions.setdefault(function_name(function), FunctionTotals())
+            totals.calls += int(counts[function])
+            totals.failures += int(failures[function])
+            totals.moved_bytes += int(moved[function])
+            totals.total_ns += int(times[function])
+            totals.longest_ns = max(totals.longest_ns, int(longest[function]))
 
 
 def find_functions(model: Model, pattern: str, progress: Progress | None = None) -> list[int]:
@@ -97,7 +130,7 @@ def check_threads(model: Model, wanted: list[int], progress: Progress | None = N
     """Raises if one of the threads made no call. It reads the trace again."""
     threads: set[int] = set()
     for batch in batches(Model(model.path), progress) if wanted else ():
-        threads.update(np.unique(batch.calls["tid"]).tolist())
+        threads.update(np.unique(batch.threads).tolist())
     for thread in sorted(set(wanted) - threads):
         valid = some(map(str, sorted(threads)))
         raise ClshimError(f"there is no thread {thread}: the trace has {valid}")

@@ -52,10 +52,9 @@ def _of_objects(model: Model, weight: str) -> Iterator[Weighed]:
 def _of_calls(model: Model, by_time: bool, progress: Progress | None) -> Iterator[Weighed]:
     sums: dict[Process, Counter[int]] = {}
     for batch in batches(model, progress):
-        calls = batch.calls
-        keys = calls["stack"].astype(np.int64) << 16 | calls["function"]
+        keys = batch.stacks.astype(np.int64) << 16 | batch.functions
         distinct, groups = np.unique(keys, return_inverse=True)
-        amounts = np.bincount(groups, np.maximum(calls["duration_ns"], 0) if by_time else None)
+        amounts = np.bincount(groups, np.maximum(batch.duration_ns, 0) if by_time else None)
         found = dict(zip(distinct.tolist(), map(int, amounts.tolist()), strict=True))
         sums.setdefault(batch.process, Counter()).update(found)
     for process, own in sums.items():

@@ -10,9 +10,9 @@ from clshim.model.process import Process
 from clshim.opencl.errors import error_name
 from clshim.opencl.functions import Trait, function_name
 from clshim.opencl.types import OBJECT_TYPES
-from clshim.query.batches import TYPE_MASK, Batch
+from clshim.query.batches import Batch, NamedObjects
 from clshim.report.columns import Column, Labels, decimal, digits, label, on_rows
-from clshim.trace.format.layout import Rows, lib
+from clshim.trace.format.layout import Rows
 from clshim.trace.symbols.frames import describe
 
 TIMING_HEADING = f"{'TIME (s)':>11} {'THREAD':>8} {'TOOK':>9}  "
@@ -34,44 +34,41 @@ class CallText:
 
     def timing(self, batch: Batch, rows: Rows) -> list[Column]:
         """What goes under TIMING_HEADING."""
-        calls = batch.calls
         return [
-            seconds(calls["start_ns"][rows]),
+            seconds(batch.start_ns[rows]),
             b" ",
-            digits(calls["tid"][rows], width=8),
-            self._durations(calls["duration_ns"][rows]),
+            digits(batch.threads[rows], width=8),
+            self._durations(batch.duration_ns[rows]),
         ]
 
     def line(self, batch: Batch, rows: Rows) -> list[Column]:
         """Such as `clCreateBuffer context#1 bytes=1024 -> mem#3  [main at app.c:17]`."""
-        function = self.functions(batch.calls["function"][rows])
+        function = self.functions(batch.functions[rows])
         return [function, *self.details(batch, rows), b"  [", self.sites(batch.sites[rows]), b"]"]
 
     def details(self, batch: Batch, rows: Rows) -> list[Column]:
         """What each call was given, and what came of it. Each part starts with a space."""
-        actions = batch.roles & lib.ACTION_MASK
-        is_root_device = (batch.roles & TYPE_MASK == lib.TYPE_DEVICE) & (batch.objects == 0)
-        is_object = (actions >= lib.ACTION_USE) & ~is_root_device
-        is_result = (actions == lib.ACTION_CREATE) | (actions == lib.ACTION_BORROW)
-        calls = batch.calls.take(rows)
+        given, returned = batch.objects()
         sets_argument = batch.having(Trait.SETS_ARGUMENT)[rows]
         return [
             _unless_zero(batch.kernel_names[rows], b"", self._kernels),
-            *self._objects(batch, rows, is_object & ~is_result, b""),
-            _unless_zero(batch.per_call(lib.ROLE_INDEX)[rows], b" arg=", digits, sets_argument),
-            _unless_zero(batch.per_call(lib.ROLE_WORK_ITEMS)[rows], b" items=", digits),
+            *self._objects(batch, rows, given, b""),
+            _unless_zero(batch.argument_indexes[rows], b" arg=", digits, sets_argument),
+            _unless_zero(batch.work_items[rows], b" items=", digits),
             _unless_zero(batch.bytes[rows], b" bytes=", digits),
-            *self._objects(batch, rows, is_object & is_result, b" ->"),
-            _unless_zero(calls["status"], b"", self._errors),
-            remark(calls["flags"] & lib.CALL_NESTED, b" (in a callback)"),
-            remark(calls["duration_ns"] < 0, b" (in flight)"),
+            *self._objects(batch, rows, returned, b" ->"),
+            _unless_zero(batch.statuses[rows], b"", self._errors),
+            remark(batch.is_in_callback[rows], b" (in a callback)"),
+            remark(batch.duration_ns[rows] < 0, b" (in flight)"),
         ]
 
-    def _objects(self, batch: Batch, rows: Rows, is_shown: Rows, lead: bytes) -> list[Column]:
+    def _objects(
+        self, batch: Batch, rows: Rows, objects: NamedObjects, lead: bytes
+    ) -> list[Column]:
         line_of_call = np.full(len(batch), -1)
         line_of_call[rows] = np.arange(len(rows))
-        lines = line_of_call[batch.owners]
-        operands = np.flatnonzero(is_shown & (lines >= 0))
+        lines = line_of_call[objects.rows]
+        operands = np.flatnonzero(lines >= 0)
         lines = lines[operands]
         counts = np.bincount(lines, minlength=len(rows))
         firsts = np.cumsum(counts) - counts
@@ -80,9 +77,9 @@ class CallText:
         for place in range(min(counts.max(initial=0), _MOST_OBJECTS)):
             having = np.flatnonzero(counts > place)
             shown = operands[firsts[having] + place]
-            numbers = digits(batch.objects[shown])
-            numbers[batch.objects[shown] == 0] = b"?"
-            types = self._types(batch.roles[shown] & TYPE_MASK)
+            numbers = digits(objects.numbers[shown])
+            numbers[objects.numbers[shown] == 0] = b"?"
+            types = self._types(objects.types[shown])
             columns.append(on_rows(having, len(rows), types, numbers))
         return [*columns, _unless_zero(np.maximum(counts - _MOST_OBJECTS, 0), b" +", digits)]
 

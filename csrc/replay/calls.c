@@ -44,7 +44,7 @@ static void release(struct replay *replay, struct replay_step *step, uint32_t ro
 static void borrow(struct replay *replay, const struct replay_step *step, uint32_t row)
 {
     OBJECT(row)->flags |= OBJECT_BORROWED;
-    if (OBJECT(row)->state == STATE_DELETED && !step->is_accused && OBJECT(row)->type != TYPE_EVENT)
+    if (OBJECT(row)->state == STATE_DELETED && !step->has_misuse && OBJECT(row)->type != TYPE_EVENT)
         object_forget(replay, row);
 }
 
@@ -53,7 +53,7 @@ static uint32_t block_used(struct replay *replay, const struct replay_step *step
                            unsigned type)
 {
     const uint32_t covering = block_at(replay, pointer);
-    const uint32_t row = covering ? covering : map_get(&replay->handles, pointer, type);
+    const uint32_t row = covering ? covering : row_of(replay, pointer, type);
     replay->totals.plain_uses += !row && step->succeeded;
     return OBJECT(row)->type == type ? row : 0;
 }
@@ -63,7 +63,7 @@ static void act_on_object(struct replay *replay, struct replay_step *step, struc
     const unsigned type = operand->role & ~ACTION_MASK, action = operand->role & ACTION_MASK;
     const uint32_t row = is_pointer_type(type) && action == ACTION_USE
                              ? block_used(replay, step, operand->value, type)
-                             : map_get(&replay->handles, operand->value, type);
+                             : row_of(replay, operand->value, type);
     if (!row) {
         // Root devices and pointers to plain memory are unknown in any program.
         if (type != TYPE_DEVICE && action != ACTION_BORROW &&
@@ -89,7 +89,7 @@ static void read_argument(struct replay *replay, struct replay_step *step, struc
 {
     uint32_t row = kernel_argument_object(replay, operand->value);
     if (step->traits & TRAIT_KEEPS) {
-        const uint32_t kernel = map_get(&replay->handles, operand->value, TYPE_KERNEL);
+        const uint32_t kernel = row_of(replay, operand->value, TYPE_KERNEL);
         row = OBJECT(kernel)->references ? kernel : row;
         const uint32_t command_buffer = step->rows[TYPE_COMMAND_BUFFER];
         if (!OBJECT(row)->references)
@@ -188,7 +188,7 @@ static uint64_t bytes_concerned(const struct replay *replay, const struct replay
     const uint64_t pixels = value_of(step, ROLE_PIXELS);
     for (uint32_t i = 0; pixels && i < step->call->operand_count; i++) {
         const struct operand *operand = &step->operands[i];
-        const struct object *image = OBJECT(map_get(&replay->handles, operand->value, TYPE_MEM));
+        const struct object *image = OBJECT(row_of(replay, operand->value, TYPE_MEM));
         if (operand->role == (ACTION_USE | TYPE_MEM) && image->pixel_bytes)
             return pixels * image->pixel_bytes;
     }
@@ -200,8 +200,8 @@ static void set_argument(struct replay *replay, const struct replay_step *step)
     uint32_t row = step->argument ? step->argument : step->rows[TYPE_SVM];
     row = row ? row : step->rows[TYPE_USM];
     PLACEMENT(OBJECT(row)->placement)->is_argument = true;
-    kernel_set_argument(replay, step->rows[TYPE_KERNEL], value_of(step, ROLE_INDEX),
-                        OBJECT(row)->references ? row : 0);
+    kernel_set_argument(replay, step->rows[TYPE_KERNEL], value_of(step, ROLE_INDEX), row,
+                        !OBJECT(row)->references);
 }
 
 static void apply_traits(struct replay *replay, const struct replay_step *step, uint64_t bytes)
@@ -231,7 +231,7 @@ void replay_call(struct replay *replay, const struct call *call, struct operand 
     step.operands = operands;
     step.traits = is_known ? FUNCTIONS[call->function].traits : 0;
     step.allocated_type = is_known ? FUNCTIONS[call->function].result_type : TYPE_COUNT;
-    step.stack = call->stack < replay->tables[TABLE_STACKS].count ? call->stack : 0;
+    step.stack = call->stack < replay->vectors[TABLE_STACKS].count ? call->stack : 0;
     step.end_ns = call->start_ns + (call->duration_ns > 0 ? call->duration_ns : 0);
     step.succeeded = !call->status && !in_flight;
 
@@ -241,15 +241,16 @@ void replay_call(struct replay *replay, const struct call *call, struct operand 
     const bool creates = read_operands(replay, &step);
     if (step.traits & TRAIT_LAUNCHES)
         kernel_use_arguments(replay, &step);
-    if (in_flight)
-        return;
-
     const uint64_t bytes = bytes_concerned(replay, &step);
-    tally_call(replay, &step, bytes);
-    if (step.traits && step.succeeded)
-        apply_traits(replay, &step, bytes);
-    incident_check_outcome(replay, &step);
-    if (creates)
-        create_objects(replay, &step);
-    replay->totals.calls++;
+    if (!in_flight) {
+        tally_call(replay, &step, bytes);
+        if (step.traits && step.succeeded)
+            apply_traits(replay, &step, bytes);
+        incident_check_outcome(replay, &step);
+        if (creates)
+            create_objects(replay, &step);
+        replay->totals.calls++;
+    }
+    if (replay->describes_calls)
+        call_details_add(replay, &step, bytes);
 }

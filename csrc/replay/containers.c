@@ -14,6 +14,7 @@ void vector_grow(struct vector *vector, size_t row_bytes)
         longjmp(on_exhaustion, 1);
     vector->rows = rows;
     vector->room = room;
+    vector->row_bytes = row_bytes;
 }
 
 static void map_grow(struct map *map)

@@ -11,7 +11,7 @@ extern __thread jmp_buf on_exhaustion;
 
 struct vector {
     void *rows;
-    size_t count, room;
+    size_t count, room, row_bytes;
 };
 
 void vector_grow(struct vector *vector, size_t row_bytes);

@@ -1,8 +1,6 @@
 // Calls that a diagnosis will want to know of, merged where they are alike.
 #include "state.h"
 
-#include <stddef.h>
-
 enum { EXAMPLES = 3 };
 
 static struct incident *find_or_add(struct replay *replay, const struct incident *like)
@@ -13,11 +11,11 @@ static struct incident *find_or_add(struct replay *replay, const struct incident
         memcpy(&word, (const char *)like + at, sizeof word);
         key = mix(key, word + 1);
     }
-    uint32_t row = map_get(&replay->incidents, key, like->kind);
+    uint32_t row = map_get(MAP(INCIDENTS), key, like->kind);
     if (!row) {
         *PUSH(incident, TABLE_INCIDENTS) = *like;
-        row = (uint32_t)replay->tables[TABLE_INCIDENTS].count;
-        map_set(&replay->incidents, key, like->kind, row);
+        row = (uint32_t)replay->vectors[TABLE_INCIDENTS].count;
+        map_set(MAP(INCIDENTS), key, like->kind, row);
     }
     return &ROWS(incident, TABLE_INCIDENTS)[row - 1];
 }
@@ -104,7 +102,7 @@ bool incident_check_handle(struct replay *replay, struct replay_step *step, uint
         kind != INCIDENT_OVER_RELEASE && object->released_ns > step->call->start_ns;
     if (object->references || was_live || may_be_used(step, object, kind))
         return true;
-    if (!step->is_accused && !(step->call->flags & CALL_AFTER_GAP)) {
+    if (!step->has_misuse && !(step->call->flags & CALL_AFTER_GAP)) {
         struct incident incident = incident_at(step, kind);
         concern(&incident, object);
         incident.released_stack = object->released_stack;
@@ -113,7 +111,7 @@ bool incident_check_handle(struct replay *replay, struct replay_step *step, uint
         incident.index = index;
         record(replay, step, &incident, object->number);
     }
-    step->is_accused = true;
+    step->has_misuse = true;
     return false;
 }
 
@@ -173,9 +171,8 @@ static void record_build(struct replay *replay, const struct replay_step *step)
         if (operand->role == ROLE_HASH || operand->role == (ACTION_USE | TYPE_DEVICE))
             incident.hash = mix(incident.hash, operand->value);
         else if (operand->role == (ACTION_USE | TYPE_PROGRAM)) // the headers too
-            incident.hash =
-                mix(incident.hash,
-                    OBJECT(map_get(&replay->handles, operand->value, TYPE_PROGRAM))->source_hash);
+            incident.hash = mix(incident.hash,
+                                OBJECT(row_of(replay, operand->value, TYPE_PROGRAM))->source_hash);
     }
     concern(&incident, program);
     record(replay, step, &incident, program->number);
@@ -183,7 +180,7 @@ static void record_build(struct replay *replay, const struct replay_step *step)
 
 void incident_check_outcome(struct replay *replay, const struct replay_step *step)
 {
-    if (step->call->status && !step->is_accused)
+    if (step->call->status && !step->has_misuse)
         record_failure(replay, step);
     else if (step->succeeded && value_of(step, ROLE_ENDED) > 1)
         record_failed_command(replay, step);
@@ -198,9 +195,9 @@ void incident_check_size(struct replay *replay, const struct replay_step *step, 
     const struct object *object = OBJECT(row);
     if (object->flags & OBJECT_ALIAS)
         return;
-    const uint32_t known = map_get(&replay->devices, OBJECT(step->rows[TYPE_CONTEXT])->devices, 0);
+    const uint32_t known = map_get(MAP(LIMITS), OBJECT(step->rows[TYPE_CONTEXT])->devices, 0);
     if (known) {
-        const struct limits *limits = (struct limits *)replay->limits.rows + known - 1;
+        const struct limits *limits = &ROWS(limits, VECTOR_LIMITS)[known - 1];
         const uint64_t limit = object->type == TYPE_SVM ? limits->smallest : limits->largest;
         if (limit && object->size > limit && (!object->is_unrestricted || object->size >> 63)) {
             struct incident incident = incident_at(step, INCIDENT_OVER_LIMIT);

@@ -5,15 +5,15 @@ enum { RESOLUTION = 256, ROWS_PER_HALVING = 1 << 16, LONG_LOOP = 1 << 11 };
 
 static struct effort *effort_of(struct replay *replay, uint16_t thread)
 {
-    while (replay->efforts.count <= thread)
-        vector_push(&replay->efforts, sizeof(struct effort));
-    return &((struct effort *)replay->efforts.rows)[thread];
+    while (VECTOR(EFFORTS)->count <= thread)
+        PUSH(effort, VECTOR_EFFORTS);
+    return &ROWS(effort, VECTOR_EFFORTS)[thread];
 }
 
 // With very many loops, only the long ones keep the full resolution.
 static uint64_t stride_at(const struct replay *replay, uint64_t iteration)
 {
-    const size_t halvings = replay->tables[TABLE_ITERATIONS].count / ROWS_PER_HALVING;
+    const size_t halvings = replay->vectors[TABLE_ITERATIONS].count / ROWS_PER_HALVING;
     const uint64_t shared = RESOLUTION >> (halvings < 8 ? halvings : 8);
     const uint64_t earned = iteration / LONG_LOOP < RESOLUTION ? iteration / LONG_LOOP : RESOLUTION;
     return 1 + iteration / (shared > earned ? shared : earned);

@@ -4,19 +4,20 @@
 
 uint32_t kernel_argument_object(const struct replay *replay, uint64_t handle)
 {
-    const uint32_t mem = map_get(&replay->handles, handle, TYPE_MEM);
+    const uint32_t mem = row_of(replay, handle, TYPE_MEM);
     if (OBJECT(mem)->state == STATE_ALIVE || !handle)
         return mem;
-    const uint32_t sampler = map_get(&replay->handles, handle, TYPE_SAMPLER);
+    const uint32_t sampler = row_of(replay, handle, TYPE_SAMPLER);
     if (OBJECT(sampler)->state == STATE_ALIVE)
         return sampler;
-    if (OBJECT(map_get(&replay->handles, handle, TYPE_QUEUE))->state == STATE_ALIVE ||
-        OBJECT(map_get(&replay->handles, handle, TYPE_ACCELERATOR))->state == STATE_ALIVE)
+    if (OBJECT(row_of(replay, handle, TYPE_QUEUE))->state == STATE_ALIVE ||
+        OBJECT(row_of(replay, handle, TYPE_ACCELERATOR))->state == STATE_ALIVE)
         return 0;
     return mem ? mem : sampler;
 }
 
-void kernel_set_argument(struct replay *replay, uint32_t kernel, uint64_t index, uint32_t row)
+void kernel_set_argument(struct replay *replay, uint32_t kernel, uint64_t index, uint32_t row,
+                         bool is_late)
 {
     if (OBJECT(kernel)->state != STATE_ALIVE)
         return;
@@ -29,6 +30,7 @@ void kernel_set_argument(struct replay *replay, uint32_t kernel, uint64_t index,
     const uint32_t replaced = link->target;
     link->count = index;
     link->target = row;
+    link->is_late = is_late;
     OBJECT(row)->pins += row != 0;
     if (replaced)
         object_unpin(replay, replaced);
@@ -38,14 +40,16 @@ void kernel_copy_arguments(struct replay *replay, uint32_t from, uint32_t to)
 {
     for (uint32_t next = OBJECT(from)->links; next; next = LINK(next)->next)
         if (LINK(next)->kind == LINK_ARGUMENT)
-            kernel_set_argument(replay, to, LINK(next)->count, LINK(next)->target);
+            kernel_set_argument(replay, to, LINK(next)->count, LINK(next)->target,
+                                LINK(next)->is_late);
 }
 
+// A late argument was reported when it was set.
 void kernel_use_arguments(struct replay *replay, struct replay_step *step)
 {
     for (uint32_t next = OBJECT(step->rows[TYPE_KERNEL])->links; next; next = LINK(next)->next) {
         const struct link *link = LINK(next);
-        if (link->kind == LINK_ARGUMENT && link->target &&
+        if (link->kind == LINK_ARGUMENT && link->target && !link->is_late &&
             incident_check_handle(replay, step, link->target, INCIDENT_RELEASED_ARGUMENT,
                                   link->count)) {
             object_mark_used(replay, link->target);

@@ -37,7 +37,7 @@ void mapping_open(struct replay *replay, const struct replay_step *step, uint64_
         .released_ns = -1,
         .created_stack = step->stack,
         .used_stack = storage->created_stack,
-        .links = map_get(&replay->mappings, pointer, key_kind(replay, step)),
+        .links = map_get(MAP(MAPPINGS), pointer, key_kind(replay, step)),
         .function = step->call->function,
         .type = KIND_MAPPING,
         .state = STATE_ALIVE,
@@ -50,20 +50,20 @@ void mapping_open(struct replay *replay, const struct replay_step *step, uint64_
     mapping->origin = origin_for(replay, KIND_MAPPING, step->stack, 0, mapping->function);
     origin_count_creation(replay, mapping->origin, mapping->size);
     origin_change(replay, mapping->origin, 1, (int64_t)mapping->size);
-    map_set(&replay->mappings, pointer, key_kind(replay, step), row);
+    map_set(MAP(MAPPINGS), pointer, key_kind(replay, step), row);
 }
 
 void mapping_close(struct replay *replay, const struct replay_step *step)
 {
     const uint64_t pointer = mapped_pointer(step);
-    const uint32_t row = map_get(&replay->mappings, pointer, key_kind(replay, step));
+    const uint32_t row = map_get(MAP(MAPPINGS), pointer, key_kind(replay, step));
     if (!row)
         return;
     const struct object *mapping = OBJECT(row);
     if (mapping->links)
-        map_set(&replay->mappings, pointer, key_kind(replay, step), mapping->links);
+        map_set(MAP(MAPPINGS), pointer, key_kind(replay, step), mapping->links);
     else
-        map_remove(&replay->mappings, pointer, key_kind(replay, step));
+        map_remove(MAP(MAPPINGS), pointer, key_kind(replay, step));
     origin_change(replay, mapping->origin, -1, -(int64_t)mapping->size);
     object_free_row(replay, row);
 }

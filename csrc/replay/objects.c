@@ -5,21 +5,22 @@ enum { MOST_REMEMBERED = 1 << 18, LONGEST_HISTORY = 64, ALWAYS_LOGGED = 24, MOST
 
 uint32_t object_take_row(struct replay *replay)
 {
-    return take_row(&replay->tables[TABLE_OBJECTS], &replay->free_objects, sizeof(struct object));
+    return take_row(&replay->vectors[TABLE_OBJECTS], VECTOR(FREE_OBJECTS), sizeof(struct object));
 }
 
 void object_free_row(struct replay *replay, uint32_t row)
 {
     OBJECT(row)->state = STATE_UNUSED;
     OBJECT(row)->references = 0;
-    push_row(&replay->free_objects, row);
+    push_row(VECTOR(FREE_OBJECTS), row);
 }
 
 struct link *link_add(struct replay *replay, uint32_t owner, enum link_kind kind, uint32_t target)
 {
     const uint32_t row =
-        take_row(&replay->tables[TABLE_LINKS], &replay->free_links, sizeof(struct link));
-    *LINK(row) = (struct link){0, OBJECT(owner)->links, owner, target, kind};
+        take_row(&replay->vectors[TABLE_LINKS], VECTOR(FREE_LINKS), sizeof(struct link));
+    *LINK(row) =
+        (struct link){.next = OBJECT(owner)->links, .owner = owner, .target = target, .kind = kind};
     OBJECT(owner)->links = row;
     return LINK(row);
 }
@@ -45,7 +46,7 @@ void object_forget(struct replay *replay, uint32_t row)
 {
     struct object *object = OBJECT(row);
     if (!(object->flags & OBJECT_UNLISTED))
-        map_remove(&replay->handles, object->handle, object->type);
+        map_remove(MAP(HANDLES), object->handle, object->type);
     object->flags |= OBJECT_UNLISTED;
     free_if_unneeded(replay, row);
 }
@@ -53,7 +54,7 @@ void object_forget(struct replay *replay, uint32_t row)
 // Handles are mostly reused at once. Where they are not, the memory for old ones is bounded.
 static void forget_deleted(struct replay *replay)
 {
-    const size_t rows = replay->tables[TABLE_OBJECTS].count;
+    const size_t rows = replay->vectors[TABLE_OBJECTS].count;
     if (replay->remembered > MOST_REMEMBERED && replay->remembered > rows / 4 * 3)
         for (uint32_t row = 1; row < rows; row++)
             if (OBJECT(row)->state == STATE_DELETED)
@@ -83,7 +84,7 @@ static void drop_links(struct replay *replay, uint32_t row)
     for (uint32_t next = OBJECT(row)->links; next;) {
         const struct link link = *LINK(next);
         LINK(next)->kind = LINK_UNUSED;
-        push_row(&replay->free_links, next);
+        push_row(VECTOR(FREE_LINKS), next);
         next = link.next;
         if (link.kind == LINK_ARGUMENT && link.target) {
             object_unpin(replay, link.target);
@@ -263,8 +264,7 @@ static void attach(struct replay *replay, const struct replay_step *step, uint32
             object->flags |= OBJECT_ALIAS;
         if ((operand->role & ACTION_MASK) == ACTION_HOLD && operand->object &&
             operand->role != (ACTION_HOLD | TYPE_MEM))
-            object_hold(replay, row,
-                        map_get(&replay->handles, operand->value, operand->role & ~ACTION_MASK));
+            object_hold(replay, row, row_of(replay, operand->value, operand->role & ~ACTION_MASK));
     }
     if (step->traits & TRAIT_CLONES && step->rows[TYPE_KERNEL]) {
         object_hold(replay, row, OBJECT(step->rows[TYPE_KERNEL])->parent);
@@ -275,7 +275,7 @@ static void attach(struct replay *replay, const struct replay_step *step, uint32
 // Enough of each series to draw its lifetimes, spread over the run.
 static bool is_worth_logging(const struct replay *replay, struct series *series)
 {
-    const size_t logged = replay->tables[TABLE_DELETED].count;
+    const size_t logged = replay->vectors[TABLE_DELETED].count;
     const int64_t now = replay->totals.now_ns;
     if (logged >= MOST_LOGGED)
         return false;
@@ -289,7 +289,7 @@ uint32_t object_create(struct replay *replay, const struct replay_step *step,
                        const struct operand *operand)
 {
     const uint8_t type = operand->role & ~ACTION_MASK;
-    const uint32_t earlier = map_get(&replay->handles, operand->value, type);
+    const uint32_t earlier = row_of(replay, operand->value, type);
     if (type == TYPE_QUEUE && OBJECT(earlier)->references) { // the device's default queue, again
         object_retain(replay, step, earlier);
         return earlier;
@@ -316,7 +316,7 @@ uint32_t object_create(struct replay *replay, const struct replay_step *step,
     };
     describe(replay, step, operand, object);
     attach(replay, step, row);
-    map_set(&replay->handles, operand->value, type, row);
+    map_set(MAP(HANDLES), operand->value, type, row);
     if (is_pointer_type(type))
         block_add(replay, row);
     if (own_bytes(object))

@@ -3,12 +3,12 @@
 
 static uint32_t placement_for(struct replay *replay, uint32_t origin, uint32_t devices)
 {
-    uint32_t row = map_get(&replay->placements, origin, devices);
+    uint32_t row = map_get(MAP(PLACEMENTS), origin, devices);
     if (!row) {
-        row = (uint32_t)replay->tables[TABLE_PLACEMENTS].count;
+        row = (uint32_t)replay->vectors[TABLE_PLACEMENTS].count;
         *PUSH(placement, TABLE_PLACEMENTS) =
             (struct placement){.origin = origin, .devices = devices};
-        map_set(&replay->placements, origin, devices, row);
+        map_set(MAP(PLACEMENTS), origin, devices, row);
     }
     return row;
 }
@@ -54,5 +54,5 @@ void placement_change(struct replay *replay, uint32_t row, int64_t bytes)
 
 int64_t placement_live_bytes(const struct replay *replay, uint32_t devices)
 {
-    return PLACEMENT(map_get(&replay->placements, 0, devices))->bytes;
+    return PLACEMENT(map_get(MAP(PLACEMENTS), 0, devices))->bytes;
 }

@@ -5,7 +5,7 @@
 
 enum { MOST_PENDING = 1 << 18, MOST_SKIPPED = 32 };
 
-#define PENDING(row) (&((struct pending *)replay->pending.rows)[row])
+#define PENDING(row) (&ROWS(pending, VECTOR_PENDING)[row])
 
 void queue_note_use(struct replay *replay, struct replay_step *step, uint32_t row)
 {
@@ -38,7 +38,7 @@ static void set_or_remove(struct map *map, uint32_t queue, uint32_t pending)
 // The list is in the order of release, which is nearly that of the commands.
 static void drain(struct replay *replay, uint32_t queue, uint64_t command)
 {
-    uint32_t first = map_get(&replay->first_pending, queue, 0), kept = 0;
+    uint32_t first = map_get(MAP(FIRST_PENDING), queue, 0), kept = 0;
     uint32_t *next = &first;
     for (unsigned skipped = 0; *next && skipped < MOST_SKIPPED;) {
         struct pending *pending = PENDING(*next);
@@ -48,13 +48,13 @@ static void drain(struct replay *replay, uint32_t queue, uint64_t command)
             skipped++;
         } else {
             origin_change(replay, pending->origin, -pending->count, -pending->bytes);
-            push_row(&replay->free_pending, *next);
+            push_row(VECTOR(FREE_PENDING), *next);
             *next = pending->next;
         }
     }
     if (!*next)
-        set_or_remove(&replay->last_pending, queue, kept);
-    set_or_remove(&replay->first_pending, queue, first);
+        set_or_remove(MAP(LAST_PENDING), queue, kept);
+    set_or_remove(MAP(FIRST_PENDING), queue, first);
 }
 
 void queue_note_finished(struct replay *replay, uint32_t queue, uint64_t command)
@@ -62,7 +62,7 @@ void queue_note_finished(struct replay *replay, uint32_t queue, uint64_t command
     if (OBJECT(queue)->type != TYPE_QUEUE || command <= OBJECT(queue)->finished_command)
         return;
     OBJECT(queue)->finished_command = command;
-    if (replay->first_pending.count)
+    if (MAP(FIRST_PENDING)->count)
         drain(replay, queue, command);
 }
 
@@ -78,8 +78,7 @@ void queue_follow_call(struct replay *replay, const struct replay_step *step)
     for (uint32_t i = 0; step->rows[TYPE_EVENT] && i < step->call->operand_count; i++) {
         if (step->operands[i].role != (ACTION_USE | TYPE_EVENT))
             continue;
-        const struct object *event =
-            OBJECT(map_get(&replay->handles, step->operands[i].value, TYPE_EVENT));
+        const struct object *event = OBJECT(row_of(replay, step->operands[i].value, TYPE_EVENT));
         if (observes || event->queue != queue)
             queue_note_finished(replay, event->queue, event->command);
     }
@@ -88,10 +87,10 @@ void queue_follow_call(struct replay *replay, const struct replay_step *step)
 static void append(struct replay *replay, const struct object *object)
 {
     const int64_t bytes = plausible(object->size);
-    uint32_t last = map_get(&replay->last_pending, object->queue, 0);
-    if (!last || replay->pending.count - replay->free_pending.count < MOST_PENDING) {
+    uint32_t last = map_get(MAP(LAST_PENDING), object->queue, 0);
+    if (!last || VECTOR(PENDING)->count - VECTOR(FREE_PENDING)->count < MOST_PENDING) {
         const uint32_t row =
-            take_row(&replay->pending, &replay->free_pending, sizeof(struct pending));
+            take_row(VECTOR(PENDING), VECTOR(FREE_PENDING), sizeof(struct pending));
         *PENDING(row) = (struct pending){
             .origin = origin_for(replay, KIND_BACKLOG, object->used_stack, object->created_stack,
                                  STACK(object->used_stack)->function),
@@ -99,8 +98,8 @@ static void append(struct replay *replay, const struct object *object)
         if (last)
             PENDING(last)->next = row;
         else
-            map_set(&replay->first_pending, object->queue, 0, row);
-        map_set(&replay->last_pending, object->queue, 0, row);
+            map_set(MAP(FIRST_PENDING), object->queue, 0, row);
+        map_set(MAP(LAST_PENDING), object->queue, 0, row);
         last = row;
     }
     struct pending *pending = PENDING(last);

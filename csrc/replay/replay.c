@@ -12,7 +12,8 @@ static bool prepare(struct replay *replay)
     PUSH(origin, TABLE_ORIGINS);
     PUSH(placement, TABLE_PLACEMENTS);
     PUSH(stack_tally, TABLE_STACKS);
-    vector_push(&replay->pending, sizeof(struct pending));
+    PUSH(pending, VECTOR_PENDING);
+    PUSH(block, VECTOR_BLOCKS);
     for (unsigned type = 0; type < TYPE_COUNT; type++)
         *PUSH(series, TABLE_SERIES) = (struct series){.site = -1, .kind = type};
     for (unsigned function = 0; function < FUNCTION_COUNT; function++)
@@ -35,30 +36,21 @@ void replay_destroy(struct replay *replay)
 {
     if (!replay)
         return;
-    for (unsigned table = 0; table < TABLE_COUNT; table++)
-        free(replay->tables[table].rows);
-    blocks_destroy(replay);
-    void *const blocks[] = {
-        replay->free_objects.rows,
-        replay->free_links.rows,
-        replay->changed_series.rows,
-        replay->efforts.rows,
-        replay->limits.rows,
-        replay->pending.rows,
-        replay->free_pending.rows,
-        replay->handles.entries,
-        replay->mappings.entries,
-        replay->series.entries,
-        replay->origins.entries,
-        replay->incidents.entries,
-        replay->devices.entries,
-        replay->first_pending.entries,
-        replay->last_pending.entries,
-        replay->placements.entries,
-        replay,
-    };
-    for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++)
-        free(blocks[i]);
+    for (unsigned vector = 0; vector < VECTOR_COUNT; vector++)
+        free(replay->vectors[vector].rows);
+    for (unsigned map = 0; map < MAP_COUNT; map++)
+        free(replay->maps[map].entries);
+    free(replay);
+}
+
+void replay_describe_calls(struct replay *replay)
+{
+    replay->describes_calls = true;
+}
+
+void replay_follow(struct replay *replay, uint8_t type, uint64_t number)
+{
+    replay->followed = (struct followed_object){.number = number, .type = type};
 }
 
 bool replay_define_stacks(struct replay *replay, const uint32_t *stacks, const int32_t *sites,
@@ -67,7 +59,7 @@ bool replay_define_stacks(struct replay *replay, const uint32_t *stacks, const i
     if (setjmp(on_exhaustion))
         return false;
     for (size_t i = 0; i < count; i++) {
-        while (replay->tables[TABLE_STACKS].count <= stacks[i])
+        while (replay->vectors[TABLE_STACKS].count <= stacks[i])
             PUSH(stack_tally, TABLE_STACKS);
         STACK(stacks[i])->site = sites[i];
     }
@@ -79,9 +71,8 @@ bool replay_define_devices(struct replay *replay, uint32_t devices, uint64_t sma
 {
     if (setjmp(on_exhaustion))
         return false;
-    struct limits *limits = vector_push(&replay->limits, sizeof *limits);
-    *limits = (struct limits){smallest_limit, largest_limit};
-    map_set(&replay->devices, devices, 0, (uint32_t)replay->limits.count);
+    *PUSH(limits, VECTOR_LIMITS) = (struct limits){smallest_limit, largest_limit};
+    map_set(MAP(LIMITS), devices, 0, (uint32_t)VECTOR(LIMITS)->count);
     return true;
 }
 
@@ -90,11 +81,24 @@ bool replay_feed(struct replay *replay, const struct call *calls, size_t count,
 {
     if (setjmp(on_exhaustion))
         return false;
+    replay->vectors[TABLE_CALL_DETAILS].count = 0;
     if (replay->logs_every_object)
-        replay->tables[TABLE_DELETED].count = 0;
+        replay->vectors[TABLE_DELETED].count = 0;
     for (size_t i = 0; i < count; i++)
         replay_call(replay, &calls[i], operands + calls[i].first_operand);
     return true;
+}
+
+void replay_disown(struct replay *replay, const uint32_t *rows, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        SERIES(ORIGIN(OBJECT(rows[i])->origin)->series)->created--;
+        OBJECT(rows[i])->references = 0;
+        OBJECT(rows[i])->state = STATE_UNUSED;
+    }
+    for (size_t row = 1; row < replay->vectors[TABLE_OBJECTS].count; row++)
+        if (OBJECT(OBJECT(row)->parent)->state == STATE_UNUSED)
+            OBJECT(row)->parent = 0;
 }
 
 const struct totals *replay_settle(struct replay *replay)
@@ -107,6 +111,6 @@ const struct totals *replay_settle(struct replay *replay)
 
 void *replay_table(const struct replay *replay, enum table table, size_t *rows)
 {
-    *rows = replay->tables[table].count;
-    return replay->tables[table].rows;
+    *rows = replay->vectors[table].count;
+    return replay->vectors[table].rows;
 }

@@ -63,12 +63,14 @@ enum link_kind {
     LINK_RETAINED = 1, // `count` times, from the stack `target`
     LINK_RELEASED = 2,
     LINK_HOLDS = 3,    // the object `target`
-    LINK_ARGUMENT = 4, // the object `target`, at index `count`
+    LINK_ARGUMENT = 4, // a kernel's argument number `count` is the object `target`
 };
 
 struct link {
     uint64_t count;
-    uint32_t next, owner, target, kind;
+    uint32_t next, owner, target;
+    uint8_t kind;
+    bool is_late; // the argument had been released before it was set
 };
 
 // The top of a series' latest rise, which an earlier spike may have exceeded. The fields are like
@@ -230,6 +232,19 @@ struct totals {
     int64_t now_ns;
 };
 
+// Beside enum action: a launch of a kernel that has the object as an argument.
+enum { ACTION_ARGUMENT = 1 };
+
+struct call_detail {
+    uint64_t bytes; // that it asks to allocate, move or map
+    uint64_t work_items, argument_index;
+    uint32_t kernel_name; // of the kernel that it uses or creates
+    // The rest are of the followed object, and 0 where the call does not concern it.
+    uint32_t references; // after the call
+    uint8_t action;
+    bool is_late; // the call began after the last reference had gone
+};
+
 enum table {
     TABLE_OBJECTS = 0,
     TABLE_LINKS = 1,
@@ -243,7 +258,8 @@ enum table {
     TABLE_FUNCTIONS = 9,
     TABLE_INCIDENTS = 10,
     TABLE_PLACEMENTS = 11,
-    TABLE_COUNT = 12,
+    TABLE_CALL_DETAILS = 12, // of the latest replay_feed(), after replay_describe_calls()
+    TABLE_COUNT = 13,
 };
 
 struct replay;
@@ -251,6 +267,11 @@ struct replay;
 // With `logs_every_object`, TABLE_DELETED holds all that the latest replay_feed() deleted.
 struct replay *replay_create(bool logs_every_object);
 void replay_destroy(struct replay *replay);
+void replay_describe_calls(struct replay *replay);
+void replay_follow(struct replay *replay, uint8_t type, uint64_t number);
+
+// Treats these rows of TABLE_OBJECTS as never created. No call may follow.
+void replay_disown(struct replay *replay, const uint32_t *rows, size_t count);
 
 // These return false, or NULL, when memory has run out. The replay is then of no further use.
 bool replay_define_stacks(struct replay *replay, const uint32_t *stacks, const int32_t *sites,

@@ -1,4 +1,4 @@
-// The replay's own state, and what its parts offer each other.
+// The replay's own state, and the functions that its files share.
 #ifndef CLSHIM_STATE_H
 #define CLSHIM_STATE_H
 
@@ -20,19 +20,60 @@ struct limits {
     uint64_t smallest, largest;
 };
 
+// The addresses of an SVM or USM block, as a node of the tree in blocks.c.
+struct block {
+    uint64_t first, last;
+    uint32_t object, left, right;
+};
+
+// As its latest call left it.
+struct followed_object {
+    uint64_t number; // 0 for none
+    int64_t released_ns;
+    uint32_t references;
+    uint8_t type;
+};
+
+// The vectors that only C reads. They follow enum table.
+enum vector_id {
+    VECTOR_FREE_OBJECTS = TABLE_COUNT, // these hold row numbers...
+    VECTOR_FREE_LINKS,
+    VECTOR_FREE_PENDING,
+    VECTOR_FREE_BLOCKS,
+    VECTOR_CHANGED_SERIES,
+    VECTOR_EFFORTS, // ...and these, the structs of their names
+    VECTOR_LIMITS,
+    VECTOR_PENDING,
+    VECTOR_BLOCKS,
+    VECTOR_COUNT,
+};
+
+// Each leads to a row. The comments give the key and the kind.
+enum map_id {
+    MAP_HANDLES,       // handle; type
+    MAP_MAPPINGS,      // pointer; the memory object's number
+    MAP_SERIES,        // kernel name and call site; kind
+    MAP_ORIGINS,       // subject and stack; function and kind
+    MAP_PLACEMENTS,    // origin; devices
+    MAP_INCIDENTS,     // hash; kind. The row is one less
+    MAP_LIMITS,        // devices. The row is one less
+    MAP_FIRST_PENDING, // queue
+    MAP_LAST_PENDING,
+    MAP_COUNT,
+};
+
+// All of the state. Only the vectors and maps hold pointers, one each, and no row holds any: a
+// copy of their bytes and of the fields from `totals` on is a copy of the replay.
 struct replay {
-    struct vector tables[TABLE_COUNT];
-    struct vector free_objects, free_links, changed_series;
-    struct vector efforts, limits, pending, free_pending;
-    struct map handles, mappings, series, origins, incidents, devices, last_pending, first_pending;
-    struct map placements;
-    void *blocks; // a tsearch() tree
+    struct vector vectors[VECTOR_COUNT];
+    struct map maps[MAP_COUNT];
     struct totals totals;
     struct sample sample; // the open one
     int64_t sample_end_call, sample_end_ns;
     uint64_t peak_epoch;
-    size_t remembered; // deleted objects
-    bool logs_every_object;
+    uint64_t remembered; // deleted objects that still have a row
+    struct followed_object followed;
+    bool logs_every_object, describes_calls;
 };
 
 // The call that is being replayed.
@@ -46,19 +87,27 @@ struct replay_step {
     uint32_t needed;           // the largest memory object that it uses
     uint32_t argument;         // the object that it sets as one
     uint8_t allocated_type;
-    bool succeeded, is_accused, has_unknown_handle;
+    bool succeeded, has_misuse, has_unknown_handle;
     uint32_t present; // a bit for each of `values`
     uint64_t values[VALUE_ROLES];
 };
 
-#define ROWS(type, table) ((struct type *)replay->tables[table].rows)
-#define PUSH(type, table) ((struct type *)vector_push(&replay->tables[table], sizeof(struct type)))
+#define ROWS(type, table) ((struct type *)replay->vectors[table].rows)
+#define PUSH(type, table) ((struct type *)vector_push(&replay->vectors[table], sizeof(struct type)))
+#define VECTOR(name) (&replay->vectors[VECTOR_##name])
+#define MAP(name) (&replay->maps[MAP_##name])
 #define OBJECT(row) (&ROWS(object, TABLE_OBJECTS)[row])
 #define LINK(row) (&ROWS(link, TABLE_LINKS)[row])
 #define SERIES(row) (&ROWS(series, TABLE_SERIES)[row])
 #define ORIGIN(row) (&ROWS(origin, TABLE_ORIGINS)[row])
 #define PLACEMENT(row) (&ROWS(placement, TABLE_PLACEMENTS)[row])
 #define STACK(id) (&ROWS(stack_tally, TABLE_STACKS)[id])
+
+// The object that a handle leads to, or 0.
+static inline uint32_t row_of(const struct replay *replay, uint64_t handle, unsigned type)
+{
+    return map_get(MAP(HANDLES), handle, type);
+}
 
 static inline uint64_t value_of(const struct replay_step *step, enum value_role role)
 {
@@ -84,7 +133,10 @@ static inline bool is_pointer_type(unsigned type)
 // calls.c
 void replay_call(struct replay *replay, const struct call *call, struct operand *operands);
 
-// objects.c: lifetimes, and who holds whom.
+// call_details.c
+void call_details_add(struct replay *replay, const struct replay_step *step, uint64_t bytes);
+
+// objects.c: reference counts, lifetimes and retention.
 uint32_t object_take_row(struct replay *replay);
 void object_free_row(struct replay *replay, uint32_t row);
 uint32_t object_create(struct replay *replay, const struct replay_step *step,
@@ -105,14 +157,14 @@ void placement_change(struct replay *replay, uint32_t row, int64_t bytes);
 int64_t placement_live_bytes(const struct replay *replay, uint32_t devices);
 
 // blocks.c
-void block_add(struct replay *replay, uint32_t row);
-void block_remove(struct replay *replay, uint32_t row);
+void block_add(struct replay *replay, uint32_t object);
+void block_remove(struct replay *replay, uint32_t object);
 uint32_t block_at(const struct replay *replay, uint64_t address);
-void blocks_destroy(struct replay *replay);
 
 // kernels.c: arguments and launches.
 uint32_t kernel_argument_object(const struct replay *replay, uint64_t handle);
-void kernel_set_argument(struct replay *replay, uint32_t kernel, uint64_t index, uint32_t row);
+void kernel_set_argument(struct replay *replay, uint32_t kernel, uint64_t index, uint32_t row,
+                         bool is_late);
 void kernel_copy_arguments(struct replay *replay, uint32_t from, uint32_t to);
 void kernel_use_arguments(struct replay *replay, struct replay_step *step);
 void kernel_count_launch(struct replay *replay, const struct replay_step *step);

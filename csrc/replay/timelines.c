@@ -8,11 +8,11 @@ enum { LEAST_NEW_RISE = 10 }; // objects: fewer are churn, and leave the crest w
 static uint32_t series_for(struct replay *replay, unsigned kind, int32_t site, uint32_t name)
 {
     const uint64_t key = (uint64_t)name << 32 | (uint32_t)site;
-    uint32_t row = map_get(&replay->series, key, kind);
+    uint32_t row = map_get(MAP(SERIES), key, kind);
     if (!row) {
-        row = (uint32_t)replay->tables[TABLE_SERIES].count;
+        row = (uint32_t)replay->vectors[TABLE_SERIES].count;
         *PUSH(series, TABLE_SERIES) = (struct series){.site = site, .name = name, .kind = kind};
-        map_set(&replay->series, key, kind, row);
+        map_set(MAP(SERIES), key, kind, row);
     }
     return row;
 }
@@ -22,9 +22,9 @@ uint32_t origin_for(struct replay *replay, unsigned kind, uint32_t stack, uint32
                     uint16_t function)
 {
     const uint64_t key = (uint64_t)subject << 32 | stack;
-    uint32_t row = map_get(&replay->origins, key, (uint32_t)function << 8 | kind);
+    uint32_t row = map_get(MAP(ORIGINS), key, (uint32_t)function << 8 | kind);
     if (!row) {
-        row = (uint32_t)replay->tables[TABLE_ORIGINS].count;
+        row = (uint32_t)replay->vectors[TABLE_ORIGINS].count;
         const uint32_t series =
             series_for(replay, kind, STACK(stack)->site, kind == KIND_LAUNCHES ? subject : 0);
         *PUSH(origin, TABLE_ORIGINS) = (struct origin){
@@ -33,7 +33,7 @@ uint32_t origin_for(struct replay *replay, unsigned kind, uint32_t stack, uint32
             .created_stack = kind == KIND_BACKLOG ? subject : 0,
             .function = function,
         };
-        map_set(&replay->origins, key, (uint32_t)function << 8 | kind, row);
+        map_set(MAP(ORIGINS), key, (uint32_t)function << 8 | kind, row);
     }
     return row;
 }
@@ -88,7 +88,7 @@ static inline void change_series(struct replay *replay, uint32_t row, int64_t co
         series->has_changed = true;
         series->least_count = series->most_count = series->count;
         series->least_bytes = series->most_bytes = series->bytes;
-        push_row(&replay->changed_series, row);
+        push_row(VECTOR(CHANGED_SERIES), row);
     }
     series->count += count;
     series->bytes += bytes;
@@ -191,9 +191,9 @@ void origin_change(struct replay *replay, uint32_t row, int64_t count, int64_t b
 static void close_sample(struct replay *replay)
 {
     const struct totals *totals = &replay->totals;
-    const uint32_t number = (uint32_t)replay->tables[TABLE_SAMPLES].count;
-    for (size_t i = 0; i < replay->changed_series.count; i++) {
-        const uint32_t row = ((uint32_t *)replay->changed_series.rows)[i];
+    const uint32_t number = (uint32_t)replay->vectors[TABLE_SAMPLES].count;
+    for (size_t i = 0; i < VECTOR(CHANGED_SERIES)->count; i++) {
+        const uint32_t row = ((uint32_t *)VECTOR(CHANGED_SERIES)->rows)[i];
         struct series *series = SERIES(row);
         series->has_changed = false;
         *PUSH(point, TABLE_POINTS) = (struct point){series->count,
@@ -205,7 +205,7 @@ static void close_sample(struct replay *replay)
                                                     row,
                                                     number};
     }
-    replay->changed_series.count = 0;
+    VECTOR(CHANGED_SERIES)->count = 0;
 
     struct sample *sample = PUSH(sample, TABLE_SAMPLES);
     *sample = replay->sample;
@@ -223,7 +223,7 @@ static void close_sample(struct replay *replay)
 static void open_sample(struct replay *replay, int64_t start_ns)
 {
     const struct totals *totals = &replay->totals;
-    const size_t halvings = replay->tables[TABLE_POINTS].count / POINTS_PER_HALVING;
+    const size_t halvings = replay->vectors[TABLE_POINTS].count / POINTS_PER_HALVING;
     const int64_t resolution = RESOLUTION >> (halvings < 7 ? halvings : 7);
     replay->sample = (struct sample){
         .start_ns = larger(start_ns, totals->now_ns),
@@ -250,6 +250,6 @@ void timeline_settle(struct replay *replay)
 {
     if (replay->sample_end_call)
         close_sample(replay);
-    for (size_t row = 1; row < replay->tables[TABLE_ORIGINS].count; row++)
+    for (size_t row = 1; row < replay->vectors[TABLE_ORIGINS].count; row++)
         save_shares(replay, ORIGIN(row));
 }

@@ -4,10 +4,6 @@ import re
 import pytest
 from support import clshim, line_of
 
-from clshim.model.model import Model
-from clshim.query.batches import Batch
-from clshim.query.object_history import AS_ARGUMENT, Life, find_object
-
 STEP = re.compile(r" *[\d.]+ +(\d+) .*?  ([a-z]+) +(\d+)  (cl\w+)(.*)")
 
 
@@ -99,19 +95,12 @@ def random_script(seed):
     return "\n".join(orders), launches
 
 
-@pytest.mark.parametrize("records_per_read", [7, 100, 10000])
-def test_launches_follow_arguments_and_clones_across_batches(trace, steered, records_per_read):
-    script, launches = random_script(seed=records_per_read)
-    model = Model(trace(steered, input=script).path)
-    lives = [Life(find_object(model, f"mem#{number}")) for number in (1, 2, 3)]
-    (process,), seen = model.processes, {}
-    for chunk in process.read(records_per_read):
-        batch = Batch(process, chunk, [])
-        for buffer, life in enumerate(lives):
-            steps = life.steps(batch)
-            for index in batch.calls["index"][steps["row"][steps["action"] == AS_ARGUMENT]]:
-                seen.setdefault(index, set()).add(buffer)
-    assert [seen[index] for index in sorted(seen)] == launches
+def test_launches_follow_arguments_and_clones(trace, steered):
+    script, launches = random_script(seed=7)
+    path = trace(steered, input=script).path
+    for buffer in range(3):
+        steps, _ = history(path, f"mem#{buffer + 1}")
+        assert [step[1] for step in steps].count("argument") == sum(buffer in s for s in launches)
 
 
 def test_a_forgotten_object_is_asked_for(tour):

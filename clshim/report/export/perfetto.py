@@ -50,14 +50,13 @@ def _calls(process: Process, pid: int, choices: Iterable[Chosen]) -> Iterator[by
     text = CallText(process, escape=lambda name: json.dumps(name)[1:-1])
     for chosen in choices:
         batch, rows = chosen.batch, chosen.rows
-        calls = batch.calls.take(rows)
-        durations = calls["duration_ns"]
+        starts, durations = batch.start_ns[rows], batch.duration_ns[rows]
         if (durations < 0).any():  # these last until the process's end
-            lasted = np.maximum(process.end_ns - calls["start_ns"], 0)
+            lasted = np.maximum(process.end_ns - starts, 0)
             durations = np.where(durations < 0, lasted, durations)
-        columns: list[Column] = [b'{"ph":"X","name":"', text.functions(calls["function"])]
-        columns += [b'","pid":%d,"tid":' % pid, digits(calls["tid"])]
-        columns += [b',"ts":', _microseconds(calls["start_ns"]), b',"dur":']
+        columns: list[Column] = [b'{"ph":"X","name":"', text.functions(batch.functions[rows])]
+        columns += [b'","pid":%d,"tid":' % pid, digits(batch.threads[rows])]
+        columns += [b',"ts":', _microseconds(starts), b',"dur":']
         columns += [_microseconds(durations), b',"args":{"site":"', text.sites(batch.sites[rows])]
         yield joined([*columns, b'","details":"', *text.details(batch, rows), b'"}},\n'])
         for mark in chosen.marks:

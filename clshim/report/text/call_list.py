@@ -7,8 +7,7 @@ import numpy as np
 
 from clshim import units
 from clshim.model.totals import FunctionTotals
-from clshim.query.call_totals import CallTotals
-from clshim.query.selection import Chosen
+from clshim.query.selection import CallTotals, Chosen
 from clshim.report.call_text import TIMING_HEADING, CallText, process_name, seconds
 from clshim.report.columns import label, side_by_side, unpadded
 
@@ -28,7 +27,7 @@ def _lines(text: CallText, chosen: Chosen) -> Iterator[bytes]:
     batch, rows = chosen.batch, chosen.rows
     lines = side_by_side(*text.timing(batch, rows), *text.line(batch, rows), b"\n")
     times = np.array([mark.time_ns for mark in chosen.marks], np.int64)
-    latest_starts = np.maximum.accumulate(batch.calls["start_ns"][rows])
+    latest_starts = np.maximum.accumulate(batch.start_ns[rows])
     places = np.maximum.accumulate(np.searchsorted(latest_starts, times)).tolist()
     done = 0
     for mark, time, place in zip(chosen.marks, seconds(times).tolist(), places, strict=True):

@@ -10,14 +10,11 @@ from rich.table import Table
 from rich.text import Text
 
 from clshim import units
-from clshim.opencl.types import OBJECT_TYPES
 from clshim.printable import printable
-from clshim.query.live_figures import Key
+from clshim.query.live_figures import KIND_NAMES, Key
 from clshim.query.live_view import Monitor
-from clshim.trace.format.layout import lib
 from clshim.trace.symbols.frames import Frame, describe, short_name
 
-_KINDS = dict(enumerate(OBJECT_TYPES)) | {lib.KIND_MAPPING: "mapping", lib.KIND_BACKLOG: "backlog"}
 _LONG_CALL_NS = 10**9
 
 
@@ -121,8 +118,14 @@ def _cells(monitor: Monitor, key: Key) -> list[RenderableType]:
     level, rate = monitor.now.levels[key], monitor.rates.levels[key]
     count, size = f"{level.count:,.0f}", units.size(level.bytes) if level.bytes else "-"
     if monitor.has_ended:
-        return [_KINDS[key[0]], count, size]
-    return [_KINDS[key[0]], count, _rate(rate.count, _number), size, _rate(rate.bytes, units.size)]
+        return [KIND_NAMES[key[0]], count, size]
+    return [
+        KIND_NAMES[key[0]],
+        count,
+        _rate(rate.count, _number),
+        size,
+        _rate(rate.bytes, units.size),
+    ]
 
 
 def _rate(value: float, shown: Callable[[float], str]) -> Text:
