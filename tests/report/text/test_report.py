@@ -10,6 +10,8 @@ from clshim.report.summary import ranges
 from clshim.report.text.lines import Line, plain
 from clshim.report.text.report import render
 
+pytestmark = pytest.mark.slow
+
 
 def text_of(trace, *flags):
     result = clshim("report", trace.name, *flags, cwd=trace.parent)
