@@ -150,6 +150,6 @@ def test_the_shim_exports_only_its_hooks_and_needs_no_python():
         name for kind, name in symbols if kind not in "Uw" and not name.startswith("clshim_")
     }
     hooks = {row.name for row in ROWS.values() if row.exported}
-    assert exported - hooks == {"PyInit__shim", "dlsym", "dlclose", "_exit", "_Exit"}
+    assert exported - hooks == {"PyInit__shim", "dlsym", "dlvsym", "dlclose", "_exit", "_Exit"}
     assert hooks <= exported
     assert [name for kind, name in symbols if kind == "U" and "Py" in name] == []
