@@ -1,122 +1,279 @@
 """The replay against a slow, plain model, on random calls and across chunk boundaries."""
 
+import random
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
 from handmade import write_trace
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from clshim.model.model import Model
 from clshim.model.retention import holdings
-from clshim.model.timelines import timeline
 from clshim.trace.format.layout import lib
 
-MEM, CONTEXT = lib.TYPE_MEM, lib.TYPE_CONTEXT
-HANDLES = st.integers(1, 6)  # few, so that they are reused, and used when dead
+MEM, KERNEL, EVENT, SVM = lib.TYPE_MEM, lib.TYPE_KERNEL, lib.TYPE_EVENT, lib.TYPE_SVM
+USE, HOLD, CREATE = lib.ACTION_USE, lib.ACTION_HOLD, lib.ACTION_CREATE
+RETAIN, RELEASE = lib.ACTION_RETAIN, lib.ACTION_RELEASE
+NOUNS = {MEM: "MemObject", KERNEL: "Kernel", EVENT: "Event"}
+CONTEXT, QUEUE = (HOLD | lib.TYPE_CONTEXT, 99), (HOLD | lib.TYPE_QUEUE, 98)
 
 
 @dataclass(eq=False)
-class Memory:
+class Object:
+    type: int
     number: int
-    size: int
-    parent: "Memory | None"
+    handle: int
+    size: int = 0
+    parent: "Object | None" = None
+    name: int = 0
+    pixel_bytes: int = 0
     references: int = 1
+    arguments: dict = field(default_factory=dict)  # by index: an object, and if it was live then
+    history: dict = field(default_factory=dict)  # by call: action, reference count, and if late
 
 
 class PlainModel:
     """Makes the calls that a driver would allow, and works out everything anew after each."""
 
     def __init__(self):
-        self.calls = [("clCreateContext", [(lib.ACTION_CREATE | CONTEXT, 99)])]
-        self.everything, self.by_handle = [], {}
-        self.tally = Counter()
-        self.peak = 0
+        self.calls, self.details, self.everything, self.blocks, self.mappings = [], [], [], [], []
+        self.by_handle, self.misuses, self.tally, self.peak = {}, {}, Counter(), 0
+        self._call("clCreateContext", (CREATE | lib.TYPE_CONTEXT, 99))
+        self._call("clCreateCommandQueue", CONTEXT, (CREATE | lib.TYPE_QUEUE, 98))
 
     def live(self):
-        return [memory for memory in self.everything if memory.references]
+        return [each for each in self.everything if each.references]
 
     def alive(self):
-        return {*self.live(), *(memory.parent for memory in self.live() if memory.parent)}
+        return {*self.live(), *(each.parent for each in self.live() if each.parent)}
 
     def bytes(self):
-        return sum(memory.size for memory in self.alive() if not memory.parent)
+        return sum(each.size for each in self.alive() if not each.parent)
 
-    def create(self, handle, size, parent_handle):
-        parent = self.by_handle.get(parent_handle)
-        if self.by_handle.get(handle) in self.alive():
-            return
-        made = [(lib.ROLE_SIZE, size), (lib.ACTION_CREATE | MEM, handle)]
-        if parent and parent.references and not parent.parent:
-            self.calls.append(
-                ("clCreateSubBuffer", [(lib.ACTION_HOLD | MEM, parent_handle), *made])
-            )
-        else:
-            parent = None
-            self.calls.append(("clCreateBuffer", [(lib.ACTION_HOLD | CONTEXT, 99), *made]))
-        self.by_handle[handle] = Memory(len(self.everything) + 1, size, parent)
-        self.everything.append(self.by_handle[handle])
+    def _call(self, function, *operands, size=0, kernel=None):
+        self.calls.append((function, list(operands)))
+        self.details.append((size, kernel.name if kernel else 0))
+
+    def _find(self, kind, handle):
+        return self.by_handle.get((kind, handle))
+
+    def _is_taken(self, kind, handle):
+        return self._find(kind, handle) in self.alive()
+
+    def _add(self, kind, handle, **facts):
+        made = Object(kind, 1 + sum(each.type == kind for each in self.everything), handle, **facts)
+        made.history[len(self.calls) - 1] = (CREATE, 1, False)
+        self.everything.append(made)
+        self.by_handle[kind, handle] = made
         self.peak = max(self.peak, self.bytes())
+        return made
 
-    def change(self, handle, step):
-        memory = self.by_handle.get(handle)
-        function, action = {
-            1: ("clRetainMemObject", lib.ACTION_RETAIN),
-            -1: ("clReleaseMemObject", lib.ACTION_RELEASE),
-        }[step]
-        self.calls.append((function, [(action | MEM, handle)]))
-        if memory and not memory.references:
-            self.tally["use-after-release" if step > 0 else "over-release"] += 1
-        if memory and (memory.references or (step > 0 and memory in self.alive())):
-            memory.references += step
-            self.tally["retained" if step > 0 else "released"] += 1
+    def _touch(self, target, action=USE, misuse=lib.INCIDENT_USE_AFTER_RELEASE, change=0):
+        """The latest call names the object. Only a call's first misuse counts."""
+        if target:
+            is_late = not target.references
+            if is_late and misuse:
+                self.misuses.setdefault(len(self.calls), misuse)
+            if change and (not is_late or (change > 0 and target in self.alive())):
+                target.references += change
+                self.tally[action, target.type] += 1
+            target.history[len(self.calls) - 1] = (action, target.references, is_late)
 
-    def use(self, handles):
-        self.calls.append(
-            ("clEnqueueMigrateMemObjects", [(lib.ACTION_USE | MEM, h) for h in handles])
+    def _block_at(self, address):
+        covering = (each for each in self.blocks if 0 <= address - each.handle < each.size)
+        return next(covering, self._find(SVM, address))
+
+    def create_buffer(self, handle, size, parent_handle):
+        if self._is_taken(MEM, handle):
+            return
+        parent, made = (
+            self._find(MEM, parent_handle),
+            [(lib.ROLE_SIZE, size), (CREATE | MEM, handle)],
         )
-        known = [self.by_handle[handle] for handle in handles if handle in self.by_handle]
-        self.tally["use-after-release"] += any(not memory.references for memory in known)
+        if parent and parent.references and not parent.parent:
+            self._call("clCreateSubBuffer", (HOLD | MEM, parent_handle), *made, size=size)
+            self._touch(parent, HOLD)
+            self._add(MEM, handle, size=size, parent=parent)
+        else:
+            self._call("clCreateBuffer", CONTEXT, *made, size=size)
+            self._add(MEM, handle, size=size)
+
+    def create_image(self, handle, pixel_bytes):
+        if not self._is_taken(MEM, handle):
+            facts = [(lib.ROLE_SIZE, 64), (lib.ROLE_PIXEL_BYTES, pixel_bytes)]
+            self._call("clCreateImage", CONTEXT, *facts, (CREATE | MEM, handle), size=64)
+            self._add(MEM, handle, size=64, pixel_bytes=pixel_bytes)
+
+    def read_image(self, handle):
+        image = self._find(MEM, handle)
+        size = 7 * image.pixel_bytes if image else 0
+        self._call(
+            "clEnqueueReadImage", QUEUE, (USE | MEM, handle), (lib.ROLE_PIXELS, 7), size=size
+        )
+        self._touch(image)
+
+    def change(self, kind, handle, change):
+        verb, action, misuse = {
+            1: ("Retain", RETAIN, lib.INCIDENT_USE_AFTER_RELEASE),
+            -1: ("Release", RELEASE, lib.INCIDENT_OVER_RELEASE),
+        }[change]
+        self._call(f"cl{verb}{NOUNS[kind]}", (action | kind, handle))
+        self._touch(self._find(kind, handle), action, misuse, change)
+
+    def use(self, kind, handles):
+        function = "clEnqueueMigrateMemObjects" if kind == MEM else "clWaitForEvents"
+        self._call(function, *[(USE | kind, handle) for handle in handles])
+        for handle in handles:
+            self._touch(self._find(kind, handle))
+
+    def create_kernel(self, handle, name, source_handle):
+        if self._is_taken(KERNEL, handle):
+            return
+        source, made = self._find(KERNEL, source_handle), (CREATE | KERNEL, handle)
+        if source and source.references:
+            self._call("clCloneKernel", (USE | KERNEL, source_handle), made, kernel=source)
+            self._touch(source)
+            self._add(KERNEL, handle, name=source.name, arguments=dict(source.arguments))
+        else:
+            self._call("clCreateKernel", (lib.ROLE_NAME, name), made)
+            self.details[-1] = (0, self._add(KERNEL, handle, name=name).name)
+
+    def set_argument(self, handle, index, value):
+        kernel, operands = (
+            self._find(KERNEL, handle),
+            [(USE | KERNEL, handle), (lib.ROLE_INDEX, index)],
+        )
+        if value < FIRST_ADDRESS:
+            target = self._find(MEM, value)
+            self._call("clSetKernelArg", *operands, (lib.ROLE_ARGUMENT, value), kernel=kernel)
+        else:
+            target = self._block_at(value)
+            self._call("clSetKernelArgSVMPointer", *operands, (USE | SVM, value), kernel=kernel)
+        self._touch(kernel)
+        self._touch(target)
+        if kernel:
+            kernel.arguments[index] = (target, target and target.references)
+
+    def launch(self, handle, event):
+        kernel, has_event = self._find(KERNEL, handle), not self._is_taken(EVENT, event)
+        operands = [QUEUE, (USE | KERNEL, handle), *[(CREATE | EVENT, event)] * has_event]
+        self._call("clEnqueueNDRangeKernel", *operands, kernel=kernel)
+        self._touch(kernel)
+        for target, was_live in kernel.arguments.values() if kernel in self.live() else ():
+            self._touch(target, lib.ACTION_ARGUMENT, was_live and lib.INCIDENT_RELEASED_ARGUMENT)
+        if has_event:
+            self._add(EVENT, event)
+
+    def allocate_svm(self, address, size):
+        overlapped = [b for b in self.blocks if -size < address - b.handle < b.size]
+        if not any(block.references for block in overlapped):
+            operands = CONTEXT, (lib.ROLE_SIZE, size), (CREATE | SVM, address)
+            self._call("clSVMAlloc", *operands, size=size)
+            self.blocks = [block for block in self.blocks if block not in overlapped]
+            self.blocks.append(self._add(SVM, address, size=size))
+
+    def free_svm(self, address):
+        self._call("clSVMFree", (RELEASE | SVM, address))
+        self._touch(self._find(SVM, address), RELEASE, lib.INCIDENT_OVER_RELEASE, -1)
+
+    def map(self, handle, pointer, size):
+        """A size of 0 unmaps. A handle of 0 stands for SVM."""
+        if handle:
+            target = self._find(MEM, handle)
+            functions = "clEnqueueUnmapMemObject", "clEnqueueMapBuffer"
+            operands = [(USE | MEM, handle), (lib.ROLE_POINTER, pointer)]
+        else:
+            target = self._block_at(pointer)
+            functions, operands = ("clEnqueueSVMUnmap", "clEnqueueSVMMap"), [(USE | SVM, pointer)]
+        self._call(functions[size > 0], QUEUE, *operands, (lib.ROLE_SIZE, size), size=size)
+        self._touch(target)
+        key = target if handle else None, pointer
+        if size:
+            self.mappings.append((key, (target.number if target else 0, size)))
+        elif same := [at for at, (each, _) in enumerate(self.mappings) if each == key]:
+            del self.mappings[same[-1]]
 
 
-STEPS = st.one_of(
-    st.tuples(st.just("create"), HANDLES, st.integers(1, 1 << 33), HANDLES),
-    st.tuples(st.just("change"), HANDLES, st.sampled_from([-1, -1, -1, 1])),
-    st.tuples(st.just("use"), st.lists(HANDLES, max_size=13)),
-)
+FIRST_ADDRESS = 64
 
 
-@settings(max_examples=300)
-@given(st.lists(STEPS, min_size=10, max_size=80), st.integers(1, 9))
-def test_the_replay_agrees_with_a_plain_model(tmp_path_factory, steps, records_per_read):
-    plain = PlainModel()
-    for method, *arguments in steps:
-        getattr(plain, method)(*arguments)
-    [process] = Model(write_trace(tmp_path_factory.mktemp("trace"), plain.calls)).processes
-    read = sum(len(chunk.calls) for chunk in process.read(records_per_read))
+def random_model(chance):
+    """Handles and addresses are few, so that they are reused, and used when dead."""
+    plain, between = PlainModel(), chance.randint
 
-    tables, incidents = process.tables, process.tables.incidents
-    assert (read, process.has_exited) == (len(plain.calls), True)
-    assert plain.tally == Counter(
-        {
-            "retained": tables.totals["retained"][MEM],
-            "released": tables.totals["released"][MEM],
-            "over-release": incidents["count"][
-                incidents["kind"] == lib.INCIDENT_OVER_RELEASE
-            ].sum(),
-            "use-after-release": incidents["count"][
-                incidents["kind"] == lib.INCIDENT_USE_AFTER_RELEASE
-            ].sum(),
-        }
-    )
-    held = holdings(tables)
-    live = tables.objects[held.live][1:]  # after the context
-    assert live[["number", "references"]].tolist() == [
-        (m.number, m.references) for m in plain.live()
+    def handle():
+        return between(1, 4)
+
+    def address():
+        return FIRST_ADDRESS + 8 * between(0, 12)
+
+    steps = [
+        lambda: plain.create_buffer(handle(), between(1, 1 << 33), handle()),
+        lambda: plain.create_image(handle(), between(1, 16)),
+        lambda: plain.read_image(handle()),
+        lambda: plain.change(chance.choice(list(NOUNS)), handle(), chance.choice([-1, -1, -1, 1])),
+        lambda: plain.use(chance.choice([MEM, EVENT]), [handle() for _ in range(between(0, 13))]),
+        lambda: plain.create_kernel(handle(), between(1, 9), handle()),
+        lambda: plain.set_argument(handle(), between(0, 2), chance.choice([handle, address])()),
+        lambda: plain.launch(handle(), handle()),
+        lambda: plain.allocate_svm(address(), between(1, 20)),
+        lambda: plain.free_svm(address()),
+        lambda: plain.map(between(0, 2), FIRST_ADDRESS + 8 * between(0, 1), between(0, 2)),
     ]
+    for step in chance.choices(steps, [3, 1, 1, 8, 1, 2, 4, 4, 3, 3, 3], k=between(30, 300)):
+        step()
+    return plain
+
+
+def test_the_replay_agrees_with_a_plain_model(tmp_path):
+    for seed in range(100):
+        chance = random.Random(seed)
+        plain = random_model(chance)
+        followed = chance.choice(plain.everything)
+        [process] = Model(write_trace(tmp_path, plain.calls)).processes
+        process.replay.describe_calls()
+        process.replay.follow(followed.type, followed.number)
+        chunks = process.read(records_per_read=chance.randint(1, 40))
+        details = np.concatenate([process.replay.call_details() for _ in chunks])
+
+        assert process.has_exited
+        assert details[["bytes", "kernel_name"]].tolist() == plain.details, seed
+        history = enumerate(details[["action", "references", "is_late"]].tolist())
+        assert {call: entry for call, entry in history if entry[0]} == followed.history, seed
+        check_tables(process.replay.tables(), plain)
+
+
+def check_tables(tables, plain):
+    misuses = Counter()
+    for kind, count in tables.incidents[["kind", "count"]].tolist():
+        misuses[kind] += count
+    del misuses[lib.INCIDENT_UNKNOWN_HANDLE]
+    assert misuses == Counter(plain.misuses.values())
+    for kind in (*NOUNS, SVM):
+        assert tables.totals["retained"][kind] == plain.tally[RETAIN, kind]
+        assert tables.totals["released"][kind] == plain.tally[RELEASE, kind]
+    held = holdings(tables)
+    live = tables.objects[held.live][2:]  # after the context and the queue
+    expected = [(each.type, each.number, each.references) for each in plain.live()]
+    assert live[["type", "number", "references"]].tolist() == expected
+    alive = tables.objects[tables.objects["state"] == lib.STATE_ALIVE]
+    mappings = alive[alive["type"] == lib.KIND_MAPPING][["number", "size"]].tolist()
+    assert sorted(mappings) == sorted(mapping for _, mapping in plain.mappings)
     assert held.bytes.sum() == tables.totals["bytes"] == plain.bytes()
     assert tables.totals["peak_bytes"] == tables.origins["bytes_at_peak"].sum() == plain.peak
-    assert timeline(tables, MEM).most_bytes.max() == plain.peak
+    assert tables.samples["most_bytes"].max() == plain.peak
+
+
+def test_each_of_many_blocks_is_found_by_an_address_within_it(tmp_path):
+    """They come in the order of their addresses, the worst for a tree that is not balanced."""
+    addresses = range(4096, 4096 * 5000, 4096)
+    calls = [("clSVMAlloc", [(lib.ROLE_SIZE, 100), (CREATE | SVM, at)]) for at in addresses]
+    calls += [
+        ("clEnqueueSVMMemFill", [(USE | SVM, at + 99), (USE | SVM, at + 100)]) for at in addresses
+    ]
+    [process] = Model(write_trace(tmp_path, calls)).processes
+    used = [c.operands["object"][c.operands["role"] == USE | SVM] for c in process.read()]
+    assert np.concatenate(used).tolist() == [n for at in addresses for n in (at // 4096, 0)]
 
 
 def test_memory_for_released_handles_is_bounded(tmp_path):
