@@ -7,58 +7,59 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clshim.model.columns import Array
 from clshim.model.model import Model, Progress
 from clshim.model.process import Process
 from clshim.model.replay import Replay
 from clshim.opencl.functions import FUNCTIONS, Trait
 from clshim.trace.format.calls import Chunk
-from clshim.trace.format.layout import Rows, lib
+from clshim.trace.format.layout import lib
 from clshim.trace.format.notes import Mark
 
 
 class NamedObjects(NamedTuple):
     """A value for each handle that a batch's calls name, in their order."""
 
-    rows: Rows  # of its call
-    types: Rows  # indexes into OBJECT_TYPES
-    numbers: Rows  # 12 for mem#12, or 0 where the handle is unknown
+    rows: Array  # of its call
+    types: Array  # indexes into OBJECT_TYPES
+    numbers: Array  # 12 for mem#12, or 0 where the handle is unknown
 
 
 class Batch:
     """Consecutive calls of one process, with a value for each call in every array. The next batch
     overwrites them."""
 
-    def __init__(self, process: Process, chunk: Chunk, details: Rows, marks: list[Mark]) -> None:
+    def __init__(self, process: Process, chunk: Chunk, details: Array, marks: list[Mark]) -> None:
         self.process = process
         self.marks = marks  # that were set among these calls
         self.details = details  # `struct call_detail` rows, for this package alone
         self._chunk = chunk
-        self.indexes: Rows = chunk.calls["index"]
-        self.functions: Rows = chunk.calls["function"]
-        self.threads: Rows = chunk.calls["tid"]
-        self.stacks: Rows = chunk.calls["stack"]
-        self.statuses: Rows = chunk.calls["status"]
-        self.start_ns: Rows = chunk.calls["start_ns"]
-        self.duration_ns: Rows = chunk.calls["duration_ns"]  # -1 where it had not returned
-        self.bytes: Rows = details["bytes"]  # that it asks to allocate, move or map
-        self.work_items: Rows = details["work_items"]
-        self.argument_indexes: Rows = details["argument_index"]  # of the one that it sets
-        self.kernel_names: Rows = details["kernel_name"]  # ids for Process.text
+        self.indexes: Array = chunk.calls["index"]
+        self.functions: Array = chunk.calls["function"]
+        self.threads: Array = chunk.calls["tid"]
+        self.stacks: Array = chunk.calls["stack"]
+        self.statuses: Array = chunk.calls["status"]
+        self.start_ns: Array = chunk.calls["start_ns"]
+        self.duration_ns: Array = chunk.calls["duration_ns"]  # -1 where it had not returned
+        self.bytes: Array = details["bytes"]  # that it asks to allocate, move or map
+        self.work_items: Array = details["work_items"]
+        self.argument_indexes: Array = details["argument_index"]  # of the one that it sets
+        self.kernel_names: Array = details["kernel_name"]  # ids for Process.text
 
     def __len__(self) -> int:
         return len(self.indexes)
 
-    def having(self, trait: Trait) -> Rows:
-        chosen: Rows = _functions_having(trait)[self.functions]
+    def having(self, trait: Trait) -> Array:
+        chosen: Array = _functions_having(trait)[self.functions]
         return chosen
 
     @property
-    def is_in_callback(self) -> Rows:
-        nested: Rows = self._chunk.calls["flags"] & lib.CALL_NESTED != 0
+    def is_in_callback(self) -> Array:
+        nested: Array = self._chunk.calls["flags"] & lib.CALL_NESTED != 0
         return nested
 
     @cached_property
-    def sites(self) -> Rows:
+    def sites(self) -> Array:
         return sites_of(self.process, self.stacks)
 
     def objects(self) -> tuple[NamedObjects, NamedObjects]:
@@ -75,9 +76,9 @@ class Batch:
         return given, returned
 
 
-def sites_of(process: Process, stacks: Rows) -> Rows:
+def sites_of(process: Process, stacks: Array) -> Array:
     """Ids in `model.sites`. A damaged trace can name a stack that it never defined."""
-    sites: Rows = process.replay.table("stacks")["site"]
+    sites: Array = process.replay.table("stacks")["site"]
     return sites[np.where(stacks < len(sites), stacks, 0)]
 
 
@@ -99,7 +100,7 @@ def batches(model: Model, progress: Progress | None = None) -> Iterator[Batch]:
 
 
 @cache
-def _functions_having(trait: Trait) -> Rows:
+def _functions_having(trait: Trait) -> Array:
     chosen = np.zeros(1 << 16, bool)
     chosen[[number for number, function in FUNCTIONS.items() if function.traits & trait]] = True
     return chosen

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from clshim.model.columns import tuples
 from clshim.model.process import Process
+from clshim.model.tables import Kind, SeriesTable
 from clshim.opencl.types import OBJECT_TYPES
-from clshim.trace.format.layout import lib
 
 ALL_SITES = -1
 KIND_NAMES = dict(enumerate(OBJECT_TYPES))
-KIND_NAMES |= {lib.KIND_MAPPING: "mapping", lib.KIND_BACKLOG: "backlog"}
+KIND_NAMES |= {Kind.MAPPING: "mapping", Kind.BACKLOG: "backlog"}
 
 Key = tuple[int, int]  # a key of KIND_NAMES, and a call site or ALL_SITES
 
@@ -40,22 +41,23 @@ class Figures:
         self.levels[key] = self.levels[key].plus(level)
 
     def add_process(self, process: Process) -> None:
-        """It does not ask for `process.tables`: each time would add a sample to the timelines."""
-        series = process.replay.table("series")
-        series = series[(series["kind"] != lib.KIND_LAUNCHES) & (series["created"] > 0)]
-        for kind, site, *amounts in series[["kind", "site", "count", "bytes", "created"]].tolist():
+        """`process.series` would close a sample of the timelines at each refresh."""
+        series = SeriesTable(process.replay.table("series"))
+        series = series[(series.kind != Kind.LAUNCHES) & (series.created > 0)]
+        columns = series.kind, series.site, series.count, series.bytes, series.created
+        for kind, site, *amounts in tuples(*columns):
             self.add((kind, site), Level(*amounts))
             self.add((kind, ALL_SITES), Level(*amounts))
 
     @property
     def bytes(self) -> float:
-        totals = [(kind, ALL_SITES) for kind in range(lib.TYPE_COUNT)]
+        totals = [(kind, ALL_SITES) for kind in range(len(OBJECT_TYPES))]
         return sum(self.levels[key].bytes for key in totals if key in self.levels)
 
     def types(self) -> list[Key]:
         """Every type that was created, and mappings and backlog where there are any."""
         totals = sorted(key for key in self.levels if key[1] == ALL_SITES)
-        return [key for key in totals if key[0] < lib.TYPE_COUNT or self.levels[key].count]
+        return [key for key in totals if key[0] < len(OBJECT_TYPES) or self.levels[key].count]
 
     def sites(self, rates: "Figures") -> list[Key]:
         """Those that hold anything: the growing first, then by their share of bytes or objects."""

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from clshim.errors import ClshimError
+from clshim.model.columns import Array
 from clshim.model.model import Model, Progress
 from clshim.model.process import Process
 from clshim.opencl.types import OBJECT_TYPES
 from clshim.query.batches import Batch
-from clshim.trace.format.layout import Rows, lib
+from clshim.trace.format.layout import lib
 
 ACTION_NAMES: dict[int, str] = {
     lib.ACTION_CREATE: "create",
@@ -39,7 +40,7 @@ class ObjectName:
 
     @property
     def was_seen(self) -> bool:
-        return 0 < self.number <= self.process.tables.totals["created"][self.type]
+        return 0 < self.number <= self.process.totals.created[self.type]
 
 
 def find_object(model: Model, text: str, progress: Progress | None = None) -> ObjectName:
@@ -66,7 +67,7 @@ def unknown_object(model: Model, text: str, progress: Progress | None = None) ->
     ranges = []
     processes = Model(model.path).replay(progress).processes
     for process in processes:
-        for name, count in zip(OBJECT_TYPES, process.tables.totals["created"], strict=True):
+        for name, count in zip(OBJECT_TYPES, process.totals.created, strict=True):
             if count:
                 last = f" to {process.object_name(name, count)}" if count > 1 else ""
                 ranges.append(process.object_name(name, 1) + last)
@@ -85,10 +86,10 @@ def some(items: Iterable[str]) -> str:
 class HistoryEntries(NamedTuple):
     """A value for each call of a batch that concerns the object."""
 
-    rows: Rows
-    actions: Rows  # keys of ACTION_NAMES
-    references: Rows  # the reference count after the call
-    is_late: Rows  # it began after the last reference had gone
+    rows: Array
+    actions: Array  # keys of ACTION_NAMES
+    references: Array  # the reference count after the call
+    is_late: Array  # it began after the last reference had gone
 
 
 class ObjectHistory:

@@ -17,10 +17,11 @@ from itertools import groupby
 
 import numpy as np
 
+from clshim.model.columns import Array
 from clshim.model.model import Model, Progress
 from clshim.model.process import Process
 from clshim.query.batches import batches, sites_of
-from clshim.trace.format.layout import Rows, lib
+from clshim.trace.format.layout import lib
 
 CALL = np.dtype(
     [
@@ -61,7 +62,7 @@ OBJECT = np.dtype(
 _MOST_ROWS = 1 << 15
 
 
-def call_records(model: Model, progress: Progress | None = None) -> Iterator[Rows]:
+def call_records(model: Model, progress: Progress | None = None) -> Iterator[Array]:
     """CALL rows, process by process, in the order of recording; calls in flight come last."""
     for batch in filter(len, batches(model, progress)):
         records = np.empty(len(batch), CALL)
@@ -76,7 +77,7 @@ def call_records(model: Model, progress: Progress | None = None) -> Iterator[Row
         yield records
 
 
-def object_records(model: Model, progress: Progress | None = None) -> Iterator[Rows]:
+def object_records(model: Model, progress: Progress | None = None) -> Iterator[Array]:
     """OBJECT rows, process by process: first those that were deleted, roughly in that order, and
     then the rest in the order of creation. An array never mixes processes."""
     for process in model.processes:
@@ -90,13 +91,13 @@ def object_records(model: Model, progress: Progress | None = None) -> Iterator[R
         yield from _in_order(process, left, np.flatnonzero(is_object))
 
 
-def _in_order(process: Process, objects: Rows, rows: Rows) -> Iterator[Rows]:
+def _in_order(process: Process, objects: Array, rows: Array) -> Iterator[Array]:
     rows = rows[np.argsort(objects["created_call"][rows], kind="stable")]
     for first in range(0, len(rows), _MOST_ROWS):
         yield _object_rows(process, objects.take(rows[first : first + _MOST_ROWS]))
 
 
-def _object_rows(process: Process, objects: Rows) -> Rows:
+def _object_rows(process: Process, objects: Array) -> Array:
     records = np.empty(len(objects), OBJECT)
     for column in ("type", "number", "size", "function", "references"):
         records[column] = objects[column]

@@ -8,13 +8,13 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from clshim.errors import ClshimError
+from clshim.model.columns import Array
 from clshim.model.model import Model, Progress
 from clshim.model.process import Process
 from clshim.model.totals import FunctionTotals, function_totals
 from clshim.opencl.functions import FUNCTIONS, Trait, function_name
 from clshim.query.batches import Batch, batches
 from clshim.query.object_history import ObjectHistory, ObjectName, some
-from clshim.trace.format.layout import Rows
 from clshim.trace.format.notes import Mark
 
 FOREVER = 1 << 62
@@ -39,7 +39,7 @@ class Selection:
 @dataclass(frozen=True)
 class Chosen:
     batch: Batch
-    rows: Rows
+    rows: Array
     marks: list[Mark]
 
 
@@ -58,9 +58,9 @@ def choose(model: Model, selection: Selection, progress: Progress | None) -> Ite
             yield Chosen(batch, rows, marks)
 
 
-def _passing(batch: Batch, selection: Selection) -> Rows:
+def _passing(batch: Batch, selection: Selection) -> Array:
     starts = batch.start_ns
-    passing: Rows = (selection.since_ns <= starts) & (starts <= selection.until_ns)
+    passing: Array = (selection.since_ns <= starts) & (starts <= selection.until_ns)
     if selection.functions:
         passing &= np.isin(batch.functions, selection.functions)
     if selection.threads:
@@ -84,7 +84,7 @@ class CallTotals:
         self.in_flight += int(np.count_nonzero(durations < 0))
         counts = np.bincount(functions)
 
-        def folded(operation: np.ufunc, values: Rows) -> Rows:
+        def folded(operation: np.ufunc, values: Array) -> Array:
             results = np.zeros(len(counts), np.int64)
             operation.at(results, functions, values.astype(np.int64))
             return results

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clshim.model.columns import tuples
 from clshim.model.model import Model, Progress
 from clshim.model.process import Process
 from clshim.opencl.functions import function_name
 from clshim.opencl.types import OBJECT_TYPES
 from clshim.query.batches import batches
-from clshim.trace.format.layout import lib
 
 _ORIGIN_COLUMNS = {"bytes": "created_bytes", "peak-bytes": "bytes_at_peak", "held-bytes": "bytes"}
 
@@ -34,17 +34,17 @@ def weigh(model: Model, weight: str, progress: Progress | None = None) -> Iterat
 
 def _of_objects(model: Model, weight: str) -> Iterator[Weighed]:
     for process in model.processes:
-        origins = process.tables.origins[1:]
-        kinds = process.tables.series["kind"][origins["series"]]
-        origins, kinds = origins[kinds < lib.TYPE_COUNT], kinds[kinds < lib.TYPE_COUNT]
+        origins = process.origins[1:]
+        origins = origins[process.series.kind[origins.series] < len(OBJECT_TYPES)]
         if weight == "objects":
-            held = origins["count"]
-            parts = {" (still held)": held, " (released)": origins["created"].astype(int) - held}
+            held = origins.count
+            parts = {" (still held)": held, " (released)": origins.created.astype(int) - held}
         else:
-            parts = {"": origins[_ORIGIN_COLUMNS[weight]]}
-        places = list(zip(origins[["stack", "function"]].tolist(), kinds.tolist(), strict=True))
+            parts = {"": getattr(origins, _ORIGIN_COLUMNS[weight])}
+        kinds = process.series.kind[origins.series]
         for fate, amounts in parts.items():
-            for ((stack, function), kind), amount in zip(places, amounts.tolist(), strict=True):
+            columns = origins.stack, origins.function, kinds, amounts
+            for stack, function, kind, amount in tuples(*columns):
                 leaves = function_name(function), OBJECT_TYPES[kind] + fate
                 yield Weighed(process, stack, leaves, amount)
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from clshim import units
+from clshim.model.columns import Array
 from clshim.model.process import Process
 from clshim.opencl.errors import error_name
 from clshim.opencl.functions import Trait, function_name
 from clshim.opencl.types import OBJECT_TYPES
 from clshim.query.batches import Batch, NamedObjects
 from clshim.report.columns import Column, Labels, decimal, digits, label, on_rows
-from clshim.trace.format.layout import Rows
 from clshim.trace.symbols.frames import describe
 
 TIMING_HEADING = f"{'TIME (s)':>11} {'THREAD':>8} {'TOOK':>9}  "
@@ -32,7 +32,7 @@ class CallText:
         self._errors = Labels(lambda status: f" FAILED: {error_name(status)}")
         self._durations = Labels(lambda ns: f" {units.duration(ns) if ns >= 0 else '-':>9}  ")
 
-    def timing(self, batch: Batch, rows: Rows) -> list[Column]:
+    def timing(self, batch: Batch, rows: Array) -> list[Column]:
         """What goes under TIMING_HEADING."""
         return [
             seconds(batch.start_ns[rows]),
@@ -41,12 +41,12 @@ class CallText:
             self._durations(batch.duration_ns[rows]),
         ]
 
-    def line(self, batch: Batch, rows: Rows) -> list[Column]:
+    def line(self, batch: Batch, rows: Array) -> list[Column]:
         """Such as `clCreateBuffer context#1 bytes=1024 -> mem#3  [main at app.c:17]`."""
         function = self.functions(batch.functions[rows])
         return [function, *self.details(batch, rows), b"  [", self.sites(batch.sites[rows]), b"]"]
 
-    def details(self, batch: Batch, rows: Rows) -> list[Column]:
+    def details(self, batch: Batch, rows: Array) -> list[Column]:
         """What each call was given, and what came of it. Each part starts with a space."""
         given, returned = batch.objects()
         sets_argument = batch.having(Trait.SETS_ARGUMENT)[rows]
@@ -63,7 +63,7 @@ class CallText:
         ]
 
     def _objects(
-        self, batch: Batch, rows: Rows, objects: NamedObjects, lead: bytes
+        self, batch: Batch, rows: Array, objects: NamedObjects, lead: bytes
     ) -> list[Column]:
         line_of_call = np.full(len(batch), -1)
         line_of_call[rows] = np.arange(len(rows))
@@ -84,11 +84,11 @@ class CallText:
         return [*columns, _unless_zero(np.maximum(counts - _MOST_OBJECTS, 0), b" +", digits)]
 
 
-def seconds(nanoseconds: Rows) -> Rows:
+def seconds(nanoseconds: Array) -> Array:
     return decimal(nanoseconds // 1000, places=6, width=4)
 
 
-def remark(applies: Rows, text: bytes) -> Column:
+def remark(applies: Array, text: bytes) -> Column:
     return on_rows(np.flatnonzero(applies), len(applies), text)
 
 
@@ -105,7 +105,7 @@ def process_name(process: Process) -> str:
 
 
 def _unless_zero(
-    values: Rows, lead: bytes, shown: Callable[[Rows], Rows], applies: Rows | None = None
+    values: Array, lead: bytes, shown: Callable[[Array], Array], applies: Array | None = None
 ) -> Column:
     rows = np.flatnonzero(values if applies is None else applies)
     return on_rows(rows, len(values), lead, shown(values[rows]))

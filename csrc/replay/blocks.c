@@ -55,7 +55,8 @@ static void link_block(struct replay *replay, uint32_t row)
 
 void block_add(struct replay *replay, uint32_t object)
 {
-    const uint64_t first = OBJECT(object)->handle, end = first + plausible(OBJECT(object)->size);
+    const uint64_t first = OBJECT(object)->handle,
+                   end = first + plausible_size(OBJECT(object)->size);
     const uint64_t last = end - 1 > first && end != first ? end - 1 : first;
     for (uint32_t *link; *(link = overlapping(replay, first, last));)
         unlink_block(replay, link);

@@ -8,7 +8,8 @@ static const struct {
 #include "traits.inc"
 };
 
-static void show(const struct replay *replay, struct operand *operand, uint32_t row)
+// Gives Python the object's number and reference count.
+static void annotate(const struct replay *replay, struct operand *operand, uint32_t row)
 {
     operand->object = OBJECT(row)->number;
     operand->references = OBJECT(row)->references;
@@ -40,7 +41,7 @@ static void release(struct replay *replay, struct replay_step *step, uint32_t ro
         object_release(replay, step, row);
 }
 
-// A deleted object's handle that a query gives out belongs to something that we did not see.
+// If a query returns a deleted object's handle, the driver has reused it for an unseen object.
 static void borrow(struct replay *replay, const struct replay_step *step, uint32_t row)
 {
     OBJECT(row)->flags |= OBJECT_BORROWED;
@@ -81,7 +82,7 @@ static void act_on_object(struct replay *replay, struct replay_step *step, struc
         release(replay, step, row);
     else
         borrow(replay, step, row);
-    show(replay, operand, row);
+    annotate(replay, operand, row);
 }
 
 // Only the replay can tell whether an argument as wide as a handle is one. If so, it becomes a use.
@@ -101,7 +102,7 @@ static void read_argument(struct replay *replay, struct replay_step *step, struc
         use(replay, step, row);
         step->argument = row;
         operand->role = ACTION_USE | OBJECT(row)->type;
-        show(replay, operand, row);
+        annotate(replay, operand, row);
     }
 }
 
@@ -121,7 +122,7 @@ static uint32_t block_copied(const struct replay *replay, const struct replay_st
 }
 
 // Either end of a copy may be plain memory, which malloc may have put where a block once was. But
-// one end is nearly always meant to be a block, so a freed one is accused where none is live.
+// one end is nearly always meant to be a block, so a freed one is reported where none is live.
 static void read_copy(struct replay *replay, struct replay_step *step)
 {
     const uint32_t source = block_copied(replay, step, value_of(step, ROLE_SOURCE));
@@ -139,12 +140,12 @@ static void read_copy(struct replay *replay, struct replay_step *step)
         } else {
             use(replay, step, row);
             operand->role = ACTION_USE | OBJECT(row)->type;
-            show(replay, operand, row);
+            annotate(replay, operand, row);
         }
     }
 }
 
-// Gives whether the call creates anything.
+// Returns whether the call creates anything.
 static bool read_operands(struct replay *replay, struct replay_step *step)
 {
     bool creates = false;
@@ -177,13 +178,13 @@ static void create_objects(struct replay *replay, struct replay_step *step)
         if ((operand->role & ACTION_MASK) != ACTION_CREATE)
             continue;
         const uint32_t row = object_create(replay, step, operand);
-        show(replay, operand, row);
+        annotate(replay, operand, row);
         if (step->traits & TRAIT_ALLOCATES)
             incident_check_size(replay, step, row);
     }
 }
 
-static uint64_t bytes_concerned(const struct replay *replay, const struct replay_step *step)
+static uint64_t requested_bytes(const struct replay *replay, const struct replay_step *step)
 {
     const uint64_t pixels = value_of(step, ROLE_PIXELS);
     for (uint32_t i = 0; pixels && i < step->call->operand_count; i++) {
@@ -241,7 +242,7 @@ void replay_call(struct replay *replay, const struct call *call, struct operand 
     const bool creates = read_operands(replay, &step);
     if (step.traits & TRAIT_LAUNCHES)
         kernel_use_arguments(replay, &step);
-    const uint64_t bytes = bytes_concerned(replay, &step);
+    const uint64_t bytes = requested_bytes(replay, &step);
     if (!in_flight) {
         tally_call(replay, &step, bytes);
         if (step.traits && step.succeeded)

@@ -1,4 +1,5 @@
-// Calls that a diagnosis will want to know of, merged where they are alike.
+// Incidents: misuses of handles, failures and builds, which the checks turn into findings. Like
+// calls share a row.
 #include "state.h"
 
 enum { EXAMPLES = 3 };
@@ -34,7 +35,7 @@ static struct incident incident_at(const struct replay_step *step, enum incident
     };
 }
 
-static void concern(struct incident *incident, const struct object *object)
+static void set_object(struct incident *incident, const struct object *object)
 {
     incident->type = object->type;
     incident->created_stack = object->created_stack;
@@ -104,7 +105,7 @@ bool incident_check_handle(struct replay *replay, struct replay_step *step, uint
         return true;
     if (!step->has_misuse && !(step->call->flags & CALL_AFTER_GAP)) {
         struct incident incident = incident_at(step, kind);
-        concern(&incident, object);
+        set_object(&incident, object);
         incident.released_stack = object->released_stack;
         incident.is_certain = object->holders || kind == INCIDENT_RELEASED_ARGUMENT ||
                               !step->succeeded || step->call->duration_ns < 0;
@@ -121,7 +122,7 @@ void incident_doubtful_copy(struct replay *replay, const struct replay_step *ste
     if (step->call->flags & CALL_AFTER_GAP)
         return;
     struct incident incident = incident_at(step, INCIDENT_DOUBTFUL_COPY);
-    concern(&incident, block);
+    set_object(&incident, block);
     incident.released_stack = block->released_stack;
     record(replay, step, &incident, block->number);
 }
@@ -141,7 +142,7 @@ static void record_failure(struct replay *replay, const struct replay_step *step
     struct incident incident = incident_at(step, INCIDENT_FAILED_CALL);
     const struct object *needed = OBJECT(step->traits & TRAIT_COMMAND ? step->needed : 0);
     if (needed->number)
-        concern(&incident, needed);
+        set_object(&incident, needed);
     if (step->traits & TRAIT_ALLOCATES)
         incident.type = step->allocated_type;
     record(replay, step, &incident, needed->number);
@@ -174,7 +175,7 @@ static void record_build(struct replay *replay, const struct replay_step *step)
             incident.hash = mix(incident.hash,
                                 OBJECT(row_of(replay, operand->value, TYPE_PROGRAM))->source_hash);
     }
-    concern(&incident, program);
+    set_object(&incident, program);
     record(replay, step, &incident, program->number);
 }
 
@@ -201,7 +202,7 @@ void incident_check_size(struct replay *replay, const struct replay_step *step, 
         const uint64_t limit = object->type == TYPE_SVM ? limits->smallest : limits->largest;
         if (limit && object->size > limit && (!object->is_unrestricted || object->size >> 63)) {
             struct incident incident = incident_at(step, INCIDENT_OVER_LIMIT);
-            concern(&incident, object);
+            set_object(&incident, object);
             record(replay, step, &incident, object->number);
         }
     }

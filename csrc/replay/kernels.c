@@ -1,5 +1,5 @@
 // Kernels' arguments and launches. A kernel does not keep its arguments alive, so it only pins
-// their rows.
+// their rows, which stops them from being reused.
 #include "state.h"
 
 uint32_t kernel_argument_object(const struct replay *replay, uint64_t handle)
@@ -61,7 +61,7 @@ void kernel_use_arguments(struct replay *replay, struct replay_step *step)
 void kernel_count_launch(struct replay *replay, const struct replay_step *step)
 {
     const uint64_t given = value_of(step, ROLE_WORK_ITEMS);
-    const int64_t items = given ? plausible(given) : 1;
+    const int64_t items = given ? plausible_size(given) : 1;
     const uint32_t name = (uint32_t)OBJECT(step->rows[TYPE_KERNEL])->kernel_name;
     const uint32_t origin =
         origin_for(replay, KIND_LAUNCHES, step->stack, name, step->call->function);

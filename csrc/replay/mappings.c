@@ -30,7 +30,7 @@ void mapping_open(struct replay *replay, const struct replay_step *step, uint64_
     *mapping = (struct object){
         .handle = pointer,
         .number = storage->number,
-        .size = (uint64_t)plausible(bytes),
+        .size = (uint64_t)plausible_size(bytes),
         .offset = step->rows[TYPE_MEM] ? value_of(step, ROLE_OFFSET) : pointer,
         .created_call = step->call->index,
         .created_ns = step->end_ns,

@@ -1,4 +1,5 @@
-// Objects' lifetimes, by the program's own references, and who holds whom.
+// Reference counts, lifetimes and retention. Only the program's own references are counted; an
+// object that another keeps alive, as a sub-buffer does its buffer, has `holders` instead.
 #include "state.h"
 
 enum { MOST_REMEMBERED = 1 << 18, LONGEST_HISTORY = 64, ALWAYS_LOGGED = 24, MOST_LOGGED = 1 << 15 };
@@ -51,7 +52,7 @@ void object_forget(struct replay *replay, uint32_t row)
     free_if_unneeded(replay, row);
 }
 
-// Handles are mostly reused at once. Where they are not, the memory for old ones is bounded.
+// A deleted object keeps its row until its handle is reused. This bounds the rest.
 static void forget_deleted(struct replay *replay)
 {
     const size_t rows = replay->vectors[TABLE_OBJECTS].count;
@@ -63,7 +64,7 @@ static void forget_deleted(struct replay *replay)
 
 static int64_t own_bytes(const struct object *object)
 {
-    return object->flags & OBJECT_ALIAS ? 0 : plausible(object->size);
+    return object->flags & OBJECT_ALIAS ? 0 : plausible_size(object->size);
 }
 
 void object_hold(struct replay *replay, uint32_t holder, uint32_t held)
@@ -119,6 +120,7 @@ static void delete_unheld(struct replay *replay, uint32_t row)
     }
 }
 
+// Counts retains and releases by stack. Past LONGEST_HISTORY stacks, the rest count under stack 0.
 static void add_to_history(struct replay *replay, uint32_t row, enum link_kind kind, uint32_t stack)
 {
     unsigned length = 0;
@@ -138,7 +140,7 @@ static void add_to_history(struct replay *replay, uint32_t row, enum link_kind k
         link_add(replay, row, kind, length < LONGEST_HISTORY ? stack : 0)->count = 1;
 }
 
-// Storage that outlives its last release counts under what keeps it: the latest alias made of it.
+// Released storage that an alias keeps alive is charged to the call site of its latest alias.
 static void pass_bytes_to_alias(struct replay *replay, struct object *object)
 {
     if (object->alias_origin && own_bytes(object)) {
@@ -218,8 +220,8 @@ static uint64_t kernel_name(const struct replay *replay, const struct replay_ste
     return value_of(step, ROLE_NAME);
 }
 
-static void describe(struct replay *replay, const struct replay_step *step,
-                     const struct operand *operand, struct object *object)
+static void read_properties(struct replay *replay, const struct replay_step *step,
+                            const struct operand *operand, struct object *object)
 {
     if (object->type == TYPE_MEM || is_pointer_type(object->type)) {
         object->size = value_of(step, ROLE_SIZE);
@@ -248,7 +250,7 @@ static uint32_t block_under(const struct replay *replay, uint64_t host_pointer)
     return OBJECT(row)->references ? row : 0;
 }
 
-static void attach(struct replay *replay, const struct replay_step *step, uint32_t row)
+static void hold_parents(struct replay *replay, const struct replay_step *step, uint32_t row)
 {
     struct object *object = OBJECT(row);
     // An alias's parent is its storage, so that comes first.
@@ -314,8 +316,8 @@ uint32_t object_create(struct replay *replay, const struct replay_step *step,
         .type = type,
         .state = STATE_ALIVE,
     };
-    describe(replay, step, operand, object);
-    attach(replay, step, row);
+    read_properties(replay, step, operand, object);
+    hold_parents(replay, step, row);
     map_set(MAP(HANDLES), operand->value, type, row);
     if (is_pointer_type(type))
         block_add(replay, row);

@@ -1,6 +1,6 @@
 // Which commands the program knows to have finished, and the released memory behind the others.
-// Any doubt counts as finished: every queue is taken to be in order, and a wait on another queue's
-// event to have happened.
+// In doubt, a command counts as finished: every queue is assumed to be in order, and a wait on
+// another queue's event to have happened.
 #include "state.h"
 
 enum { MOST_PENDING = 1 << 18, MOST_SKIPPED = 32 };
@@ -86,7 +86,7 @@ void queue_follow_call(struct replay *replay, const struct replay_step *step)
 
 static void append(struct replay *replay, const struct object *object)
 {
-    const int64_t bytes = plausible(object->size);
+    const int64_t bytes = plausible_size(object->size);
     uint32_t last = map_get(MAP(LAST_PENDING), object->queue, 0);
     if (!last || VECTOR(PENDING)->count - VECTOR(FREE_PENDING)->count < MOST_PENDING) {
         const uint32_t row =

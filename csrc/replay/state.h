@@ -119,8 +119,8 @@ static inline bool lifts_size_limit(const struct replay_step *step)
     return value_of(step, ROLE_FLAGS) & UNRESTRICTED_SIZE_FLAG || value_of(step, ROLE_UNRESTRICTED);
 }
 
-// No driver grants more than this, and sums of such sizes stay far from overflowing.
-static inline int64_t plausible(uint64_t size)
+// A size of 16 TiB or more counts as 0: no driver grants it, and sums must not overflow.
+static inline int64_t plausible_size(uint64_t size)
 {
     return size >> 44 ? 0 : (int64_t)size;
 }

@@ -54,7 +54,7 @@ struct series *origin_count_creation(struct replay *replay, uint32_t origin, uin
     return series;
 }
 
-// A peak only counts up an epoch. An origin saves its share of that peak when it next changes.
+// A new peak only increments an epoch. Each origin saves its share lazily, before it next changes.
 static inline void save_shares(const struct replay *replay, struct origin *origin)
 {
     if (origin->epoch != replay->peak_epoch) {

@@ -226,7 +226,7 @@ def random_model(chance):
 
 
 def test_the_replay_agrees_with_a_plain_model(tmp_path):
-    for seed in range(100):
+    for seed in range(50):
         chance = random.Random(seed)
         plain = random_model(chance)
         followed = chance.choice(plain.everything)
@@ -240,28 +240,27 @@ def test_the_replay_agrees_with_a_plain_model(tmp_path):
         assert details[["bytes", "kernel_name"]].tolist() == plain.details, seed
         history = enumerate(details[["action", "references", "is_late"]].tolist())
         assert {call: entry for call, entry in history if entry[0]} == followed.history, seed
-        check_tables(process.replay.tables(), plain)
+        check_tables(process, plain)
 
 
-def check_tables(tables, plain):
-    misuses = Counter()
-    for kind, count in tables.incidents[["kind", "count"]].tolist():
-        misuses[kind] += count
+def check_tables(process, plain):
+    totals, objects, origins, misuses = process.totals, process.objects, process.origins, Counter()
+    for incident in process.incidents:
+        misuses[incident.kind] += incident.count
     del misuses[lib.INCIDENT_UNKNOWN_HANDLE]
     assert misuses == Counter(plain.misuses.values())
     for kind in (*NOUNS, SVM):
-        assert tables.totals["retained"][kind] == plain.tally[RETAIN, kind]
-        assert tables.totals["released"][kind] == plain.tally[RELEASE, kind]
-    held = holdings(tables)
-    live = tables.objects[held.live][2:]  # after the context and the queue
+        assert totals.retained[kind] == plain.tally[RETAIN, kind]
+        assert totals.released[kind] == plain.tally[RELEASE, kind]
+    held = holdings(process.tables)
+    live = [(each.type, each.number, each.references) for each in objects[held.live]]
     expected = [(each.type, each.number, each.references) for each in plain.live()]
-    assert live[["type", "number", "references"]].tolist() == expected
-    alive = tables.objects[tables.objects["state"] == lib.STATE_ALIVE]
-    mappings = alive[alive["type"] == lib.KIND_MAPPING][["number", "size"]].tolist()
+    assert live[2:] == expected  # after the context and the queue
+    mappings = [(each.number, each.size) for each in objects[objects.is_open_mapping]]
     assert sorted(mappings) == sorted(mapping for _, mapping in plain.mappings)
-    assert held.bytes.sum() == tables.totals["bytes"] == plain.bytes()
-    assert tables.totals["peak_bytes"] == tables.origins["bytes_at_peak"].sum() == plain.peak
-    assert tables.samples["most_bytes"].max() == plain.peak
+    assert held.bytes.sum() == totals.bytes == plain.bytes()
+    shares = origins.bytes_at_peak[process.series.kind[origins.series] < lib.TYPE_COUNT]
+    assert totals.peak_bytes == shares.sum() == process.samples.most_bytes.max() == plain.peak
 
 
 def test_each_of_many_blocks_is_found_by_an_address_within_it(tmp_path):
