@@ -29,8 +29,8 @@ def test_a_driver_that_crashes_gets_one_line(faulty_driver):
     assert "signal 6" in result.stderr and result.stderr.count("\n") == 1
 
 
-def test_the_proof_fails_where_the_shim_is_kept_out(monkeypatch):
-    inventory = doctor.take_inventory()
+def test_the_check_fails_where_the_shim_is_kept_out(monkeypatch):
+    inventory = doctor.list_devices()
     monkeypatch.setattr(doctor, "PYTHON", ["env", "-u", "LD_PRELOAD", *doctor.PYTHON])
     with pytest.raises(ClshimError, match="tracing does not work"):
-        doctor.prove_interception(inventory)
+        doctor.check_tracing(inventory)

@@ -5,7 +5,7 @@ from support import run
 
 WORK = """
 from clshim.cli import loading
-loading.PATIENCE_SECONDS = {patience}
+loading.BAR_DELAY_SECONDS = {patience}
 with loading.progress_bar("Working") as progress:
     progress(1, 2)
 """

@@ -9,7 +9,7 @@ from support import CLSHIM, PROGRAMS, ROOT, clshim, wait_until
 
 
 class Steered:
-    """`clshim trace` at work on programs/exploring/steered.c."""
+    """`clshim trace` at work on programs/query/steered.c."""
 
     def __init__(self, path, *words):
         self.path = path
@@ -37,7 +37,7 @@ class Steered:
 
 @pytest.fixture(scope="session")
 def steered(build):
-    return build("exploring/steered.c")
+    return build("query/steered.c")
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def start(tmp_path):
 
 @pytest.fixture(scope="session")
 def tour_program(build):
-    return build("exploring/tour.c", f"-I{ROOT / 'clshim/include'}")
+    return build("query/tour.c", f"-I{ROOT / 'clshim/include'}")
 
 
 @pytest.fixture(scope="session")
@@ -92,7 +92,7 @@ def hung(tmp_path_factory, steered):
 def hostile(trace, build, tmp_path_factory):
     """Its program's and source file's names hold a formula, separators and control characters."""
     folder = tmp_path_factory.mktemp("hostile")
-    source = (PROGRAMS / "exploring/steered.c").read_text()
+    source = (PROGRAMS / "query/steered.c").read_text()
     (folder / "named.c").write_text(r'#line 1 "=a,\";[b]\033[2J\n\377.c"' + f"\n{source}")
     program = shutil.copy(build(folder / "named.c"), folder / "app\x1b]0;\a")
     return trace("sh", "-c", 'echo keep 2 | "$0"; "$0" </dev/null', program).path

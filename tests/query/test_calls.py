@@ -35,7 +35,7 @@ def test_every_call_is_listed_in_order(long_run):
 
 def test_a_line_says_what_the_call_was_given_and_where(tour):
     text = "\n".join(calls(tour))
-    site = f"[main at tour.c:{line_of('exploring/tour.c', 'CREATE')}]"
+    site = f"[main at tour.c:{line_of('query/tour.c', 'CREATE')}]"
     assert f"clCreateBuffer context#1 bytes=1024 -> mem#1  {site}" in text
     assert 'clSetKernelArg "iota" kernel#1 mem#2 arg=0' in text
     assert 'clEnqueueNDRangeKernel "iota" queue#1 kernel#2 items=16' in text  # a clone
@@ -51,7 +51,7 @@ def test_a_mark_stands_between_its_calls(tour):
 
 
 def test_a_call_in_flight_comes_last(hung):
-    site = f"steered.c:{line_of('exploring/steered.c', 'HANG')}]"
+    site = f"steered.c:{line_of('query/steered.c', 'HANG')}]"
     assert re.search(rf"- +clWaitForEvents event#1 \(in flight\) .*{site}", calls(hung)[-1])
     assert "1 call in flight" in calls(hung, "--summary")[-1]
 
@@ -59,7 +59,7 @@ def test_a_call_in_flight_comes_last(hung):
 def test_filter_by_failure(tour):
     (line,) = calls(tour, "--failed")
     assert "FAILED: CL_INVALID_VALUE" in line
-    assert line.endswith(f":{line_of('exploring/tour.c', 'FAILS')}]")
+    assert line.endswith(f":{line_of('query/tour.c', 'FAILS')}]")
 
 
 def test_filter_by_function(tour):

@@ -82,7 +82,7 @@ def test_csv_describes_an_object(tour):
     found = {row["object"]: row for row in rows(tour)}
     first, alias = found["mem#1"], found["mem#4"]
     assert (first["bytes"], first["call"], first["function"]) == ("1024", "clCreateBuffer", "main")
-    assert int(first["line"]) == line_of("exploring/tour.c", "CREATE") < int(first["released_line"])
+    assert int(first["line"]) == line_of("query/tour.c", "CREATE") < int(first["released_line"])
     assert float(first["created_s"]) < float(alias["created_s"]) < float(first["released_s"])
     assert (alias["is_alias"], alias["references"], alias["released_s"]) == ("1", "1", "")
     assert found["kernel#2"]["kernel"] == "iota"
@@ -101,7 +101,7 @@ def test_folded_counts_objects_by_their_fate(tour):
     found = weights(tour)
     assert found["clEnqueueMarkerWithWaitList", "event (still held)"] == 10
     assert found["clCreateBuffer", "mem (released)"] == 2
-    leak = f";wait_for_many at tour.c:{line_of('exploring/tour.c', 'LEAK')};clEnqueueMarker"
+    leak = f";wait_for_many at tour.c:{line_of('query/tour.c', 'LEAK')};clEnqueueMarker"
     assert any(x.startswith("main at") and leak in x for x in export(tour, "folded").splitlines())
 
 

@@ -31,7 +31,7 @@ def test_a_whole_life(tour):
         "argument 0 clEnqueueNDRangeKernel",
     ]
     assert steps[1][0] != steps[0][0] == steps[2][0]
-    assert steps[1][4].endswith(f"[retain at tour.c:{line_of('exploring/tour.c', 'RETAIN')}]")
+    assert steps[1][4].endswith(f"[retain at tour.c:{line_of('query/tour.c', 'RETAIN')}]")
     assert ["no reference was left" in step[4] for step in steps] == [False] * 10 + [True]
     assert fate == "Released, but kept alive by another object when the process exited."
 

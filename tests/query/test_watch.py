@@ -11,7 +11,7 @@ from clshim.query.live_figures import ALL_SITES
 from clshim.query.live_view import Monitor
 from clshim.trace.format.layout import lib
 
-SITE = f"steered.c:{line_of('exploring/steered.c', 'KEEP')} obey"
+SITE = f"steered.c:{line_of('query/steered.c', 'KEEP')} obey"
 BUFFERS = (lib.TYPE_MEM, ALL_SITES)
 
 
@@ -67,7 +67,7 @@ def test_it_shows_a_call_that_hangs_and_the_signal(start, watch, steered):
     pid = run.order("keep 1")
     run.tell("hang")
     screen = watch(run.path)
-    screen.expect(rf"Inside clWaitForEvents .*:{line_of('exploring/steered.c', 'HANG')} obey")
+    screen.expect(rf"Inside clWaitForEvents .*:{line_of('query/steered.c', 'HANG')} obey")
     os.kill(pid, signal.SIGKILL)
     screen.expect("Killed by signal 9")
     assert status_of(screen) == 0

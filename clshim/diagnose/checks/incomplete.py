@@ -40,7 +40,7 @@ _MOST_EVIDENCE = 8
 _ROOM_TO_START = 16 << 10
 
 
-class _Gap(NamedTuple):
+class _AdvisedGap(NamedTuple):
     what: str
     advice: str
     process: Process | None = None
@@ -77,20 +77,20 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
     ]
 
 
-def _of_runs(model: Model) -> Iterator[_Gap]:
+def _of_runs(model: Model) -> Iterator[_AdvisedGap]:
     is_cramped = any(part.run and part.run.max_size < _ROOM_TO_START for part in model.parts)
     advice = "Raise --max-size: it leaves no room to start." if is_cramped else _TRACE_AGAIN
-    yield from (_Gap(reason, advice) for reason in model.unreadable)
-    yield from (_Gap(*gap) for gap in missing_ranks.gaps(model))
+    yield from (_AdvisedGap(reason, advice) for reason in model.unreadable)
+    yield from (_AdvisedGap(*gap) for gap in missing_ranks.gaps(model))
     for part in model.parts:
         # What a deletion damaged needs no advice of its own.
         deleted = Reason.DELETED if part.run and part.run.deleted else None
-        yield from (_Gap(text, _ADVICE[deleted or reason]) for reason, text in part.problems)
-        yield from (_Gap(text, _ADVICE[reason]) for reason, text in part.unrecorded)
+        yield from (_AdvisedGap(text, _ADVICE[deleted or reason]) for reason, text in part.problems)
+        yield from (_AdvisedGap(text, _ADVICE[reason]) for reason, text in part.unrecorded)
         if part.may_grow and model.processes and not _is_recording(model, part):
             yield _left_running(part)
         if part.run and part.run.unseen and model.processes:
-            yield _Gap(
+            yield _AdvisedGap(
                 f"{listed(part.run.unseen)} loaded OpenCL out of clshim's sight",
                 "Let LD_PRELOAD and CLSHIM_TRACE reach that process, or trace it by itself.",
             )
@@ -100,7 +100,7 @@ def _is_recording(model: Model, part: Part) -> bool:
     return any(process.header.running for process in model.processes if process.part is part)
 
 
-def _left_running(part: Part) -> _Gap:
+def _left_running(part: Part) -> _AdvisedGap:
     names = list(part.run.left_running) if part.run else []
     who = (
         f"the program left {listed(names)} running"
@@ -109,35 +109,35 @@ def _left_running(part: Part) -> _Gap:
     )
     if part.roster and part.roster.in_use:
         who = who if names else "some of its processes are still running"
-        return _Gap(
+        return _AdvisedGap(
             f"{who}, and OpenCL calls may yet come",
             "Report again when they have ended, or have the program wait for its children.",
         )
-    return _Gap(
+    return _AdvisedGap(
         f"{who}, and this copy does not show what they did later",
         "Pack or copy the trace once all its processes have ended.",
     )
 
 
-def _of_process(process: Process) -> Iterator[_Gap]:
+def _of_process(process: Process) -> Iterator[_AdvisedGap]:
     run = process.part.run
-    yield from (_Gap(text, _ADVICE[reason], process) for reason, text in process.problems)
+    yield from (_AdvisedGap(text, _ADVICE[reason], process) for reason, text in process.problems)
     if process.has_damaged_samples:
-        yield _Gap("its samples of host memory are damaged", _TRACE_AGAIN, process)
+        yield _AdvisedGap("its samples of host memory are damaged", _TRACE_AGAIN, process)
     if process.ending == Ending.RUNNING and not process.is_excerpt:
-        yield _Gap(
+        yield _AdvisedGap(
             f"{process_name(process)} is still running",
             "Report again when it has ended, or follow it with `clshim watch`.",
             process,
         )
     elif process.ending == Ending.UNKNOWN and not (run and run.end_wall_ns):
-        yield _Gap(
+        yield _AdvisedGap(
             f"how {process_name(process)} ended is unknown",
             "Let clshim outlive the program, and pack or copy the trace only once both have ended.",
             process,
         )
     elif process.ending == Ending.UNKNOWN:
-        yield _Gap(
+        yield _AdvisedGap(
             f"{process_name(process)} ended without exiting, and how is unknown",
             "To learn its signal, trace it directly, or `exec` it from its wrapper script. In "
             "Python, close() and join() a Pool, so that its workers exit.",
