@@ -10,9 +10,9 @@ import numpy as np
 
 from clshim.capture.inprocess.recording import Recording
 from clshim.errors import ClshimError
+from clshim.model.columns import Array
 from clshim.model.excerpt import Excerpt, Source
 from clshim.trace.format.calls import Chunk
-from clshim.trace.format.layout import Rows, lib
 from clshim.trace.gaps import Gap, Reason
 
 _PATIENCE_SECONDS = 10  # for a thread that is halfway through writing a record
@@ -28,28 +28,28 @@ class Block:
         self.own_excerpt = Excerpt(recorder.source) if measures_own_peak else None
         self.thread = threading.get_native_id()
         self.blind_spot: str | None = None
-        self.own_calls: list[Rows] = []  # its thread's, while other threads have blocks too
-        self.foreign_calls: list[Rows] = []  # what these create is not the block's
+        self.own_calls: list[Array] = []  # its thread's, while other threads have blocks too
+        self.foreign_calls: list[Array] = []  # what these create is not the block's
         self.is_lent = False
 
     def feed(self, chunk: Chunk, shares_the_process: bool) -> None:
         self.excerpt.feed(chunk)
         if self.is_lent:
-            self.foreign_calls.append(chunk.calls["index"].copy())
+            self.foreign_calls.append(chunk.indices())
         elif self.own_excerpt:
             self.own_excerpt.feed(chunk)
         if shares_the_process:
-            self.own_calls.append(chunk.calls["index"][chunk.calls["tid"] == self.thread])
+            self.own_calls.append(chunk.indices(self.thread))
 
     def holds_anything(self) -> bool:
         with self.recorder.lock:
             self.recorder.catch_up()
             return not self.foreign(self.excerpt.held).all()
 
-    def foreign(self, rows: Rows) -> Rows:
+    def foreign(self, rows: Array) -> Array:
         """Which of these objects are the business of another thread's block, or of a borrower."""
         calls = np.concatenate([np.empty(0, np.uint64), *self.foreign_calls])
-        return np.isin(self.excerpt.tables.objects["created_call"][rows], calls)
+        return np.isin(self.excerpt.objects.created_call[rows], calls)
 
     @contextmanager
     def lent(self) -> Iterator[None]:
@@ -111,7 +111,7 @@ class Recorder:
     def _read(self) -> list[Gap]:
         reader = self.source.reader
         self._hand_out()
-        end = reader.header.records_offset + reader.header.reserved_records * lib.RECORD_BYTES
+        end = reader.bytes_reserved
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while reader.bytes_read < end and not reader.header.stopped:
             if time.monotonic() > deadline:

@@ -39,7 +39,7 @@ def judge(block: Block, owners: Sequence[object]) -> list[Finding]:
 
         report = make_report(excerpt.as_model(), [])
         report.findings = [finding for finding in report.alarms if finding.kind != "no-calls"]
-        if excerpt.is_complete and not excerpt.tables.totals["calls"]:
+        if excerpt.is_complete and not excerpt.totals.calls:
             report.findings.append(_no_calls())
         return findings_of(report)
 

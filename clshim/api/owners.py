@@ -12,8 +12,9 @@ from typing import TypeGuard
 import numpy as np
 
 from clshim.api.references import held_only_by, instances, package_of, reachable, with_subclasses
+from clshim.model.columns import Array
 from clshim.model.excerpt import Excerpt
-from clshim.trace.format.layout import Rows, lib
+from clshim.model.tables import Kind, LinkKind
 
 # The classes of pyopencl._cl that hold a reference, and the attribute that gives its handle.
 _HANDLE_ATTRIBUTES = {
@@ -30,9 +31,9 @@ _HANDLE_ATTRIBUTES = {
 _CACHE_ATTRIBUTE = re.compile(r".*(memoize|cache).*|events")  # the last is an Array's
 
 
-def owned(excerpt: Excerpt, rows: Rows, owners: Sequence[object]) -> Rows:
+def owned(excerpt: Excerpt, rows: Array, owners: Sequence[object]) -> Array:
     """Which of these objects PyOpenCL keeps for its own ends, or one of `owners` holds."""
-    handles = excerpt.tables.objects["handle"][rows]
+    handles = excerpt.objects.handle[rows]
     cached = held_only_by(_caches())
     wrappers = instances(_wrapper_classes())
     wrapped = _handles_of(wrappers)
@@ -45,7 +46,7 @@ def owned(excerpt: Excerpt, rows: Rows, owners: Sequence[object]) -> Rows:
     return result
 
 
-def _among(handles: Rows, others: set[int]) -> Rows:
+def _among(handles: Array, others: set[int]) -> Array:
     return np.isin(handles, np.array(list(others), np.uint64))
 
 
@@ -87,17 +88,17 @@ def _is_cache(name: str, value: object) -> bool:
     return type(value) in (dict, list) and bool(_CACHE_ATTRIBUTE.fullmatch(name))
 
 
-def _could_be_pooled(excerpt: Excerpt, rows: Rows) -> Rows:
+def _could_be_pooled(excerpt: Excerpt, rows: Array) -> Array:
     """A pool's spare blocks are the memory that PyOpenCL made, and that nobody has retained."""
-    objects, links = excerpt.tables.objects, excerpt.tables.links
-    stacks = objects["created_stack"][rows]
+    objects, links = excerpt.objects, excerpt.links
+    stacks = objects.created_stack[rows]
     from_pyopencl = [
         stack
         for stack in np.unique(stacks).tolist()
         if any("/pyopencl/_cl." in (frame.module or "") for frame in excerpt.frames(stack))
     ]
-    is_memory = np.isin(objects["type"][rows], [lib.TYPE_MEM, lib.TYPE_SVM])
-    was_retained = np.isin(rows, links["owner"][links["kind"] == lib.LINK_RETAINED])
+    is_memory = np.isin(objects.type[rows], [Kind.MEM, Kind.SVM])
+    was_retained = np.isin(rows, links.owner[links.kind == LinkKind.RETAINED])
     return np.asarray(is_memory & ~was_retained & np.isin(stacks, from_pyopencl))
 
 

@@ -50,8 +50,8 @@ class CallSites:
     def __init__(self, model: Model) -> None:
         self._sites: dict[Likeness, dict[Frame, SymbolCache]] = defaultdict(dict)
         for process in model.processes:
-            tallies = process.tables.stacks[process.tables.stacks["calls"] > 0]
-            pairs = np.unique(np.stack([tallies["site"], tallies["function"]], axis=1), axis=0)
+            tallies = process.stack_tallies[process.stack_tallies.calls > 0]
+            pairs = np.unique(np.stack([tallies.site, tallies.function], axis=1), axis=0)
             for site_id, function in pairs.tolist():
                 if site := model.sites[site_id]:
                     self._sites[_likeness(function_name(function), site)][site] = (

@@ -1,4 +1,4 @@
-"""Live storage by where it is: contexts with the same devices count together, and others apart."""
+"""Live storage by where it is: contexts with the same devices count together."""
 
 from dataclasses import dataclass
 
@@ -35,18 +35,16 @@ class DeviceUse(DeviceSet):
 
 
 def devices_of(process: Process, series: int, only: list[int] | None = None) -> list[DeviceUse]:
-    """Where the storage of a row of tables.series is, the largest share first. Host USM, and
+    """Where the storage of a row of process.series is, the largest share first. Host USM, and
     storage in a context whose creation was not seen, is on no known device and left out.
-    `only` narrows it to some of its rows of tables.origins."""
-    placements = process.tables.placements
-    origins = np.flatnonzero(process.tables.origins["series"] == series)
-    own = placements[np.isin(placements["origin"], only or origins[origins > 0])]
+    `only` narrows it to some of its rows of process.origins."""
+    placements = process.placements
+    origins = np.flatnonzero(process.origins.series == series)
+    own = placements[np.isin(placements.origin, only or origins[origins > 0])]
     uses = []
-    for row in np.unique(own["total"]):
-        total = placements[row]
-        if devices := process.notes.devices.get(int(total["devices"])):
-            share = own["peak_bytes"][own["total"] == row].sum() / own["peak_bytes"].sum()
-            uses.append(
-                DeviceUse(devices, int(total["bytes"]), int(total["peak_bytes"]), float(share))
-            )
+    for row in np.unique(own.total):
+        if devices := process.notes.devices.get(int(placements.devices[row])):
+            share = own.peak_bytes[own.total == row].sum() / own.peak_bytes.sum()
+            live, peak = int(placements.bytes[row]), int(placements.peak_bytes[row])
+            uses.append(DeviceUse(devices, live, peak, float(share)))
     return sorted(uses, key=lambda use: -use.share)

@@ -10,7 +10,7 @@ from clshim.model.model import Model
 from clshim.model.process import Process
 from clshim.model.tables import HostMemory
 from clshim.trace.format.calls import CallReader, Chunk
-from clshim.trace.format.layout import Rows, lib
+from clshim.trace.format.layout import Rows
 from clshim.trace.parts import Part
 from clshim.trace.symbols.symbol_cache import SymbolCache
 
@@ -49,9 +49,7 @@ class Excerpt(Process):
     @property
     def held(self) -> Rows:
         """The rows of the objects and mappings that it has left so far."""
-        objects = self.tables.objects
-        is_mapped = (objects["type"] == lib.KIND_MAPPING) & (objects["state"] == lib.STATE_ALIVE)
-        return np.flatnonzero((objects["references"] > 0) | is_mapped)
+        return np.flatnonzero((self.objects.references > 0) | self.objects.is_open_mapping)
 
     def disown(self, rows: Rows) -> None:
         """Treat these objects as another's, like those from before it. No call may follow."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from clshim.model.columns import tuples
 from clshim.model.model import Model
 from clshim.opencl.functions import function_name
 from clshim.opencl.types import OBJECT_TYPES
@@ -33,13 +34,15 @@ def site_objects(model: Model) -> list[SiteObjects]:
     """Those that held the most come first."""
     sums: dict[tuple[int, int], SiteObjects] = {}
     for process in model.processes:
-        series, points = process.tables.series, process.tables.points
-        most_bytes = series["peak_bytes"].copy()
-        np.maximum.at(most_bytes, points["series"], points["most_bytes"])
-        wanted = (series["site"] >= 0) & (series["kind"] < len(OBJECT_TYPES))
-        columns = series[wanted][["site", "kind", "created", "count", "bytes", "peak_count"]]
-        for row, most in zip(columns.tolist(), most_bytes[wanted].tolist(), strict=True):
-            site, kind, created, live, live_bytes, most_live = row
+        series, points = process.series, process.points
+        most_bytes = series.peak_bytes.copy()
+        np.maximum.at(most_bytes, points.series, points.most_bytes)
+        wanted = (series.site >= 0) & (series.kind < len(OBJECT_TYPES))
+        own = series[wanted]
+        columns = own.site, own.kind, own.created, own.count, own.bytes, own.peak_count
+        for site, kind, created, live, live_bytes, most_live, most in tuples(
+            *columns, most_bytes[wanted]
+        ):
             each = sums.setdefault((site, kind), SiteObjects(site, OBJECT_TYPES[kind]))
             each.created += created
             each.live += live
@@ -55,9 +58,9 @@ def site_calls(model: Model) -> list[SiteCalls]:
     """Those that took the most time come first."""
     sums: dict[tuple[int, int], SiteCalls] = {}
     for process in model.processes:
-        stacks = process.tables.stacks[process.tables.stacks["calls"] > 0]
-        columns = stacks[["site", "function", "calls", "failures", "total_ns"]]
-        for site, function, calls, failures, total_ns in columns.tolist():
+        stacks = process.stack_tallies[process.stack_tallies.calls > 0]
+        columns = stacks.site, stacks.function, stacks.calls, stacks.failures, stacks.total_ns
+        for site, function, calls, failures, total_ns in tuples(*columns):
             if (site, function) not in sums:
                 sums[site, function] = SiteCalls(site, function_name(function))
             each = sums[site, function]

@@ -4,35 +4,35 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clshim.model.replay import Tables
-from clshim.trace.format.layout import Rows
+from clshim.model.columns import Array
+from clshim.model.process import Process
 
 
 @dataclass(frozen=True)
 class Timeline:
     """`count` and `bytes` are at each sample's end; the others are the extremes within it."""
 
-    count: Rows
-    least_count: Rows
-    most_count: Rows
-    bytes: Rows
-    most_bytes: Rows
+    count: Array
+    least_count: Array
+    most_count: Array
+    bytes: Array
+    most_bytes: Array
 
 
-def timeline(tables: Tables, series: int) -> Timeline:
-    """Row `series` of tables.series. The first rows are the totals of OBJECT_TYPES."""
-    points = tables.points[tables.points["series"] == series]
-    latest = np.searchsorted(points["sample"], np.arange(len(tables.samples)), side="right")
+def timeline(process: Process, series: int) -> Timeline:
+    """Row `series` of process.series. The first rows are the totals of OBJECT_TYPES."""
+    points = process.points[process.points.series == series]
+    latest = np.searchsorted(points.sample, np.arange(len(process.samples)), side="right")
 
-    def column(name: str, level: str) -> Rows:
-        values: Rows = np.concatenate([[0], points[level]])[latest]
-        values[points["sample"]] = points[name]
+    def column(within: Array, level: Array) -> Array:
+        values: Array = np.concatenate([[0], level])[latest]
+        values[points.sample] = within
         return values
 
     return Timeline(
-        count=column("count", "count"),
-        least_count=column("least_count", "count"),
-        most_count=column("most_count", "count"),
-        bytes=column("bytes", "bytes"),
-        most_bytes=column("most_bytes", "bytes"),
+        count=column(points.count, points.count),
+        least_count=column(points.least_count, points.count),
+        most_count=column(points.most_count, points.count),
+        bytes=column(points.bytes, points.bytes),
+        most_bytes=column(points.most_bytes, points.bytes),
     )

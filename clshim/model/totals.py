@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from clshim.model.columns import tuples
 from clshim.model.model import Model
 from clshim.model.process import Process
+from clshim.model.tables import Origins
 from clshim.opencl.functions import function_name
 from clshim.opencl.types import OBJECT_TYPES
 from clshim.trace.symbols.frames import Frame
@@ -57,21 +59,21 @@ def total_calls(model: Model) -> int:
 
 
 def calls_of(process: Process) -> int:
-    return int(process.tables.totals["calls"])
+    return process.totals.calls
 
 
 def type_totals(model: Model) -> dict[str, TypeTotals]:
     """For each of OBJECT_TYPES, used or not."""
     sums = {name: TypeTotals() for name in OBJECT_TYPES}
     for process in model.processes:
-        totals, series = process.tables.totals, process.tables.series
+        totals, series = process.totals, process.series
         for number, each in enumerate(sums.values()):
-            each.created += int(totals["created"][number])
-            each.retained += int(totals["retained"][number])
-            each.released += int(totals["released"][number])
-            each.live += int(series["count"][number])
-            each.live_bytes += int(series["bytes"][number])
-            each.most_live = max(each.most_live, int(series["peak_count"][number]))
+            each.created += int(totals.created[number])
+            each.retained += int(totals.retained[number])
+            each.released += int(totals.released[number])
+            each.live += int(series.count[number])
+            each.live_bytes += int(series.bytes[number])
+            each.most_live = max(each.most_live, int(series.peak_count[number]))
     return sums
 
 
@@ -79,14 +81,14 @@ def function_totals(model: Model) -> dict[str, FunctionTotals]:
     """For each function that was called, the most time first."""
     sums: dict[str, FunctionTotals] = {}
     for process in model.processes:
-        tallies = process.tables.functions
-        for number in np.flatnonzero(tallies["calls"]).tolist():
-            each, tally = sums.setdefault(function_name(number), FunctionTotals()), tallies[number]
-            each.calls += int(tally["calls"])
-            each.failures += int(tally["failures"])
-            each.moved_bytes += int(tally["moved_bytes"])
-            each.total_ns += int(tally["total_ns"])
-            each.longest_ns = max(each.longest_ns, int(tally["longest_ns"]))
+        tallies = process.function_tallies
+        for number in np.flatnonzero(tallies.calls).tolist():
+            each = sums.setdefault(function_name(number), FunctionTotals())
+            each.calls += int(tallies.calls[number])
+            each.failures += int(tallies.failures[number])
+            each.moved_bytes += int(tallies.moved_bytes[number])
+            each.total_ns += int(tallies.total_ns[number])
+            each.longest_ns = max(each.longest_ns, int(tallies.longest_ns[number]))
     return dict(sorted(sums.items(), key=lambda item: -item[1].total_ns))
 
 
@@ -94,20 +96,24 @@ def peak(model: Model) -> Peak | None:
     """None where the trace has no process."""
     if not model.processes:
         return None
-    process = max(model.processes, key=lambda each: int(each.tables.totals["peak_bytes"]))
-    totals = process.tables.totals
-    return Peak(int(totals["peak_bytes"]), int(totals["peak_ns"]), process, _holders(process))
+    process = max(model.processes, key=lambda each: each.totals.peak_bytes)
+    totals = process.totals
+    return Peak(totals.peak_bytes, totals.peak_ns, process, _holders(process))
+
+
+def origins_at_peak(process: Process) -> Origins:
+    """Those that had live objects when the process held the most bytes."""
+    origins = process.origins
+    origins = origins[(origins.count_at_peak != 0) | (origins.bytes_at_peak != 0)]
+    return origins[process.series.kind[origins.series] < len(OBJECT_TYPES)]
 
 
 def _holders(process: Process) -> list[Holder]:
-    origins, series = process.tables.origins, process.tables.series
-    origins = origins[(origins["count_at_peak"] != 0) | (origins["bytes_at_peak"] != 0)]
-    origins = origins[series["kind"][origins["series"]] < len(OBJECT_TYPES)]
+    origins, sites, kinds = origins_at_peak(process), process.series.site, process.series.kind
     holders: dict[int, Holder] = {}
-    for row, count, size in origins[["series", "count_at_peak", "bytes_at_peak"]].tolist():
+    for row, count, size in tuples(origins.series, origins.count_at_peak, origins.bytes_at_peak):
         if row not in holders:
-            site, kind = series[row][["site", "kind"]].tolist()
-            holders[row] = Holder(process.sites[site], OBJECT_TYPES[kind])
+            holders[row] = Holder(process.sites[sites[row]], OBJECT_TYPES[kinds[row]])
         holders[row].count += count
         holders[row].bytes += size
     return sorted(holders.values(), key=lambda holder: (-holder.bytes, -holder.count))

@@ -84,7 +84,7 @@ def _process(process: Process) -> Fields:
         "exit_code": process.exit_code,
         "signal": process.signal,
         "complete": process.is_complete,
-        "peak_bytes": int(process.tables.totals["peak_bytes"]),
+        "peak_bytes": process.totals.peak_bytes,
         "unknown_python": process.notes.unknown_python,
     }
 

@@ -1,4 +1,4 @@
-"""Carries a climb on at its pace, to the device's or the machine's limit."""
+"""Extrapolates steady growth to the device's or the machine's limit."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class _Limit:
 
 @dataclass(frozen=True)
 class Forecast:
-    evidence: list[str] = field(default_factory=list)  # the pace, which was measured
+    evidence: list[str] = field(default_factory=list)  # the rate, which was measured
     inference: str | None = None  # where it leads
     details: dict[str, Any] = field(default_factory=dict)
 
@@ -69,7 +69,7 @@ def forecast(pile: Pile) -> Forecast:
 def outlook(process: Process, series: int) -> Forecast:
     """For leaked objects that were still climbing towards a limit at the end; or else empty."""
     pile = pile_of(process, series)
-    if pile and 2 * pile.origins["count"].sum() >= pile.count:
+    if pile and 2 * pile.origins.count.sum() >= pile.count:
         found = forecast(pile)
         if found.inference:
             return found
@@ -86,12 +86,12 @@ def figure(number: float) -> str:
 
 
 def _device_limits(pile: Pile) -> Iterator[_Limit]:
-    samples = pile.process.tables.samples
-    top = np.searchsorted(samples["calls"][:-1], int(pile.row["peak_call"]), side="right")
+    samples = pile.process.samples
+    top = np.searchsorted(samples.calls[:-1], pile.row.peak_call, side="right")
     for use in devices_of(pile.process, pile.series, [share.origin for share in pile.shares]):
         pace = pile.climb.per_second * pile.object_bytes * use.share
         if use.global_memory and pace:
-            used = min(use.peak_bytes, int(samples["most_bytes"][top]))
+            used = min(use.peak_bytes, int(samples.most_bytes[top]))
             yield _Limit(f"the global memory of {use.name}", use.global_memory, used, pace)
 
 
@@ -100,7 +100,7 @@ def _machine_limit(pile: Pile) -> Iterator[_Limit]:
     climb = pile.climb
     memory, pace = machine_bytes(pile.process), climb.host_bytes_per_second
     # A faster rise is something else's doing.
-    most_pace = climb.per_second * most_bytes_for(int(climb.row["kind"]), pile.object_bytes)
+    most_pace = climb.per_second * most_bytes_for(climb.row.kind, pile.object_bytes)
     if memory and 0 < pace <= most_pace:
         name = f"this machine's memory, as host memory rose by {units.size(pace)} a second"
         yield _Limit(name, memory, climb.host_bytes, pace)

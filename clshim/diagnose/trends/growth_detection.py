@@ -1,4 +1,4 @@
-"""Finds the series whose count climbs steadily to a top. All are examined at once."""
+"""Finds the series whose live count grows steadily to a peak. All are examined at once."""
 
 from dataclasses import dataclass
 
@@ -6,23 +6,14 @@ import numpy as np
 
 from clshim.diagnose.trends.host_memory import host_pace
 from clshim.diagnose.trends.trend_tests import QUARTERS, floor_ahead, keeps_climbing, median_rise
+from clshim.model.columns import Array, tuples
 from clshim.model.process import Process
-from clshim.trace.format.layout import Row, Rows, lib
+from clshim.model.tables import Kind, Series
 
 _LEAST_COUNT = 10
 _LEAST_QUARTER_RISE = 2
 _WINDOWS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)  # of the calls up to the peak: a climb may start late
-_LEAST_TOOTH_WORK = 0.25  # for each object, of the climb's: with less, an earlier rise is a spike
-_CREST_FIELDS = {
-    "peak_count": "count",
-    "peak_bytes": "bytes",
-    "peak_ns": "ns",
-    "peak_call": "call",
-    "commands_at_peak": "commands",
-    "launches_at_peak": "launches",
-    "waits_at_peak": "waits",
-    "revisited_at_peak": "revisited",
-}
+_LEAST_SAWTOOTH_WORK = 0.25  # of the trend's work per object; with less, it was a spike
 
 
 @dataclass(frozen=True)
@@ -30,7 +21,7 @@ class Climb:
     """The stretch of a series that ends at its peak, or at its crest where a spike was higher."""
 
     series: int
-    row: Row  # of tables.series, with the climb's top as its peak
+    row: Series  # of process.series, with the trend's end as its peak
     ends_at_crest: bool
     start_count: int
     start_call: int
@@ -46,98 +37,100 @@ class Climb:
 
     @property
     def calls(self) -> int:
-        return int(self.row["peak_call"]) - self.start_call
+        return self.row.peak_call - self.start_call
 
     @property
     def duration_ns(self) -> int:
-        return int(self.row["peak_ns"]) - self.start_ns
+        return self.row.peak_ns - self.start_ns
 
 
 def climbs(process: Process) -> dict[int, Climb]:
     """By series."""
-    series = process.tables.series
-    is_wanted = (series["site"] >= 0) & (series["kind"] != lib.KIND_LAUNCHES)
-    rows = np.flatnonzero(is_wanted & (series["peak_count"] >= _LEAST_COUNT))
-    crests = series["crest"][rows]
-    spiked = rows[(crests["count"] >= _LEAST_COUNT) & (crests["call"] > series["peak_call"][rows])]
+    series = process.series
+    is_wanted = (series.site >= 0) & (series.kind != Kind.LAUNCHES)
+    rows = np.flatnonzero(is_wanted & (series.peak_count >= _LEAST_COUNT))
+    crests = series[rows].with_latest_peak()
+    spiked = rows[(crests.peak_count >= _LEAST_COUNT) & (crests.peak_call > series.peak_call[rows])]
     at_peak = _steady(process, rows, to_crest=False)
     # Churn or teardown on top of a climb also makes a crest, close to the peak.
     return at_peak | {
         row: climb
         for row, climb in _steady(process, spiked, to_crest=True).items()
-        if row not in at_peak or climb.start_call + 0.9 * climb.calls > series["peak_call"][row]
+        if row not in at_peak or climb.start_call + 0.9 * climb.calls > series.peak_call[row]
     }
 
 
-def _steady(process: Process, rows: Rows, to_crest: bool) -> dict[int, Climb]:
+def _steady(process: Process, rows: Array, to_crest: bool) -> dict[int, Climb]:
     found: dict[int, Climb] = {}
     if len(rows):
-        ascents = _Ascents(process, rows, to_crest)
+        candidates = _Candidates(process, rows, to_crest)
         for window in _WINDOWS:
             if len(found) == len(rows):
                 break
-            for climb in ascents.steady_within(window, except_for=list(found)):
+            for climb in candidates.steady_within(window, except_for=list(found)):
                 found[climb.series] = climb
     return found
 
 
-class _Ascents:
+class _Candidates:
     """The points of some series up to their peaks, one series after another."""
 
-    def __init__(self, process: Process, rows: Rows, to_crest: bool) -> None:
-        tables = process.tables
-        self.process, self.rows, self.series = process, rows, tables.series[rows]
-        self.samples, self.to_crest = tables.samples, to_crest
-        for field, of_crest in _CREST_FIELDS.items() if to_crest else ():
-            self.series[field] = self.series["crest"][of_crest]
-        self.peak_sample = self._sample_of(self.series["peak_call"].astype(np.int64))
+    def __init__(self, process: Process, rows: Array, to_crest: bool) -> None:
+        self.process, self.rows, self.series = process, rows, process.series[rows]
+        self.samples, self.to_crest = process.samples, to_crest
+        if to_crest:
+            self.series = self.series.with_latest_peak()
+        self.peak_sample = self._sample_of(self.series.peak_call.astype(np.int64))
 
-        last_sample = np.full(len(tables.series), -1)
+        last_sample = np.full(len(process.series), -1)
         last_sample[rows] = self.peak_sample
-        points = tables.points
-        wanted = np.flatnonzero(points["sample"] <= last_sample[points["series"]])
-        wanted = wanted[np.argsort(points["series"][wanted], kind="stable")]
-        owners, samples = points["series"][wanted].astype(np.int64), points["sample"][wanted]
+        points = process.points
+        wanted = np.flatnonzero(points.sample <= last_sample[points.series])
+        wanted = wanted[np.argsort(points.series[wanted], kind="stable")]
+        owners, samples = points.series[wanted].astype(np.int64), points.sample[wanted]
         self.keys = owners * len(self.samples) + samples
 
         # The peak's sample may also hold the teardown, so it stands for its starting level.
-        before = np.where(np.diff(owners, prepend=-1), 0, np.roll(points["count"][wanted], 1))
-        least = np.where(samples == last_sample[owners], before, points["least_count"][wanted])
-        apart = owners * (int(tables.series["peak_count"][rows].max()) + 1)  # or series would mix
-        self.floor = floor_ahead(least + apart) - apart
-        falls = points["most_count"][wanted] - np.roll(self.floor, -1)
+        before = np.where(np.diff(owners, prepend=-1), 0, np.roll(points.count[wanted], 1))
+        least = np.where(samples == last_sample[owners], before, points.least_count[wanted])
+        offset = owners * (int(process.series.peak_count[rows].max()) + 1)  # or series would mix
+        self.floor = floor_ahead(least + offset) - offset
+        falls = points.most_count[wanted] - np.roll(self.floor, -1)
         falls[samples == last_sample[owners]] = 0
         self.falls = falls
-        self.deepest_fall = np.maximum.accumulate(np.maximum(falls, 0) + apart) - apart
-        self.least_bytes = points["least_bytes"][wanted]
+        self.deepest_fall = np.maximum.accumulate(np.maximum(falls, 0) + offset) - offset
+        self.least_bytes = points.least_bytes[wanted]
 
-    def _sample_of(self, calls: Rows) -> Rows:
+    def _sample_of(self, calls: Array) -> Array:
         return np.minimum(
-            np.searchsorted(self.samples["calls"], calls, side="right"), len(self.samples) - 1
+            np.searchsorted(self.samples.calls, calls, side="right"), len(self.samples) - 1
         )
 
     def steady_within(self, window: float, except_for: list[int]) -> list[Climb]:
-        first, peak = (self.series[name].astype(np.int64) for name in ("first_call", "peak_call"))
+        first, peak = (
+            self.series.first_call.astype(np.int64),
+            self.series.peak_call.astype(np.int64),
+        )
         calls = peak[:, None] - np.outer(peak - first, window * QUARTERS[::-1]).astype(np.int64)
         samples = self._sample_of(calls)
         points = np.searchsorted(self.keys, self.rows[:, None] * len(self.samples) + samples)
         points = np.minimum(points, len(self.keys) - 1)
         levels = self.floor[points]
-        levels[:, -1] = self.series["peak_count"]
+        levels[:, -1] = self.series.peak_count
 
         rise = median_rise(levels)
         is_steady = keeps_climbing(levels) & (rise >= _LEAST_QUARTER_RISE)
-        if window < 1:  # the last tooth of a saw is no climb, nor is a slight rise on a plateau
+        if window < 1:  # a sawtooth's last rise is no trend, nor is a slight rise on a plateau
             is_steady &= 8 * rise >= levels[:, 0]
         steady = np.flatnonzero(is_steady & ~np.isin(self.rows, except_for))
         found = self._describe(steady, *(each[steady] for each in (calls, samples, points, levels)))
         return [
             climb
             for climb, i in zip(found, steady, strict=True)
-            if window == 1 or not self._follows_a_tooth(climb, points[i, 0], rise[i])
+            if window == 1 or not self._is_sawtooth(climb, points[i, 0], rise[i])
         ]
 
-    def _follows_a_tooth(self, climb: Climb, start: int, rise: float) -> bool:
+    def _is_sawtooth(self, climb: Climb, start: int, rise: float) -> bool:
         """Whether a rise like this one, with as much work for each object, was given back."""
         if self.deepest_fall[start] <= rise:
             return False
@@ -145,32 +138,36 @@ class _Ascents:
         falls = self.falls[first : start + 1]
         samples = self.keys[first : start + 1] % len(self.samples)
         edges = np.flatnonzero(np.diff(falls > rise / 2, prepend=False, append=False))
+        works = (self.samples.launches, climb.launches), (self.samples.waits, climb.waits)
         for begin, end in edges.reshape(-1, 2):
             top = begin + int(falls[begin:end].argmax())
-            during = self.samples[max(samples[begin] - 1, 0)], self.samples[samples[top]]
-            least_share = _LEAST_TOOTH_WORK * (falls[top] - rise / 2) / (4 * rise)
+            first, last = max(samples[begin] - 1, 0), samples[top]
+            least_share = _LEAST_SAWTOOTH_WORK * (falls[top] - rise / 2) / (4 * rise)
             if falls[top] > rise and all(
-                during[1][work] - during[0][work] >= least_share * getattr(climb, work)
-                for work in ("launches", "waits")
+                done[last] - done[first] >= least_share * work for done, work in works
             ):
                 return True
         return False
 
-    def _object_bytes(self, which: int, points: Rows, levels: Rows) -> float:
+    def _object_bytes(self, which: int, points: Array, levels: Array) -> float:
         """From the quarter with the second smallest objects, so that a few large ones drop out."""
-        top = self.series["peak_bytes"][which]
+        top = self.series.peak_bytes[which]
         floor = floor_ahead(np.append(self.least_bytes[points[0] : points[-1]], top))
         return float(np.sort(np.diff(floor[points - points[0]]) / np.diff(levels))[1])
 
     def _describe(
-        self, which: Rows, calls: Rows, samples: Rows, points: Rows, levels: Rows
+        self, which: Array, calls: Array, samples: Array, points: Array, levels: Array
     ) -> list[Climb]:
         series, rise = self.series[which], median_rise(levels)
-        times = self.samples["start_ns"][samples]
-        times[:, -1] = series["peak_ns"]
+        times = self.samples.start_ns[samples]
+        times[:, -1] = series.peak_ns
         commands, launches, waits = (
-            series[f"{name}_at_peak"] - np.append(0, self.samples[name])[samples[:, 0]]
-            for name in ("commands", "launches", "waits")
+            at_peak - np.append(0, so_far)[samples[:, 0]]
+            for at_peak, so_far in (
+                (series.commands_at_peak, self.samples.commands),
+                (series.launches_at_peak, self.samples.launches),
+                (series.waits_at_peak, self.samples.waits),
+            )
         )
         sizes = np.array(list(map(self._object_bytes, which, points, levels)))
         per_call = rise / np.maximum(median_rise(calls), 1)
@@ -180,7 +177,7 @@ class _Ascents:
         columns = *starts, commands, launches, waits, sizes, per_call, per_second, *host
         return [
             Climb(number, row, self.to_crest, *fields)
-            for number, row, *fields in zip(
-                self.rows[which].tolist(), series, *(each.tolist() for each in columns), strict=True
+            for row, (number, *fields) in zip(
+                series, tuples(self.rows[which], *columns), strict=True
             )
         ]

@@ -1,4 +1,4 @@
-"""Finds where host memory climbs unexplained: over many calls, or within one launch."""
+"""Finds where host memory grows unexplained: over many calls, or within one launch."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,9 +7,9 @@ import numpy as np
 
 from clshim.diagnose.trends.host_memory import explained_bytes, host_bytes_at
 from clshim.diagnose.trends.trend_tests import QUARTERS, floor_ahead, keeps_climbing, median_rise
+from clshim.model.columns import Array
 from clshim.model.process import Call, Process
 from clshim.opencl.functions import FUNCTIONS, Trait
-from clshim.trace.format.layout import Rows, lib
 
 _LEAST_BYTES = 16 << 20
 _LEAST_BYTES_IN_LAUNCH = 48 << 20
@@ -18,7 +18,7 @@ _LEAST_LAUNCHES = 4
 _LEAST_CALLS = 32
 _LEAST_HOST_SAMPLES = 5
 _MOST_ONE_OFFS = 5
-_MOST_RISING_SHARE = 0.6  # of the work; a jump is smeared over the time between two looks
+_MOST_RISING_SHARE = 0.6  # of the work; a jump is smeared over the time between two readings
 _TRAITS = {function.name: function.traits for function in FUNCTIONS.values()}
 
 
@@ -28,7 +28,7 @@ class HostClimb:
     end_ns: int
     bytes: float  # unexplained, from start to end
     steady_bytes: float  # the same without one-off jumps
-    first_sample: int  # of tables.samples: these hold the launches that took part
+    first_sample: int  # of process.samples: these hold the launches that took part
     end_sample: int
     least_bytes: int = _LEAST_BYTES  # to count, at that point of the run
     first_pass_bytes: float = 0  # before the start, as far as the later rate accounts for them
@@ -45,48 +45,53 @@ class Unexplained:
     """A process's host memory, less what its objects explain."""
 
     def __init__(self, process: Process) -> None:
-        self.process, self.samples = process, process.tables.samples
-        self.host_ns, self.host_bytes = process.host_memory["time_ns"], process.host_memory["bytes"]
-        self.launching = np.flatnonzero(np.diff(self.samples["launches"], prepend=0))
+        self.process, self.samples = process, process.samples
+        self.host_ns, self.host_bytes = process.host_memory.time_ns, process.host_memory.bytes
+        self.launching = np.flatnonzero(np.diff(self.samples.launches, prepend=0))
 
     def climb(self) -> HostClimb | None:
         if len(self.host_ns) < _LEAST_HOST_SAMPLES or not len(self.samples):
             return None
         if np.ptp(self.host_bytes) < _LEAST_BYTES:
             return None
-        return self._over_launches() or self._at_death() or self._in_a_pass() or self._over_calls()
+        return (
+            self._over_launches()
+            or self._in_unfinished_call()
+            or self._in_a_pass()
+            or self._over_calls()
+        )
 
     @cached_property
-    def _explained(self) -> Rows:
-        return explained_bytes(self.process.tables)
+    def _explained(self) -> Array:
+        return explained_bytes(self.process)
 
-    def at(self, times_ns: Rows) -> Rows:
-        started = np.searchsorted(self.samples["start_ns"], times_ns, side="left")
+    def at(self, times_ns: Array) -> Array:
+        started = np.searchsorted(self.samples.start_ns, times_ns, side="left")
         explained = self._explained[np.maximum(started - 1, 0)]
         return np.asarray(host_bytes_at(self.process, times_ns) - explained)
 
     def shares_by_place(self, climb: HostClimb) -> tuple[float, float]:
         """How much of it was seen to appear within one call, and with the device idle between two.
 
-        The rest appeared between two looks that had a call's start or end between them.
+        The rest appeared between two readings that had a call's start or end between them.
         """
         first, last = np.searchsorted(self.host_ns, [climb.start_ns, climb.end_ns])
         times, rises = self.host_ns[first : last + 1], np.diff(self.host_bytes[first : last + 1])
         samples = self.samples
-        at = np.maximum(np.searchsorted(samples["start_ns"], times[:-1], side="right") - 1, 0)
-        has_one_call = np.diff(samples["calls"], prepend=0) == 1
-        has_waited = np.diff(samples["waits"], prepend=0) > 0
-        ends, next_starts = samples["end_ns"][at], np.append(samples["start_ns"][1:], 0)[at]
+        at = np.maximum(np.searchsorted(samples.start_ns, times[:-1], side="right") - 1, 0)
+        has_one_call = np.diff(samples.calls, prepend=0) == 1
+        has_waited = np.diff(samples.waits, prepend=0) > 0
+        ends, next_starts = samples.end_ns[at], np.append(samples.start_ns[1:], 0)[at]
         within = has_one_call[at] & (times[1:] <= ends)
         between = has_waited[at] & (times[:-1] >= ends) & (times[1:] <= next_starts)
         whole = max(float(rises.sum()), 1)
         return float(rises[within].sum()) / whole, float(rises[between].sum()) / whole
 
-    def _pass_end(self, samples: Rows) -> Rows:
+    def _pass_end(self, samples: Array) -> Array:
         """For samples with a launch: the sample in which the program next waited, or the last."""
-        waits = np.append(0, self.samples["waits"])[samples]
+        waits = np.append(0, self.samples.waits)[samples]
         return np.minimum(
-            np.searchsorted(self.samples["waits"], waits, side="right"), len(self.samples) - 1
+            np.searchsorted(self.samples.waits, waits, side="right"), len(self.samples) - 1
         )
 
     def _over_launches(self) -> HostClimb | None:
@@ -94,29 +99,29 @@ class Unexplained:
         if len(self.launching) < _LEAST_LAUNCHES:
             return None
         launching, end = self.launching[1:], int(self._pass_end(self.launching[-1:])[0])
-        times = np.append(self.samples["start_ns"][launching], self.samples["end_ns"][end])
-        for name in ("work_items", "launches"):
-            done = np.append(self.samples[name][launching - 1], self.samples[name][end])
+        times = np.append(self.samples.start_ns[launching], self.samples.end_ns[end])
+        for work in (self.samples.work_items, self.samples.launches):
+            done = np.append(work[launching - 1], work[end])
             if climb := self._steady(times, done, int(launching[0]), end + 1):
-                measured = np.diff(self.at(self.samples["start_ns"][self.launching[:2]]))[0]
+                measured = np.diff(self.at(self.samples.start_ns[self.launching[:2]]))[0]
                 expected = climb.steady_bytes * done[0] / max(done[-1] - done[0], 1)
                 return replace(climb, first_pass_bytes=float(np.clip(measured, 0, expected)))
         return None
 
     def _over_calls(self) -> HostClimb | None:
         """Up to the last command, or in a program with few of them, the last call."""
-        commands, end = self.samples["commands"], len(self.samples)
+        commands, end = self.samples.commands, len(self.samples)
         if commands[-1] >= _LEAST_CALLS:
             end = int(np.searchsorted(commands, commands[-1])) + 1
-        calls = self.samples["calls"][:end]
+        calls = self.samples.calls[:end]
         if calls[-1] < _LEAST_CALLS:
             return None
         first = int(np.searchsorted(calls, calls[-1] / 10))
-        return self._steady(self.samples["end_ns"][first:end], calls[first:], first + 1, end)
+        return self._steady(self.samples.end_ns[first:end], calls[first:], first + 1, end)
 
-    def _steady(self, times: Rows, done: Rows, first: int, end: int) -> HostClimb | None:
+    def _steady(self, times: Array, done: Array, first: int, end: int) -> HostClimb | None:
         """Whether the memory that never comes back rises in step with the work done."""
-        last_ns = self._last_look(times[-1])
+        last_ns = self._last_reading(times[-1])
         sampled = max(int(np.searchsorted(times, last_ns, side="right")), 1)
         if sampled < len(times):  # the work went on a little after it
             done = np.append(done[:sampled], np.interp(last_ns, times, done))
@@ -132,22 +137,22 @@ class Unexplained:
         rise = float(floor[-1] - floor[0])
         return HostClimb(int(times[0]), int(times[-1]), rise, steady, first, end)
 
-    def _last_look(self, end_ns: int) -> int:
-        """That tells of the work up to then. A fall just after it is the teardown's."""
+    def _last_reading(self, end_ns: int) -> int:
+        """The time of the reading that covers the work. One taken in teardown does not count."""
         after = min(int(np.searchsorted(self.host_ns, end_ns)), len(self.host_ns) - 1)
         has_fallen = after > 0 and self.host_bytes[after] < self.host_bytes[after - 1]
         return int(self.host_ns[after - 1 if has_fallen else after])
 
-    def _at_death(self) -> HostClimb | None:
+    def _in_unfinished_call(self) -> HostClimb | None:
         """In a launch, or a wait for one, that had not returned."""
-        waited = int(np.searchsorted(self.samples["waits"], self.samples["waits"][-1]))
+        waited = int(np.searchsorted(self.samples.waits, self.samples.waits[-1]))
         end = len(self.samples)
         for call in self.process.in_flight:
             traits = _TRAITS.get(call.function, Trait(0))
             if Trait.LAUNCHES in traits:
                 first, least = end, _LEAST_BYTES_IN_LAUNCH
-            elif Trait.WAITS in traits or call.values.get(lib.ROLE_BLOCKING):
-                first = waited + 1 if self.samples["waits"][-1] else 0
+            elif Trait.WAITS in traits or call.is_blocking:
+                first = waited + 1 if self.samples.waits[-1] else 0
                 if not (self.launching >= first).any():
                     continue
                 least = _COMPILER_BYTES
@@ -174,8 +179,8 @@ class Unexplained:
         if not len(self.launching):
             return None
         ends = self._pass_end(self.launching)
-        samples = np.union1d(self.launching, ends[self.samples["waits"][ends] > 0])
-        starts_ns, ends_ns = self.samples["start_ns"][samples], self.samples["end_ns"][samples]
+        samples = np.union1d(self.launching, ends[self.samples.waits[ends] > 0])
+        starts_ns, ends_ns = self.samples.start_ns[samples], self.samples.end_ns[samples]
         rises = np.diff(host_bytes_at(self.process, np.array([starts_ns, ends_ns])), axis=0)[0]
         least = np.where(samples <= ends[0], _COMPILER_BYTES, _LEAST_BYTES_IN_LAUNCH)
         best = int(np.argmax(rises - least))
@@ -202,7 +207,7 @@ class Unexplained:
         return float(levels[-1] - levels[0]) if np.diff(levels)[:-1].min() > 0 else 0
 
 
-def _is_stairs(levels: Rows) -> bool:
+def _is_stairs(levels: Array) -> bool:
     """Whether it is only a few one-off allocations, which happened to fall one to a quarter."""
     rises = np.diff(levels) > (levels[-1] - levels[0]) / 200
     steps = np.count_nonzero(rises & ~np.append(False, rises[:-1]))

@@ -4,17 +4,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from clshim.diagnose.trends.trend_tests import QUARTERS, keeps_climbing, median_rise
+from clshim.model.columns import Array
 from clshim.model.process import Process
-from clshim.model.replay import Tables
+from clshim.model.tables import Kind
 from clshim.opencl.types import OBJECT_TYPES
-from clshim.trace.format.layout import Rows, lib
 
 # Generous: PoCL takes 288 bytes for an event, and NVIDIA's driver 816.
-_BYTES_PER_OBJECT = np.full(lib.KIND_LAUNCHES + 1, 2 << 10)
-_BYTES_PER_OBJECT[[lib.TYPE_MEM, lib.TYPE_SVM, lib.TYPE_USM, lib.KIND_BACKLOG]] = 8 << 10
-_BYTES_PER_OBJECT[[lib.TYPE_KERNEL, lib.TYPE_COMMAND_BUFFER]] = 64 << 10
-_BYTES_PER_OBJECT[[lib.TYPE_QUEUE, lib.TYPE_PROGRAM]] = 2 << 20
-_BYTES_PER_OBJECT[lib.TYPE_CONTEXT] = 128 << 20
+_BYTES_PER_OBJECT = np.full(Kind.LAUNCHES + 1, 2 << 10)
+_BYTES_PER_OBJECT[[Kind.MEM, Kind.SVM, Kind.USM, Kind.BACKLOG]] = 8 << 10
+_BYTES_PER_OBJECT[[Kind.KERNEL, Kind.COMMAND_BUFFER]] = 64 << 10
+_BYTES_PER_OBJECT[[Kind.QUEUE, Kind.PROGRAM]] = 2 << 20
+_BYTES_PER_OBJECT[Kind.CONTEXT] = 128 << 20
 _BYTES_PER_BYTE = 2.5  # of a buffer: drivers keep second copies, and allocators leave gaps
 _BYTES_PER_COMMAND = 2 << 10  # until it is waited for
 _BYTES_PER_BUILD = 16 << 20  # compilers keep memory, also after the program is released
@@ -27,12 +27,12 @@ def machine_bytes(process: Process) -> int:
     return process.part.run.machine_memory_bytes if process.part.run else 0
 
 
-def host_bytes_at(process: Process, times_ns: ArrayLike) -> Rows:
+def host_bytes_at(process: Process, times_ns: ArrayLike) -> Array:
     host = process.host_memory
-    return np.asarray(np.interp(np.asarray(times_ns, float), host["time_ns"], host["bytes"]))
+    return np.asarray(np.interp(np.asarray(times_ns, float), host.time_ns, host.bytes))
 
 
-def host_pace(process: Process, starts_ns: Rows, ends_ns: Rows) -> tuple[Rows, Rows]:
+def host_pace(process: Process, starts_ns: Array, ends_ns: Array) -> tuple[Array, Array]:
     """For each stretch: the bytes at its end, and those per second where they rose steadily."""
     if not len(process.host_memory):
         return np.zeros(len(starts_ns)), np.zeros(len(starts_ns))
@@ -48,31 +48,31 @@ def most_bytes_for(kind: int, object_bytes: float) -> float:
     return float(_BYTES_PER_OBJECT[kind]) + _BYTES_PER_BYTE * object_bytes
 
 
-def explained_bytes(tables: Tables) -> Rows:
+def explained_bytes(process: Process) -> Array:
     """For each sample. It never falls, since an allocator need not return what was freed."""
-    samples = tables.samples
-    waited = np.diff(samples["waits"], prepend=0) > 0
-    unwaited = samples["commands"] - np.maximum.accumulate(np.where(waited, samples["commands"], 0))
-    held = _BYTES_PER_BYTE * (samples["most_bytes"] + samples["most_backlog_bytes"])
-    held += _overhead(tables) + unwaited * _BYTES_PER_COMMAND
+    samples = process.samples
+    waited = np.diff(samples.waits, prepend=0) > 0
+    unwaited = samples.commands - np.maximum.accumulate(np.where(waited, samples.commands, 0))
+    held = _BYTES_PER_BYTE * (samples.most_bytes + samples.most_backlog_bytes)
+    held += _overhead(process) + unwaited * _BYTES_PER_COMMAND
 
-    launches = tables.series[tables.series["kind"] == lib.KIND_LAUNCHES]
-    _, firsts = np.unique(launches["name"], return_index=True)
-    kernels = np.searchsorted(np.sort(launches["first_ns"][firsts]), samples["end_ns"], "right")
-    compiled = samples["builds"] * _BYTES_PER_BUILD + kernels * _BYTES_PER_KERNEL
+    launches = process.series[process.series.kind == Kind.LAUNCHES]
+    _, firsts = np.unique(launches.name, return_index=True)
+    kernels = np.searchsorted(np.sort(launches.first_ns[firsts]), samples.end_ns, "right")
+    compiled = samples.builds * _BYTES_PER_BUILD + kernels * _BYTES_PER_KERNEL
     return np.asarray(np.maximum.accumulate(held) + compiled)
 
 
-def _overhead(tables: Tables) -> Rows:
+def _overhead(process: Process) -> Array:
     """What the driver needs for each object, and for mappings, which may be copies."""
-    kinds = tables.series["kind"]
-    counts = np.isin(kinds, [lib.KIND_MAPPING, lib.KIND_BACKLOG])
+    kinds = process.series.kind
+    counts = np.isin(kinds, [Kind.MAPPING, Kind.BACKLOG])
     counts[: len(OBJECT_TYPES)] = True
-    points = tables.points[np.flatnonzero(counts[tables.points["series"]])]
-    points = points[np.argsort(points["series"], kind="stable")]
-    kind = kinds[points["series"]]
-    sizes = points["count"] * _BYTES_PER_OBJECT[kind].astype(float)
-    sizes += np.where(kind == lib.KIND_MAPPING, points["bytes"], 0)
-    starts_series = np.diff(points["series"].astype(np.int64), prepend=-1) > 0
+    points = process.points[np.flatnonzero(counts[process.points.series])]
+    points = points[np.argsort(points.series, kind="stable")]
+    kind = kinds[points.series]
+    sizes = points.count * _BYTES_PER_OBJECT[kind].astype(float)
+    sizes += np.where(kind == Kind.MAPPING, points.bytes, 0)
+    starts_series = np.diff(points.series.astype(np.int64), prepend=-1) > 0
     changes = np.where(starts_series, sizes, np.diff(sizes, prepend=0))
-    return np.cumsum(np.bincount(points["sample"], changes, len(tables.samples)))
+    return np.cumsum(np.bincount(points.sample, changes, len(process.samples)))

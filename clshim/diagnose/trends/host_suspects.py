@@ -1,14 +1,15 @@
-"""Picks the kernel, or else the call, that a climb of host memory goes with."""
+"""Picks the kernel, or else the call, that growing host memory goes with."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from clshim.diagnose.trends.host_growth_detection import HostClimb, Unexplained
+from clshim.model.columns import Array
 from clshim.model.process import Call, Process
+from clshim.model.tables import Kind
 from clshim.model.timelines import timeline
 from clshim.opencl.functions import function_name
-from clshim.trace.format.layout import Rows, lib
 
 _MOST_KERNELS = 8  # those with the most work-items
 _LEAST_BYTES_PER_WORK_ITEM = 8
@@ -37,11 +38,9 @@ def suspect_of(unexplained: Unexplained, climb: HostClimb) -> Suspect | None:
 
 
 def _launch_in_flight(process: Process, call: Call, climb: HostClimb) -> Suspect:
-    objects, number = process.tables.objects, dict(call.objects).get("kernel", 0)
-    names = objects["kernel_name"][
-        (objects["type"] == lib.TYPE_KERNEL) & (objects["number"] == number)
-    ]
-    items = max(call.values.get(lib.ROLE_WORK_ITEMS, 1), 1)
+    objects, number = process.objects, dict(call.objects).get("kernel", 0)
+    names = objects.kernel_name[(objects.type == Kind.KERNEL) & (objects.number == number)]
+    items = max(call.work_items, 1)
     return Suspect(
         call.function,
         call.stack,
@@ -54,23 +53,23 @@ def _launch_in_flight(process: Process, call: Call, climb: HostClimb) -> Suspect
 
 
 def _launch(unexplained: Unexplained, climb: HostClimb) -> Suspect | None:
-    tables = unexplained.process.tables
+    process = unexplained.process
     rows = np.flatnonzero(
-        (tables.series["kind"] == lib.KIND_LAUNCHES)
-        & (tables.series["last_ns"] >= tables.samples["start_ns"][climb.first_sample])
-        & (tables.series["first_ns"] <= climb.end_ns)
+        (process.series.kind == Kind.LAUNCHES)
+        & (process.series.last_ns >= process.samples.start_ns[climb.first_sample])
+        & (process.series.first_ns <= climb.end_ns)
     )
-    rows = rows[np.argsort(-tables.series["bytes"][rows], kind="stable")[:_MOST_KERNELS]]
+    rows = rows[np.argsort(-process.series.bytes[rows], kind="stable")[:_MOST_KERNELS]]
     starts = _stretches(unexplained, climb)
     if not len(rows) or not len(starts):
         return None
     edges = np.append(starts, climb.end_sample)
-    lines = [timeline(tables, row) for row in rows.tolist()]
+    lines = [timeline(process, row) for row in rows.tolist()]
     items = np.array([np.diff(np.append(0, line.bytes)[edges]) for line in lines], float)
     launches = np.array([np.diff(np.append(0, line.count)[edges]) for line in lines], float)
-    times = np.append(tables.samples["start_ns"][starts], climb.end_ns)
+    times = np.append(process.samples.start_ns[starts], climb.end_ns)
     rises = np.ones(1) if climb.is_one_pass else np.diff(unexplained.at(times))
-    if not climb.is_one_pass:  # a kernel that ran only now and then cannot have kept it climbing
+    if not climb.is_one_pass:  # a kernel that ran only now and then cannot have kept it growing
         is_regular = (launches.sum(axis=1) >= _LEAST_CALLS) & _is_spread_out(launches)
         rows, items, launches = rows[is_regular], items[is_regular], launches[is_regular]
     if not items.any():
@@ -83,35 +82,35 @@ def _launch(unexplained: Unexplained, climb: HostClimb) -> Suspect | None:
     size = climb.steady_bytes * float(shares[best])
     per_item = size / max(float(items[best].sum()), 1)
     is_per_item = goes_with_items and per_item >= _LEAST_BYTES_PER_WORK_ITEM
-    origins = tables.origins[tables.origins["series"] == rows[best]]
-    origin, series = origins[np.argmax(origins["bytes"])], tables.series[rows[best]]
+    origins = process.origins[process.origins.series == rows[best]]
+    origin, series = origins[np.argmax(origins.bytes)], process.series[int(rows[best])]
     return Suspect(
-        function_name(int(origin["function"])),
-        int(origin["stack"]),
-        calls=int(series["count"]),
+        function_name(origin.function),
+        origin.stack,
+        calls=series.count,
         bytes_per_call=size / max(float(launches[best].sum()), 1),
         series=int(rows[best]),
-        kernel=unexplained.process.text(series["name"]),
+        kernel=process.text(series.name),
         bytes_per_work_item=per_item if is_per_item else 0,
-        largest_launch=int(series["largest"]),
+        largest_launch=series.largest,
     )
 
 
-def _stretches(unexplained: Unexplained, climb: HostClimb) -> Rows:
+def _stretches(unexplained: Unexplained, climb: HostClimb) -> Array:
     """The first samples of stretches that each begin with a launch."""
     launching = unexplained.launching
     starts = launching[(launching >= climb.first_sample) & (launching < climb.end_sample)]
     return starts[:1] if climb.is_one_pass else starts[:: 1 + 2 * (len(starts) // _STRETCHES)]
 
 
-def _is_spread_out(launches: Rows) -> Rows:
+def _is_spread_out(launches: Array) -> Array:
     """Whether each kernel ran in at least half of the climb."""
     stretches = launches.shape[1]
     idle = np.argmax(launches > 0, axis=1) + np.argmax(launches[:, ::-1] > 0, axis=1)
     return np.asarray(2 * idle <= stretches)
 
 
-def _fit(work: Rows, rises: Rows) -> tuple[Rows, float]:
+def _fit(work: Array, rises: Array) -> tuple[Array, float]:
     """Each kernel's share of the rises, and the squared error.
 
     Where kernels cannot be told apart, the smallest solution puts it on the one with most work.
@@ -123,25 +122,25 @@ def _fit(work: Rows, rises: Rows) -> tuple[Rows, float]:
 
 def _busiest_call(process: Process, climb: HostClimb) -> Suspect | None:
     """Touching new memory takes time, so of the repeated calls take the one that took longest."""
-    tables = process.tables
-    laps = tables.iterations[["stack", "start_ns", "number"]]
+    iterations = process.iterations
     middle_ns = (climb.start_ns + climb.end_ns) // 2
     early, late = (
-        np.bincount(laps["stack"][is_within], minlength=len(tables.stacks)) >= _LEAST_CALLS
+        np.bincount(iterations.stack[is_within], minlength=len(process.stack_tallies))
+        >= _LEAST_CALLS
         for is_within in (
-            (laps["start_ns"] >= climb.start_ns) & (laps["start_ns"] < middle_ns),
-            (laps["start_ns"] >= middle_ns) & (laps["start_ns"] <= climb.end_ns),
+            (iterations.start_ns >= climb.start_ns) & (iterations.start_ns < middle_ns),
+            (iterations.start_ns >= middle_ns) & (iterations.start_ns <= climb.end_ns),
         )
     )
     repeated = np.flatnonzero(early & late)
     if not len(repeated):
         return None
-    stack = int(repeated[np.argmax(tables.stacks["total_ns"][repeated])])
-    own = laps[laps["stack"] == stack]
-    first, last = np.interp([climb.start_ns, climb.end_ns], own["start_ns"], own["number"])
+    stack = int(repeated[np.argmax(process.stack_tallies.total_ns[repeated])])
+    own = iterations[iterations.stack == stack]
+    first, last = np.interp([climb.start_ns, climb.end_ns], own.start_ns, own.number)
     return Suspect(
-        function_name(int(tables.stacks["function"][stack])),
+        function_name(int(process.stack_tallies.function[stack])),
         stack,
-        calls=int(tables.stacks["calls"][stack]),
+        calls=int(process.stack_tallies.calls[stack]),
         bytes_per_call=climb.steady_bytes / max(float(last - first), 1),
     )

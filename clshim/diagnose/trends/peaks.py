@@ -1,17 +1,17 @@
-"""Who made up a series at its peak."""
+"""The stacks that created what a series held at its peak."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from clshim.diagnose.finding import Stack, Subject
 from clshim.diagnose.stacks import StackTally
+from clshim.model.columns import tuples
 from clshim.model.process import Process
+from clshim.model.tables import Origins, Series
 from clshim.opencl.functions import function_name
-from clshim.trace.format.layout import Row, Rows
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,14 @@ class Share:
     stack: int
     created_stack: int  # of the memory in a backlog
     function: int
-    origin: int  # a row of tables.origins
+    origin: int  # a row of process.origins
 
 
 @dataclass(frozen=True)
 class Peak:
     process: Process
     series: int
-    row: Row  # of tables.series
+    row: Series
     shares: list[Share]  # the largest first
 
     @property
@@ -40,13 +40,12 @@ class Peak:
         return sum(share.bytes for share in self.shares)
 
     @property
-    def origins(self) -> Rows:
-        origins: Rows = self.process.tables.origins[[share.origin for share in self.shares]]
-        return origins
+    def origins(self) -> Origins:
+        return self.process.origins[[share.origin for share in self.shares]]
 
     @property
     def site(self) -> int:
-        return int(self.row["site"])
+        return self.row.site
 
     @property
     def call(self) -> str:
@@ -58,24 +57,24 @@ class Peak:
 
 
 def peaks(process: Process, series: Collection[int]) -> list[Peak]:
-    shares = shares_at(process, series, "series_peak")
-    return [Peak(process, row, process.tables.series[row], each) for row, each in shares.items()]
+    shares = shares_at(process, series)
+    return [Peak(process, row, process.series[row], each) for row, each in shares.items()]
 
 
 def shares_at(
-    process: Process, series: Collection[int], moment: Literal["series_peak", "crest"]
+    process: Process, series: Collection[int], at_crest: bool = False
 ) -> dict[int, list[Share]]:
-    """By series."""
-    origins = process.tables.origins
-    rows = np.flatnonzero(np.isin(origins["series"], list(series)))
-    rows = rows[np.argsort(-origins[f"count_at_{moment}"][rows], kind="stable")]
-    columns = ["series", f"count_at_{moment}", f"bytes_at_{moment}"]
-    fields = origins[rows][[*columns, "stack", "created_stack", "function"]].tolist()
-    shares = defaultdict(list)
-    for origin, (row, count, size, stack, created, function) in zip(
-        rows.tolist(), fields, strict=True
-    ):
-        shares[row].append(Share(count, size, stack, created, function, origin))
+    """By series, the largest first."""
+    origins = process.origins
+    rows = np.flatnonzero(np.isin(origins.series, list(series)))
+    own = origins[rows]
+    counts, sizes = own.count_at_series_peak, own.bytes_at_series_peak
+    if at_crest:
+        counts, sizes = own.count_at_crest, own.bytes_at_crest
+    columns = own.series, counts, sizes, own.stack, own.created_stack, own.function, rows
+    order, shares = np.argsort(-counts, kind="stable"), defaultdict(list)
+    for row, *fields in tuples(*(column[order] for column in columns)):
+        shares[row].append(Share(*fields))
     return shares
 
 

@@ -1,4 +1,4 @@
-"""What a climb piled up: the callers that made it, and what the program did afterwards."""
+"""The objects that a growth trend accumulated: who created them, and what the program did afterwards."""
 
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
@@ -8,8 +8,7 @@ import numpy as np
 from clshim.diagnose.trends.growth_detection import Climb, climbs
 from clshim.diagnose.trends.peaks import Peak, Share, shares_at
 from clshim.model.process import Process
-from clshim.model.replay import Tables
-from clshim.trace.format.layout import lib
+from clshim.model.tables import Kind, Totals
 
 LEAST_WAITS = 4  # with fewer, a climb is one batch
 LEAST_FROM_ONE_STACK = 8
@@ -18,22 +17,22 @@ _MOST_CHURN_AFTER = 0.1  # of the climb's length
 _LEAST_RISING_SHARE = 0.25  # likewise
 _LEAST_WITHOUT_WORK = 100  # objects: fewer, made in one go, are set-up
 _CLOSING_CALLS, _CLOSING_NS = 16, 500e6  # what ending a program may take, beside its releases
-_USED_ONLY_BY_HANDLE = (lib.TYPE_MEM, lib.TYPE_EVENT, lib.TYPE_KERNEL)
-_USED_BY_POINTER = (lib.TYPE_SVM, lib.TYPE_USM)
+_USED_ONLY_BY_HANDLE = (Kind.MEM, Kind.EVENT, Kind.KERNEL)
+_USED_BY_POINTER = (Kind.SVM, Kind.USM)
 
-_Found = dict[int, tuple[list[Share], Climb]]  # not piles, which would keep the process alive
-_known: WeakKeyDictionary[Process, tuple[Tables, _Found]] = WeakKeyDictionary()
+_Found = dict[int, tuple[list[Share], Climb]]  # it must not keep the process alive
+_known: WeakKeyDictionary[Totals, _Found] = WeakKeyDictionary()  # new calls bring new totals
 
 
 @dataclass(frozen=True)
 class Pile(Peak):
-    """The top of a climb, without the callers that only share its line."""
+    """The peak of a trend, without the callers that only share its call site."""
 
     climb: Climb
 
     @property
     def created(self) -> int:
-        return int(self.origins["created"].sum())
+        return int(self.origins.created.sum())
 
     @property
     def object_bytes(self) -> float:
@@ -42,23 +41,30 @@ class Pile(Peak):
         return mean if mean <= 2 * usual else usual
 
     def after(self, work: str) -> int:
-        """The process's commands or launches since the top."""
-        return int(self.process.tables.totals[work]) - int(self.row[f"{work}_at_peak"])
+        return self.commands_after if work == "commands" else self.launches_after
+
+    @property
+    def commands_after(self) -> int:
+        return self.process.totals.commands - self.row.commands_at_peak
+
+    @property
+    def launches_after(self) -> int:
+        return self.process.totals.launches - self.row.launches_at_peak
 
     @property
     def _stopped_creating(self) -> bool:
-        churn = int(self.origins["last_call"].max()) - int(self.row["peak_call"])
+        churn = int(self.origins.last_call.max()) - self.row.peak_call
         return churn <= _MOST_CHURN_AFTER * self.climb.calls
 
     @property
     def launches_little_after(self) -> bool:
-        return self.after("launches") <= _MOST_WORK_AFTER * self.climb.launches
+        return self.launches_after <= _MOST_WORK_AFTER * self.climb.launches
 
     @property
     def lasts_to_the_end(self) -> bool:
         """Or else it filled a pool, set up what was then worked on, or was abandoned."""
         return (
-            self.after("commands") <= _MOST_WORK_AFTER * self.climb.commands
+            self.commands_after <= _MOST_WORK_AFTER * self.climb.commands
             and self.launches_little_after
             and self._stopped_creating
         )
@@ -66,42 +72,42 @@ class Pile(Peak):
     @property
     def is_used_later(self) -> bool:
         # Bindings wait for an event as they release it, so a late use of one proves nothing.
-        during = int(self.row["revisited_at_peak"])
-        return self.row["kind"] != lib.TYPE_EVENT and int(self.row["revisited"]) - during > during
+        during = self.row.revisited_at_peak
+        return self.row.kind != Kind.EVENT and self.row.revisited - during > during
 
     @property
     def is_abandoned(self) -> bool:
-        """Whether the objects served once, and nothing went back to them after the top."""
+        """Whether the objects served once, and nothing went back to them after the peak."""
         return (
             self.count >= _LEAST_WITHOUT_WORK
             and self.climb.waits >= LEAST_WAITS
             and 2 * self.climb.commands >= self.count
             and self._stopped_creating
-            and self.origins["last_revisit_call"].max() <= int(self.row["peak_call"])
+            and self.origins.last_revisit_call.max() <= self.row.peak_call
             and not self._may_be_used_unseen
         )
 
     @property
     def _may_be_used_unseen(self) -> bool:
         """Through a pointer, a mapping, or an object that holds them."""
-        if self.row["kind"] in _USED_BY_POINTER:
-            if self.after("launches"):
+        if self.row.kind in _USED_BY_POINTER:
+            if self.launches_after:
                 return True
-        elif self.row["kind"] not in _USED_ONLY_BY_HANDLE:
+        elif self.row.kind not in _USED_ONLY_BY_HANDLE:
             return True
-        tables = self.process.tables
-        is_own = np.isin(tables.objects["origin"], [share.origin for share in self.shares])
-        held = np.count_nonzero(tables.objects["holders"][is_own])
-        mapped = tables.series["peak_count"][tables.series["kind"] == lib.KIND_MAPPING].sum()
+        process = self.process
+        is_own = np.isin(process.objects.origin, [share.origin for share in self.shares])
+        held = np.count_nonzero(process.objects.holders[is_own])
+        mapped = process.series.peak_count[process.series.kind == Kind.MAPPING].sum()
         return bool(2 * (held + mapped) >= self.count)
 
     @property
     def was_still_climbing(self) -> bool:
-        """When the process ended, or its recording did. Only then is there a pace to carry on."""
-        climb, totals = self.climb, self.process.tables.totals
-        calls_after = int(totals["calls"]) - int(self.row["peak_call"])
-        closing_calls = int(totals["released"].sum()) + _CLOSING_CALLS
-        ns_after = self.process.end_ns - int(self.row["peak_ns"])
+        """When the process ended, or its recording did. Only then can it be extrapolated."""
+        climb, totals = self.climb, self.process.totals
+        calls_after = totals.calls - self.row.peak_call
+        closing_calls = int(totals.released.sum()) + _CLOSING_CALLS
+        ns_after = self.process.end_ns - self.row.peak_ns
         return (
             self.lasts_to_the_end
             and not self.is_used_later
@@ -123,34 +129,37 @@ def pile_of(process: Process, series: int) -> Pile | None:
 
 
 def _found(process: Process) -> _Found:
-    tables = process.tables
-    if process not in _known or _known[process][0] is not tables:
-        _known[process] = tables, _find(process)
-    return _known[process][1]
+    if process.totals not in _known:
+        _known[process.totals] = _find(process)
+    return _known[process.totals]
 
 
 def _find(process: Process) -> _Found:
     found = climbs(process)
-    at_peak, at_crest = shares_at(process, found, "series_peak"), shares_at(process, found, "crest")
-    piled = {}
+    at_peak, at_crest = shares_at(process, found), shares_at(process, found, at_crest=True)
+    by_series = {}
     for row, climb in found.items():
         shares = (at_crest if climb.ends_at_crest else at_peak)[row]
-        piled[row] = _climbers(process, climb, shares), climb
-    return piled
+        by_series[row] = _growing_shares(process, climb, shares), climb
+    return by_series
 
 
-def _climbers(process: Process, climb: Climb, shares: list[Share]) -> list[Share]:
+def _growing_shares(process: Process, climb: Climb, shares: list[Share]) -> list[Share]:
     """The stacks whose own counts rose with the climb, where they explain it."""
     shares = [share for share in shares if share.count]
-    origins = process.tables.origins[[share.origin for share in shares]]
+    origins = process.origins[[share.origin for share in shares]]
     counts = np.array([share.count for share in shares])
-    rising = origins[f"rising_calls_at_{'crest' if climb.ends_at_crest else 'series_peak'}"]
-    kept_pace_briefly = (
+    rising = (
+        origins.rising_calls_at_crest
+        if climb.ends_at_crest
+        else origins.rising_calls_at_series_peak
+    )
+    kept_up_briefly = (
         (counts >= LEAST_FROM_ONE_STACK)
         & (counts <= 2 * climb.per_call * rising)
-        & (2 * counts >= origins["created"])
+        & (2 * counts >= origins.created)
     )
-    rose = (rising >= _LEAST_RISING_SHARE * climb.calls) | kept_pace_briefly
+    rose = (rising >= _LEAST_RISING_SHARE * climb.calls) | kept_up_briefly
     if 2 * counts[rose].sum() < climb.per_call * climb.calls:
         return shares
     return [shares[i] for i in np.flatnonzero(rose)]

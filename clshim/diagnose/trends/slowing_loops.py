@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from clshim.diagnose.trends.trend_tests import rises_gradually, rises_steeply
-from clshim.model.replay import Tables
-from clshim.trace.format.layout import Rows
+from clshim.model.columns import Array
+from clshim.model.process import Process
 
 _LEAST_ITERATIONS = 30
 _LEAST_FACTOR = 1.5  # of the medians
@@ -14,8 +14,8 @@ _LEAST_QUICK_FACTOR = 2
 _LEAST_LOST_NS = 20e6
 _MOST_WORK_FACTOR = 1.5
 _WORK = ("calls", "work_items", "moved_bytes", "allocated_bytes")
-_LAPS_PER_TENTH = 25
-_QUICK = 3  # a rank among those laps: other processes seldom delay them all
+_SAMPLES_PER_TENTH = 25
+_QUICK = 3  # a rank among those samples: other processes seldom delay them all
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class Loop:
     iterations: int
     first_call: int
     last_call: int
-    median_ns: Rows  # of an iteration
-    quick_ns: Rows
-    quick_call_ns: Rows  # of the call itself
+    median_ns: Array  # of an iteration
+    quick_ns: Array
+    quick_call_ns: Array  # of the call itself
 
     @property
     def factor(self) -> float:
@@ -37,7 +37,7 @@ class Loop:
 
     @property
     def lost_ns(self) -> float:
-        """Against a loop that kept its first pace."""
+        """Against a loop that kept its first speed."""
         return float(self.median_ns.mean() - self.median_ns[0]) * self.iterations
 
     @property
@@ -50,32 +50,32 @@ class Loop:
         return within / max(self.last_call - self.first_call, 1)
 
 
-def slowing_loops(tables: Tables) -> list[Loop]:
-    stacks = np.flatnonzero(tables.stacks["iterations"] >= _LEAST_ITERATIONS)
-    stacks, laps = _laps_by_tenth(tables, stacks[stacks > 0])
-    intervals = np.sort(np.maximum(tables.iterations["interval_ns"][laps], 1)).astype(float)
-    median, quick = intervals[..., _LAPS_PER_TENTH // 2], intervals[..., _QUICK]
-    iterations = tables.stacks["iterations"][stacks]
+def slowing_loops(process: Process) -> list[Loop]:
+    stacks = np.flatnonzero(process.stack_tallies.iterations >= _LEAST_ITERATIONS)
+    stacks, rows = _rows_by_tenth(process, stacks[stacks > 0])
+    intervals = np.sort(np.maximum(process.iterations.interval_ns[rows], 1)).astype(float)
+    median, quick = intervals[..., _SAMPLES_PER_TENTH // 2], intervals[..., _QUICK]
+    iterations = process.stack_tallies.iterations[stacks]
     slower = np.flatnonzero(
         (median[:, -1] >= _LEAST_FACTOR * median[:, 0])
         & ((median.mean(axis=1) - median[:, 0]) * iterations >= _LEAST_LOST_NS)
     )
-    stacks, laps, median, quick = stacks[slower], laps[slower], median[slower], quick[slower]
+    stacks, rows, median, quick = stacks[slower], rows[slower], median[slower], quick[slower]
 
     # Load blurs the time between calls, so a steady rise within the call itself will also do.
     # Under heavy load, only the very quickest call of each tenth may have run undisturbed.
-    durations = np.sort(tables.iterations["duration_ns"][laps]).astype(float)
+    durations = np.sort(process.iterations.duration_ns[rows]).astype(float)
     quick_call, is_slowing = durations[..., _QUICK], _is_trend(quick)
     for in_call in (quick_call, durations[..., 0]):
         is_slowing |= _is_trend(quick[:, :1] + in_call - in_call[:, :1])
-    is_slowing &= ~_does_more_work(tables, laps)
+    is_slowing &= ~_does_more_work(process, rows)
     return [
         Loop(
             int(stacks[i]),
-            int(tables.stacks["tid"][stacks[i]]),
-            int(tables.stacks["iterations"][stacks[i]]),
-            int(tables.iterations["call"][laps[i, 0, 0]]),
-            int(tables.iterations["call"][laps[i, -1, -1]]),
+            int(process.stack_tallies.tid[stacks[i]]),
+            int(process.stack_tallies.iterations[stacks[i]]),
+            int(process.iterations.call[rows[i, 0, 0]]),
+            int(process.iterations.call[rows[i, -1, -1]]),
             median[i],
             quick[i],
             quick_call[i],
@@ -84,34 +84,34 @@ def slowing_loops(tables: Tables) -> list[Loop]:
     ]
 
 
-def _laps_by_tenth(tables: Tables, stacks: Rows) -> tuple[Rows, Rows]:
-    """The stacks with laps enough, and their rows by stack, by tenth and in order."""
-    is_wanted = np.zeros(len(tables.stacks), bool)
+def _rows_by_tenth(process: Process, stacks: Array) -> tuple[Array, Array]:
+    """The stacks with enough sampled iterations, and their rows by stack, by tenth and in order."""
+    is_wanted = np.zeros(len(process.stack_tallies), bool)
     is_wanted[stacks] = True
-    rows = np.flatnonzero(is_wanted[tables.iterations["stack"]])
-    owners = tables.iterations["stack"][rows]
+    rows = np.flatnonzero(is_wanted[process.iterations.stack])
+    owners = process.iterations.stack[rows]
     order = np.argsort(owners, kind="stable")
     rows, owners = rows[order], owners[order]
-    counts = np.bincount(owners, minlength=len(tables.stacks))
+    counts = np.bincount(owners, minlength=len(process.stack_tallies))
     stacks = np.flatnonzero(counts >= _LEAST_ITERATIONS - 1)
 
-    last = tables.iterations["number"][rows[np.cumsum(counts)[stacks] - 1]].astype(np.int64)
-    apart = int(last.max(initial=0)) + 1
-    iterations = np.minimum(tables.iterations["number"][rows].astype(np.int64), apart - 1)
-    shares = np.arange(10 * _LAPS_PER_TENTH) / (10 * _LAPS_PER_TENTH)
-    wanted = stacks[:, None] * apart + 1 + np.outer(last, shares).astype(np.int64)
-    found = np.searchsorted(owners.astype(np.int64) * apart + iterations, wanted)
-    return stacks, rows[found].reshape(len(stacks), 10, _LAPS_PER_TENTH)
+    last = process.iterations.number[rows[np.cumsum(counts)[stacks] - 1]].astype(np.int64)
+    stride = int(last.max(initial=0)) + 1
+    iterations = np.minimum(process.iterations.number[rows].astype(np.int64), stride - 1)
+    shares = np.arange(10 * _SAMPLES_PER_TENTH) / (10 * _SAMPLES_PER_TENTH)
+    wanted = stacks[:, None] * stride + 1 + np.outer(last, shares).astype(np.int64)
+    found = np.searchsorted(owners.astype(np.int64) * stride + iterations, wanted)
+    return stacks, rows[found].reshape(len(stacks), 10, _SAMPLES_PER_TENTH)
 
 
-def _is_trend(tenths: Rows) -> Rows:
+def _is_trend(tenths: Array) -> Array:
     doubles = tenths[:, -1] >= _LEAST_QUICK_FACTOR * tenths[:, 0]
     return np.asarray((rises_gradually(tenths) & doubles) | rises_steeply(tenths))
 
 
-def _does_more_work(tables: Tables, laps: Rows) -> Rows:
+def _does_more_work(process: Process, rows: Array) -> Array:
     """Per iteration, in the last fifth against the first."""
-    bounds = tables.iterations[laps[:, [0, 2, 8, 9], [0, 0, 0, -1]]]
-    iterations = np.maximum(np.diff(bounds["number"].astype(float)), 1)
+    bounds = process.iterations[rows[:, [0, 2, 8, 9], [0, 0, 0, -1]]]
+    iterations = np.maximum(np.diff(bounds.number.astype(float)), 1)
     work = np.array([np.diff(bounds["before"][name].astype(float)) / iterations for name in _WORK])
     return np.asarray((work[..., -1] > _MOST_WORK_FACTOR * work[..., 0]).any(axis=0))

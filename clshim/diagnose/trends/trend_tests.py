@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clshim.trace.format.layout import Rows
+from clshim.model.columns import Array
 
 QUARTERS = np.linspace(0, 1, 5)
 _LEAST_LAST_RISE = 0.5  # of the median quarter's
@@ -12,12 +12,12 @@ _LEAST_STEEP_FACTOR, _LEAST_STEP_FACTOR, _LEAST_STEEP_STEPS = 8, 1.03, 7
 _LEAST_LATE_FACTOR = 1.2
 
 
-def median_rise(levels: Rows) -> Rows:
+def median_rise(levels: Array) -> Array:
     """From one level to the next. One jump, however large, hardly moves it."""
     return np.asarray(np.median(np.diff(levels), axis=-1))
 
 
-def keeps_climbing(levels: Rows) -> Rows:
+def keeps_climbing(levels: Array) -> Array:
     """For levels at QUARTERS: each quarter rises, and the last has not begun to level off."""
     rises, usual = np.diff(levels), median_rise(levels)
     return np.asarray(
@@ -25,7 +25,7 @@ def keeps_climbing(levels: Rows) -> Rows:
     )
 
 
-def rises_gradually(tenths: Rows) -> Rows:
+def rises_gradually(tenths: Array) -> Array:
     """For noisy levels: most steps rise, none jumps or falls far, and it does not level off."""
     steps, whole = np.diff(tenths), tenths[..., -1:] - tenths[..., :1]
     return np.asarray(
@@ -36,7 +36,7 @@ def rises_gradually(tenths: Rows) -> Rows:
     )
 
 
-def rises_steeply(tenths: Rows) -> Rows:
+def rises_steeply(tenths: Array) -> Array:
     """For levels that multiply: nearly every step rises, by however uneven amounts. A busy
     machine's time slices add jumps to a slope, but between phases the levels stay flat."""
     before, after, last = tenths[..., :-1], tenths[..., 1:], tenths[..., -1]
@@ -48,6 +48,6 @@ def rises_steeply(tenths: Rows) -> Rows:
     )
 
 
-def floor_ahead(values: Rows) -> Rows:
+def floor_ahead(values: Array) -> Array:
     """The least of each value and those after it: what is never given back."""
     return np.minimum.accumulate(values[::-1])[::-1]

@@ -4,19 +4,33 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
+import numpy as np
+
 from clshim.diagnose.stacks import MOST_STACKS
 from clshim.model import totals
-from clshim.model.peak_stacks import HeldStack, peak_stacks
-from clshim.opencl.types import noun
+from clshim.model.columns import sums_by, tuples
+from clshim.model.process import Process
+from clshim.opencl.types import OBJECT_TYPES, noun
 from clshim.printable import printable
 from clshim.report.plot import palette
 from clshim.report.plot.scene import Scene
 from clshim.report.summary import TRUNCATED
-from clshim.trace.symbols.frames import describe
+from clshim.trace.symbols.frames import Frame, describe
 
 _LONGEST_NAME = 200
 _DEEPEST = 100  # frames; of a deeper stack, the innermost are kept
 _SHARED = palette.OTHER  # a caller of several findings
+
+
+@dataclass(frozen=True)
+class HeldStack:
+    frames: tuple[Frame, ...]  # innermost first
+    site: Frame | None
+    type: str
+    count: int
+    bytes: int
+    is_truncated: bool  # its outer frames are missing
+
 
 _Path = tuple[HeldStack, str]  # and its colour
 
@@ -82,9 +96,26 @@ def _leaked(scene: Scene) -> Iterator[_Path]:
 
 def _at_peak(scene: Scene) -> Iterator[_Path]:
     if peak := totals.peak(scene.model):
-        for held in peak_stacks(peak.process, MOST_STACKS):
+        for held in _peak_stacks(peak.process):
             entry = scene.entry_about(held.site, held.type)
             yield held, entry.colour if entry else palette.BLAMELESS
+
+
+def _peak_stacks(process: Process) -> Iterator[HeldStack]:
+    """The largest by their share of the bytes or the count, then the rest by site alone."""
+    origins, series = totals.origins_at_peak(process), process.series
+    counts, sizes = origins.count_at_peak, origins.bytes_at_peak
+    shares = np.maximum(counts / max(counts.sum(), 1), sizes / max(sizes.sum(), 1))
+    largest, rest = np.split(np.argsort(-shares, kind="stable"), [MOST_STACKS])
+    names = [(process.sites[max(site, 0)], kind) for site, kind in tuples(series.site, series.kind)]
+    columns = origins.series, counts, sizes
+    for stack, row, count, size in tuples(*(each[largest] for each in (origins.stack, *columns))):
+        site, kind = names[row]
+        frames, is_truncated = process.frames(stack), process.stacks.is_truncated(stack)
+        yield HeldStack(frames, site, OBJECT_TYPES[kind], count, size, is_truncated)
+    for row, _, count, size in sums_by(*(each[rest] for each in columns)):
+        site, kind = names[row]
+        yield HeldStack((site,) if site else (), site, OBJECT_TYPES[kind], count, size, True)
 
 
 def _graph(title: str, paths: Iterable[_Path]) -> FlameGraph:

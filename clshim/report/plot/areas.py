@@ -4,21 +4,21 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 
+from clshim.model.columns import Array
 from clshim.report.plot.scene import Scene
-from clshim.trace.format.layout import Rows
 
 
-def fill_steps(axes: Axes, scene: Scene, values: Rows, colour: str, label: str) -> None:
+def fill_steps(axes: Axes, scene: Scene, values: Array, colour: str, label: str) -> None:
     corners = _corners(scene, values)
     outline = np.vstack([[0, 0], corners, [corners[-1, 0], 0]])
     axes.add_artist(Polygon(outline, facecolor=colour, linewidth=0, label=label))
 
 
-def line_steps(axes: Axes, scene: Scene, values: Rows, colour: str, label: str) -> None:
+def line_steps(axes: Axes, scene: Scene, values: Array, colour: str, label: str) -> None:
     axes.plot(*_corners(scene, values).T, color=colour, lw=1.8, clip_on=False, label=label)
 
 
-def _corners(scene: Scene, values: Rows) -> Rows:
+def _corners(scene: Scene, values: Array) -> Array:
     """Only where the value changes."""
     changes = np.flatnonzero(np.diff(values, prepend=np.nan))
     edges = np.minimum(np.append(scene.clock.edges[changes], 1), scene.known_until)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from clshim import units
+from clshim.model.columns import Array
 from clshim.report.plot.scales import round_step, time_unit
-from clshim.trace.format.layout import Rows
 
 BINS = 800
 END = 0.985  # of the run on the axis; the rest shows what was left
@@ -49,7 +49,7 @@ class Clock:
         self.edges = np.linspace(0, 1, BINS + 1)
         self.edges_ns = np.interp(self.edges, self._knots, self._knots_ns)
 
-    def position(self, times_ns: ArrayLike) -> Rows:
+    def position(self, times_ns: ArrayLike) -> Array:
         times = np.asarray(times_ns, np.float64)
         return np.asarray(np.interp(times, self._knots_ns, self._knots))
 
@@ -79,7 +79,7 @@ class Clock:
         ]
 
 
-def clock_for(busy_ns: Rows) -> Clock:
+def clock_for(busy_ns: Array) -> Clock:
     """The clock that best spreads out the moments at which something happened."""
     moments = np.unique(np.concatenate([[0, 1], np.maximum(busy_ns, 0)])).astype(np.float64)
 
@@ -91,7 +91,7 @@ def clock_for(busy_ns: Rows) -> Clock:
     return max((Clock(moments[-1], folds) for folds in _foldings(moments)), key=merit)
 
 
-def _foldings(moments: Rows) -> Iterator[list[Fold]]:
+def _foldings(moments: Array) -> Iterator[list[Fold]]:
     """None, then the longest wait, then the two longest, and so on."""
     yield []
     gaps = np.diff(moments)
@@ -105,7 +105,7 @@ def _foldings(moments: Rows) -> Iterator[list[Fold]]:
             yield folds
 
 
-def _merged(moments: Rows, waits: list[int], work_ns: float) -> list[Fold]:
+def _merged(moments: Array, waits: list[int], work_ns: float) -> list[Fold]:
     """A fold takes in what lies between it and the one before, if that is brief and quiet."""
     folds: list[list[int]] = []
     for wait in waits:

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from clshim import units
+from clshim.model.columns import Array
 from clshim.model.process import Process
 from clshim.report.plot import palette
 from clshim.report.plot.areas import fill_steps, line_steps
@@ -11,7 +12,6 @@ from clshim.report.plot.bands import thinned, with_brief_peaks
 from clshim.report.plot.panel import Key, Panel
 from clshim.report.plot.scales import scale_bytes
 from clshim.report.plot.scene import Entry, Scene
-from clshim.trace.format.layout import Rows
 
 
 def host_panel(scene: Scene, entry: Entry | None) -> Panel | None:
@@ -20,7 +20,7 @@ def host_panel(scene: Scene, entry: Entry | None) -> Panel | None:
     sampled = [process for process in processes if len(process.host_memory) > 1]
     if not sampled:
         return None
-    process = max(sampled, key=lambda each: int(each.host_memory["bytes"].max()))
+    process = max(sampled, key=lambda each: int(each.host_memory.bytes.max()))
     host, opencl = _levels(process, scene.clock.edges_ns)
     keys = [
         Key("host memory", f"{units.size(host.max())} at its peak", palette.OTHER),
@@ -43,21 +43,21 @@ def host_panel(scene: Scene, entry: Entry | None) -> Panel | None:
     return Panel("Host memory", remark, draw, keys, entries, 2.1 if entry else 1.45, is_timed=True)
 
 
-def _levels(process: Process, edges_ns: Rows) -> tuple[Rows, Rows]:
+def _levels(process: Process, edges_ns: Array) -> tuple[Array, Array]:
     """Host memory is only sampled now and then, so a line joins its samples."""
-    times, sizes = process.host_memory["time_ns"], process.host_memory["bytes"]
+    times, sizes = process.host_memory.time_ns, process.host_memory.bytes
     host = np.interp(edges_ns[1:], times, sizes, left=0)
     is_sampled = np.diff(np.searchsorted(times, edges_ns, side="right")) > 0
     host[is_sampled] = thinned(times, sizes, edges_ns)[is_sampled]
-    samples = process.tables.samples
-    opencl = thinned(samples["end_ns"], samples["bytes"], edges_ns)
+    samples = process.samples
+    opencl = thinned(samples.end_ns, samples.bytes, edges_ns)
     opencl = with_brief_peaks(opencl, process, "bytes", edges_ns)
     is_alive = edges_ns[:-1] < process.end_ns
     return host * is_alive, opencl * is_alive
 
 
-def _unexplained(scene: Scene, entry: Entry, process: Process, excess: Rows) -> Rows:
-    """The finding's share: its bytes, counted down from where its climb ended."""
+def _unexplained(scene: Scene, entry: Entry, process: Process, excess: Array) -> Array:
+    """The finding's share: its bytes, counted down from where its growth ended."""
     size = (entry.finding.bytes or 0) / len(entry.subjects)
     end_ns = next(at.time_ns for each, at in entry.subjects if each is process)
     end = int(np.searchsorted(scene.clock.edges_ns[1:-1], end_ns or process.end_ns))

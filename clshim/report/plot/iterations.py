@@ -5,12 +5,13 @@ from matplotlib.axes import Axes
 
 from clshim import units
 from clshim.diagnose.wording import place
+from clshim.model.columns import Array
+from clshim.model.tables import Iterations
 from clshim.opencl.types import noun
 from clshim.report.plot import palette
 from clshim.report.plot.panel import Key, Panel
 from clshim.report.plot.scales import round_step, scale_durations
 from clshim.report.plot.scene import Entry, Scene
-from clshim.trace.format.layout import Rows
 
 _STALL = 2.0  # times the last tenth's median: slower iterations are drawn at the top edge
 
@@ -19,16 +20,15 @@ def iterations_panel(scene: Scene, entry: Entry) -> Panel:
     details = entry.finding.details
     first, last = details["first_iteration_ns"], details["last_iteration_ns"]
     loops = [
-        (each, each.tables.iterations[each.tables.iterations["stack"] == at.stack])
-        for each, at in entry.subjects
+        (each, each.iterations[each.iterations.stack == at.stack]) for each, at in entry.subjects
     ]
     # Of several loops on one line, the one that the finding's numbers describe.
-    process, laps = min(loops, key=lambda loop: abs(_last_tenth_ns(loop[1]) - last))
-    numbers, times = laps["number"].astype(np.float64), laps["interval_ns"]
+    process, iterations = min(loops, key=lambda loop: abs(_last_tenth_ns(loop[1]) - last))
+    numbers, times = iterations.number.astype(np.float64), iterations.interval_ns
     top = min(float(times.max()), max(first, last) * _STALL)
 
     def draw(axes: Axes) -> None:
-        _draw_laps(axes, numbers, times, top, entry.colour)
+        _draw_iterations(axes, numbers, times, top, entry.colour)
         axes.axhline(first, color=palette.INK, lw=1.2, ls="--")
         scale_durations(axes, top)
 
@@ -49,8 +49,8 @@ def iterations_panel(scene: Scene, entry: Entry) -> Panel:
     return Panel("Time per iteration", remark, draw, keys, [entry], least_height=1.8)
 
 
-def _last_tenth_ns(laps: Rows) -> float:
-    return float(np.median(laps["interval_ns"][laps["number"] >= laps["number"][-1] * 0.9]))
+def _last_tenth_ns(loop: Iterations) -> float:
+    return float(np.median(loop.interval_ns[loop.number >= loop.number[-1] * 0.9]))
 
 
 def _companion(entry: Entry) -> str:
@@ -59,7 +59,7 @@ def _companion(entry: Entry) -> str:
     return place(entry.finding.site)
 
 
-def _draw_laps(axes: Axes, numbers: Rows, times: Rows, top: float, colour: str) -> None:
+def _draw_iterations(axes: Axes, numbers: Array, times: Array, top: float, colour: str) -> None:
     fits = times <= top
     axes.plot(numbers[fits], times[fits], "o", ms=2.6, mew=0, c=colour, label="iterations")
     axes.plot(numbers[~fits], np.full((~fits).sum(), top), "^", ms=4, mew=0, c=colour)
