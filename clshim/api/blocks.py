@@ -11,7 +11,7 @@ import numpy as np
 from clshim.capture.inprocess.recording import Recording
 from clshim.errors import ClshimError
 from clshim.model.columns import Array
-from clshim.model.excerpt import Excerpt, Source
+from clshim.model.excerpt import Excerpt, Source, call_indices
 from clshim.trace.format.calls import Chunk
 from clshim.trace.gaps import Gap, Reason
 
@@ -35,11 +35,11 @@ class Block:
     def feed(self, chunk: Chunk, shares_the_process: bool) -> None:
         self.excerpt.feed(chunk)
         if self.is_lent:
-            self.foreign_calls.append(chunk.indices())
+            self.foreign_calls.append(call_indices(chunk))
         elif self.own_excerpt:
             self.own_excerpt.feed(chunk)
         if shares_the_process:
-            self.own_calls.append(chunk.indices(self.thread))
+            self.own_calls.append(call_indices(chunk, self.thread))
 
     def holds_anything(self) -> bool:
         with self.recorder.lock:
@@ -111,8 +111,7 @@ class Recorder:
     def _read(self) -> list[Gap]:
         reader = self.source.reader
         self._hand_out()
-        end = reader.bytes_reserved
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        end, deadline = self.source.bytes_reserved, time.monotonic() + _PATIENCE_SECONDS
         while reader.bytes_read < end and not reader.header.stopped:
             if time.monotonic() > deadline:
                 return [Gap(Reason.DAMAGED, "a thread did not finish writing its record")]

@@ -35,7 +35,7 @@ def judge(block: Block, owners: Sequence[object]) -> list[Finding]:
         is_anothers = block.foreign(rows)
         if not is_anothers.all():
             is_anothers[~is_anothers] = owned(excerpt, rows[~is_anothers], owners)
-        excerpt.disown(rows[is_anothers])
+        excerpt.replay.disown(rows[is_anothers])
 
         report = make_report(excerpt.as_model(), [])
         report.findings = [finding for finding in report.alarms if finding.kind != "no-calls"]

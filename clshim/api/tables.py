@@ -4,29 +4,29 @@ from collections.abc import Callable
 
 import numpy as np
 
+from clshim.model.columns import Array
 from clshim.model.model import Model
 from clshim.opencl.errors import error_name
 from clshim.opencl.functions import function_name
 from clshim.opencl.types import OBJECT_TYPES
 from clshim.query import records
-from clshim.trace.format.layout import Rows
 from clshim.trace.symbols.frames import Frame, describe
 
-Columns = dict[str, Rows]
+Columns = dict[str, Array]
 
 
-def calls(model: Model) -> Rows:
+def calls(model: Model) -> Array:
     rows = np.concatenate([np.empty(0, records.CALL), *records.call_records(model)])
     return _table(_call_columns(model, rows))
 
 
-def objects(model: Model) -> Rows:
+def objects(model: Model) -> Array:
     rows = np.concatenate([np.empty(0, records.OBJECT), *records.object_records(model)])
     in_order = rows[np.lexsort((rows["number"], rows["created_call"], rows["process"]))]
     return _table(_object_columns(model, in_order))
 
 
-def _call_columns(model: Model, rows: Rows) -> Columns:
+def _call_columns(model: Model, rows: Array) -> Columns:
     return {
         "process": rows["process"],
         "thread": rows["thread"],
@@ -40,7 +40,7 @@ def _call_columns(model: Model, rows: Rows) -> Columns:
     }
 
 
-def _object_columns(model: Model, rows: Rows) -> Columns:
+def _object_columns(model: Model, rows: Array) -> Columns:
     return {
         "process": rows["process"],
         "type": _texts(rows["type"], OBJECT_TYPES.__getitem__),
@@ -55,14 +55,14 @@ def _object_columns(model: Model, rows: Rows) -> Columns:
     }
 
 
-def _table(columns: Columns) -> Rows:
+def _table(columns: Columns) -> Array:
     table = np.empty(len(columns["process"]), [(name, c.dtype) for name, c in columns.items()])
     for name, column in columns.items():
         table[name] = column
     return table
 
 
-def _places(model: Model, sites: Rows) -> Columns:
+def _places(model: Model, sites: Array) -> Columns:
     known = [model.sites[site] for site in range(int(sites.max(initial=0)) + 1)]
     return {
         "site": np.array([describe(frame) if frame else "" for frame in known], object)[sites],
@@ -71,7 +71,7 @@ def _places(model: Model, sites: Rows) -> Columns:
     }
 
 
-def _kernel_names(model: Model, rows: Rows) -> Rows:
+def _kernel_names(model: Model, rows: Array) -> Array:
     def name(key: int) -> str:
         process, text = divmod(key, 1 << 32)
         return model.processes[process - 1].text(text) or ""
@@ -79,7 +79,7 @@ def _kernel_names(model: Model, rows: Rows) -> Rows:
     return _texts(rows["process"].astype(np.int64) << 32 | rows["kernel"], name)
 
 
-def _texts(numbers: Rows, text_of: Callable[[int], str]) -> Rows:
+def _texts(numbers: Array, text_of: Callable[[int], str]) -> Array:
     """Rows share their strings, so a column costs a pointer a row however long they are."""
     distinct = np.unique(numbers)
     texts = np.array([text_of(number) for number in distinct.tolist()], object)

@@ -10,7 +10,7 @@ from clshim.model.model import Model
 from clshim.model.process import Process
 from clshim.model.tables import HostMemory
 from clshim.trace.format.calls import CallReader, Chunk
-from clshim.trace.format.layout import Rows
+from clshim.trace.format.layout import Rows, lib
 from clshim.trace.parts import Part
 from clshim.trace.symbols.symbol_cache import SymbolCache
 
@@ -24,6 +24,18 @@ class Source:
         part = Part("", None, SymbolCache(storage, "", just_ended=True), [path.name])
         self.reader = CallReader(storage, path.name)
         self.process = Process(self.reader, part, self.model.sites)
+
+    @property
+    def bytes_reserved(self) -> int:
+        """Where the file's records end, counting those that a thread is still writing."""
+        header = self.reader.header
+        return header.records_offset + int(header.reserved_records * lib.RECORD_BYTES)
+
+
+def call_indices(chunk: Chunk, tid: int | None = None) -> Rows:
+    """The calls' numbers within the process: of all, or of one thread's."""
+    indices: Rows = chunk.calls["index"]
+    return indices.copy() if tid is None else indices[chunk.calls["tid"] == tid]
 
 
 class Excerpt(Process):
@@ -50,16 +62,6 @@ class Excerpt(Process):
     def held(self) -> Rows:
         """The rows of the objects and mappings that it has left so far."""
         return np.flatnonzero((self.objects.references > 0) | self.objects.is_open_mapping)
-
-    def disown(self, rows: Rows) -> None:
-        """Treat these objects as another's, like those from before it. No call may follow."""
-        tables = self.tables
-        objects = tables.objects
-        np.subtract.at(
-            tables.series["created"], tables.origins["series"][objects["origin"][rows]], 1
-        )
-        objects["references"][rows] = objects["state"][rows] = 0
-        objects["parent"][np.isin(objects["parent"], rows)] = 0
 
     @property
     def host_memory(self) -> HostMemory:

@@ -11,7 +11,7 @@ import numpy as np
 from clshim.model import tables
 from clshim.model.call_sites import Sites
 from clshim.model.columns import Table
-from clshim.model.replay import Replay, Tables
+from clshim.model.replay import Replay
 from clshim.opencl.functions import function_name
 from clshim.opencl.types import OBJECT_TYPES
 from clshim.trace.format.calls import CHUNK_RECORDS, CallReader, Chunk
@@ -61,7 +61,8 @@ class _Replayed(Generic[T]):
         self._view, self._name = view, name
 
     def __get__(self, process: "Process", _: object) -> T:
-        return self._view(getattr(process.tables, self._name))
+        process.replay.settle()
+        return self._view(process.replay.table(self._name))
 
 
 class Process:
@@ -101,7 +102,6 @@ class Process:
         """Forget the calls so far, and replay only those that are still to be read."""
         self.replay = Replay(logs_every_object)
         self._stacks_defined = self._devices_defined = 0
-        self._forget_views()
 
     def read(self, records_per_read: int = CHUNK_RECORDS) -> Iterator[Chunk]:
         """Replay the new calls, giving each chunk with its operands' objects filled in."""
@@ -123,10 +123,9 @@ class Process:
         self.in_flight = sorted(in_flight, key=lambda call: call.start_ns)
         self.first_call = self.first_call or next(iter(self.in_flight), None)
         self.problems = self.reader.problems()
-        self._forget_views()
+        self.__dict__.pop("_host_memory", None)  # there may be more samples
 
     def _replay(self, chunk: Chunk) -> None:
-        self._forget_views()
         self.stacks.symbolize_new_addresses()
         stacks = self._new_stacks(chunk)
         self.replay.define_stacks(stacks, [self.sites.id_of(self.stacks.site(s)) for s in stacks])
@@ -140,13 +139,9 @@ class Process:
         self._stacks_defined += len(stacks)
         return stacks
 
-    def _forget_views(self) -> None:
-        for name in ("tables", "totals", "_host_memory"):
-            self.__dict__.pop(name, None)
-
-    @cached_property
+    @property
     def totals(self) -> tables.Totals:
-        return tables.Totals(self.tables.totals)
+        return self.replay.settle()
 
     @property
     def header(self) -> Header:
@@ -257,9 +252,18 @@ class Process:
     def object_name(self, object_type: str, number: int) -> str:
         return f"{self.prefix}{object_type}#{number}"
 
-    @cached_property
-    def tables(self) -> Tables:
-        return self.replay.tables()
+    @property
+    def tables(self) -> Any:
+        return _Raw(self)
+
+
+class _Raw:
+    def __init__(self, process: Process) -> None:
+        self.process = process
+
+    def __getattr__(self, name: str) -> Any:
+        totals = self.process.totals
+        return totals._data if name == "totals" else self.process.replay.table(name)
 
 
 def _unfinished(chunk: Chunk) -> list[Call]:

@@ -1,36 +1,18 @@
 """The replay's inner loop (csrc/replay), seen from Python."""
 
-from dataclasses import dataclass
+import weakref
 from typing import Any, TypeVar
 
 import numpy as np
 
+from clshim.model.tables import Totals
 from clshim.trace.format.calls import Chunk
-from clshim.trace.format.layout import Row, Rows, dtype_of, ffi, lib, pointer_to
+from clshim.trace.format.layout import Rows, dtype_of, ffi, lib, pointer_to
 from clshim.trace.format.notes import Device
 
 T = TypeVar("T")
 
-
-@dataclass(frozen=True)
-class Tables:
-    """The structs of csrc/replay/replay.h. The arrays are valid until more calls are replayed."""
-
-    totals: Row
-    objects: Rows
-    links: Rows
-    deleted: Rows
-    series: Rows
-    origins: Rows
-    samples: Rows
-    points: Rows
-    iterations: Rows
-    stacks: Rows
-    functions: Rows
-    incidents: Rows
-    placements: Rows
-
-
+# The struct of each of `enum table`.
 _STRUCTS = {
     "objects": "object",
     "links": "link",
@@ -44,15 +26,18 @@ _STRUCTS = {
     "functions": "function_tally",
     "incidents": "incident",
     "placements": "placement",
+    "call_details": "call_detail",
 }
 
 
 class Replay:
     def __init__(self, logs_every_object: bool = False) -> None:
         self._state = ffi.gc(_checked(lib.replay_create(logs_every_object)), lib.replay_destroy)
+        self._totals: Totals | None = None
+        self._views: dict[str, Rows] = {}
 
     def define_stacks(self, stacks: list[int], sites: list[int]) -> None:
-        _checked(lib.replay_define_stacks(self._state, stacks, sites, len(stacks)))
+        _checked(lib.replay_define_stacks(self._to_change(), stacks, sites, len(stacks)))
 
     def define_devices(self, note_id: int, devices: tuple[Device, ...]) -> None:
         limits = [device.max_allocation for device in devices]
@@ -61,7 +46,7 @@ class Replay:
     def feed(self, chunk: Chunk) -> None:
         """Replay the calls, and fill in their operands' objects and reference counts."""
         calls, operands = pointer_to(chunk.calls), pointer_to(chunk.operands)
-        _checked(lib.replay_feed(self._state, calls, len(chunk.calls), operands))
+        _checked(lib.replay_feed(self._to_change(), calls, len(chunk.calls), operands))
 
     def describe_calls(self) -> None:
         lib.replay_describe_calls(self._state)
@@ -72,28 +57,45 @@ class Replay:
 
     def call_details(self) -> Rows:
         """A row for each call of the latest `feed`, after `describe_calls`."""
-        return self._view(lib.TABLE_CALL_DETAILS, "call_detail").copy()
+        return self.table("call_details").copy()
 
     def disown(self, rows: Rows) -> None:
         """Treat these objects as never created. No call may follow."""
-        lib.replay_disown(self._state, rows.tolist(), len(rows))
+        lib.replay_disown(self._to_change(), rows.tolist(), len(rows))
 
-    def tables(self) -> Tables:
-        totals = ffi.buffer(_checked(lib.replay_settle(self._state)))[:]
-        arrays = {name: self.table(name) for name in _STRUCTS}
-        return Tables(np.frombuffer(totals, dtype_of("totals"))[0], **arrays)
+    def settle(self) -> Totals:
+        """Bring the tables up to date for reading, which ends the timelines' open sample."""
+        if self._totals is None:
+            totals = ffi.buffer(_checked(lib.replay_settle(self._to_change())))[:]
+            self._totals = Totals(np.frombuffer(totals, dtype_of("totals"))[0])
+        return self._totals
 
     def table(self, name: str) -> Rows:
-        return self._view(getattr(lib, f"TABLE_{name.upper()}"), _STRUCTS[name])
+        """A read-only view, which keeps its values whatever is replayed later."""
+        if name not in self._views:
+            dtype, rows, state = dtype_of(_STRUCTS[name]), ffi.new("size_t *"), self._state
+            first = lib.replay_table(state, _number(name), rows)
+            if not rows[0]:
+                return np.empty(0, dtype)
+            owned = ffi.gc(first, lambda _: state)  # so that the array keeps the replay alive
+            memory = memoryview(ffi.buffer(owned, rows[0] * dtype.itemsize)).toreadonly()
+            self._views[name] = np.frombuffer(memory, dtype)
+        return self._views[name]
 
-    def _view(self, table: int, struct: str) -> Rows:
-        dtype, rows = dtype_of(struct), ffi.new("size_t *")
-        first = lib.replay_table(self._state, table, rows)
-        if not rows[0]:
-            return np.empty(0, dtype)
-        state: Any = self._state
-        owned = ffi.gc(first, lambda _: state)  # so that the array keeps the replay alive
-        return np.frombuffer(ffi.buffer(owned, rows[0] * dtype.itemsize), dtype)
+    def _to_change(self) -> Any:
+        """The state, for a call that may move or change rows. A view that is still in use takes
+        over its memory, and the replay goes on with a copy."""
+        views = {name: weakref.ref(view) for name, view in self._views.items()}
+        self._totals, self._views = None, {}
+        for name, reference in views.items():
+            if (view := reference()) is not None:
+                rows = _checked(lib.replay_detach(self._state, _number(name)))
+                weakref.finalize(view, lib.replay_free_rows, rows).atexit = False
+        return self._state
+
+
+def _number(table: str) -> int:
+    return int(getattr(lib, f"TABLE_{table.upper()}"))
 
 
 def _checked(result: T) -> T:

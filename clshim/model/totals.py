@@ -104,8 +104,9 @@ def peak(model: Model) -> Peak | None:
 def origins_at_peak(process: Process) -> Origins:
     """Those that had live objects when the process held the most bytes."""
     origins = process.origins
-    origins = origins[(origins.count_at_peak != 0) | (origins.bytes_at_peak != 0)]
-    return origins[process.series.kind[origins.series] < len(OBJECT_TYPES)]
+    is_live = (origins.count_at_peak != 0) | (origins.bytes_at_peak != 0)
+    is_object = process.series.kind[origins.series] < len(OBJECT_TYPES)
+    return origins[np.flatnonzero(is_live & is_object)]
 
 
 def _holders(process: Process) -> list[Holder]:

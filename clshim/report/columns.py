@@ -9,10 +9,10 @@ from functools import cache, lru_cache
 
 import numpy as np
 
+from clshim.model.columns import Array
 from clshim.printable import printable
-from clshim.trace.format.layout import Rows
 
-Column = Rows | bytes  # the latter is the same on every line
+Column = Array | bytes  # the latter is the same on every line
 
 _GROUP = 10_000  # digits are looked up four at a time
 _MOST_LETTERS = 1000  # one long name would widen every line of its batch
@@ -22,11 +22,11 @@ def joined(columns: list[Column]) -> bytes:
     return unpadded(side_by_side(*columns))
 
 
-def unpadded(column: Rows) -> bytes:
+def unpadded(column: Array) -> bytes:
     return column.tobytes().translate(None, b"\0")
 
 
-def side_by_side(*columns: Column) -> Rows:
+def side_by_side(*columns: Column) -> Array:
     """At least one of the columns must be an array."""
     arrays = [np.asarray(column) for column in columns if len(column) or _is_array(column)]
     count = next(len(column) for column in columns if _is_array(column))
@@ -36,7 +36,7 @@ def side_by_side(*columns: Column) -> Rows:
     return lines.view(f"S{lines.itemsize}")
 
 
-def on_rows(rows: Rows, count: int, *columns: Column) -> Column:
+def on_rows(rows: Array, count: int, *columns: Column) -> Column:
     """A column of `count` lines that is blank but for `rows`, which the columns have values for."""
     if not len(rows):
         return b""
@@ -46,7 +46,7 @@ def on_rows(rows: Rows, count: int, *columns: Column) -> Column:
     return column
 
 
-def digits(numbers: Rows, width: int = 0) -> Rows:
+def digits(numbers: Array, width: int = 0) -> Array:
     """Numbers that are not negative, right-aligned in `width`, a multiple of four."""
     rest = numbers.astype(np.uint64)
     count = -(-max(len(str(rest.max(initial=0))), width) // 4)
@@ -59,7 +59,7 @@ def digits(numbers: Rows, width: int = 0) -> Rows:
     return groups.view(f"S{4 * count}")[:, 0]
 
 
-def decimal(numbers: Rows, places: int, width: int = 0) -> Rows:
+def decimal(numbers: Array, places: int, width: int = 0) -> Array:
     """The numbers divided by 10 to the power of `places`; `width` is that of the whole part."""
     whole = numbers // 10**places
     fraction = digits(numbers - whole * 10**places + 10**places)  # the 1 keeps leading zeros...
@@ -74,7 +74,7 @@ class Labels:
     def __init__(self, text: Callable[[int], str]) -> None:
         self._encoded = lru_cache(maxsize=1 << 16)(lambda key: text(key).encode())
 
-    def __call__(self, keys: Rows) -> Rows:
+    def __call__(self, keys: Array) -> Array:
         keys = keys.astype(np.int64)
         if len(keys) and keys.min() >= 0 and keys.max() < len(keys):  # counting beats sorting
             is_present = np.bincount(keys) > 0
@@ -96,7 +96,7 @@ def _is_array(column: Column) -> bool:
 
 
 @cache
-def _groups(padding: str, zero: str) -> Rows:
+def _groups(padding: str, zero: str) -> Array:
     """Each four digits as they look at the head of a number, and then as they look within it."""
     leading = [str(number or zero).rjust(4, padding) for number in range(_GROUP)]
     return np.array(leading + [f"{number:04}" for number in range(_GROUP)], "S4")

@@ -114,3 +114,18 @@ void *replay_table(const struct replay *replay, enum table table, size_t *rows)
     *rows = replay->vectors[table].count;
     return replay->vectors[table].rows;
 }
+
+void *replay_detach(struct replay *replay, enum table table)
+{
+    struct vector *vector = &replay->vectors[table];
+    void *rows = vector->rows, *copy = malloc(vector->room * vector->row_bytes);
+    if (!copy)
+        return NULL;
+    vector->rows = memcpy(copy, rows, vector->count * vector->row_bytes);
+    return rows;
+}
+
+void replay_free_rows(void *rows)
+{
+    free(rows);
+}

@@ -287,4 +287,8 @@ const struct totals *replay_settle(struct replay *replay);
 // Valid until the replay next changes.
 void *replay_table(const struct replay *replay, enum table table, size_t *rows);
 
+// Goes on with a copy of the table, and gives its present rows to the caller to keep and to free.
+void *replay_detach(struct replay *replay, enum table table);
+void replay_free_rows(void *rows);
+
 #endif

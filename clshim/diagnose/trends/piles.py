@@ -1,4 +1,4 @@
-"""The objects that a growth trend accumulated: who created them, and what the program did afterwards."""
+"""What a growth trend accumulated: who created it, and what the program did afterwards."""
 
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary

@@ -51,6 +51,7 @@ class Loop:
 
 
 def slowing_loops(process: Process) -> list[Loop]:
+    process = getattr(process, "process", process)
     stacks = np.flatnonzero(process.stack_tallies.iterations >= _LEAST_ITERATIONS)
     stacks, rows = _rows_by_tenth(process, stacks[stacks > 0])
     intervals = np.sort(np.maximum(process.iterations.interval_ns[rows], 1)).astype(float)

@@ -7,12 +7,12 @@ from itertools import groupby
 
 import numpy as np
 
+from clshim.model.columns import Array
 from clshim.model.model import Model
 from clshim.model.process import Process
 from clshim.opencl.functions import function_name
 from clshim.opencl.types import OBJECT_TYPES
 from clshim.report.columns import Column, Labels, decimal, digits, joined, label, on_rows
-from clshim.trace.format.layout import Rows
 from clshim.trace.symbols.frames import Frame
 
 _HEADING = (
@@ -22,13 +22,13 @@ _HEADING = (
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some spreadsheets take the wide forms too
 
 
-def objects_csv(model: Model, records: Iterable[Rows]) -> Iterator[bytes]:
+def objects_csv(model: Model, records: Iterable[Array]) -> Iterator[bytes]:
     yield _HEADING.encode()
     for number, own in groupby(records, key=lambda objects: int(objects["process"][0])):
         yield from _rows(model.processes[number - 1], own)
 
 
-def _rows(process: Process, records: Iterable[Rows]) -> Iterator[bytes]:
+def _rows(process: Process, records: Iterable[Array]) -> Iterator[bytes]:
     names = Labels(lambda kind: f"{process.prefix}{OBJECT_TYPES[kind]}#")
     types = Labels(lambda kind: f",{process.header.pid},{OBJECT_TYPES[kind]},")
     kernels = Labels(lambda name: _cells(None, process.text(name), None))
@@ -45,7 +45,7 @@ def _rows(process: Process, records: Iterable[Rows]) -> Iterator[bytes]:
         yield joined([*columns, sites(objects["released_site"]), b"\n"])
 
 
-def _seconds(nanoseconds: Rows) -> Rows:
+def _seconds(nanoseconds: Array) -> Array:
     return decimal(nanoseconds, places=9)
 
 

@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from clshim.diagnose.finding import Finding, Subject
+from clshim.model.columns import Array
 from clshim.model.model import Model
 from clshim.model.process import Process
 from clshim.model.timelines import timeline
@@ -16,7 +17,6 @@ from clshim.report.call_text import CallText, process_name
 from clshim.report.columns import Column, decimal, digits, joined, label
 from clshim.report.report import make_report
 from clshim.report.summary import title
-from clshim.trace.format.layout import Rows
 
 _ABOVE_ALL_PIDS = 1 << 22
 
@@ -63,30 +63,29 @@ def _calls(process: Process, pid: int, choices: Iterable[Chosen]) -> Iterator[by
             yield _event("i", label(mark.text), pid, mark.time_ns, cat="mark", s="p")
 
 
-def _counters(process: Process) -> Iterator[tuple[str, Rows, Rows]]:
+def _counters(process: Process) -> Iterator[tuple[str, Array, Array]]:
     """Each has a name, times and values. A sample's peak is shown at its start."""
-    tables = process.tables
-    samples = tables.samples
-    times = np.maximum.accumulate(_alternating(samples["start_ns"], samples["end_ns"]))
-    yield "OpenCL memory bytes", times, _alternating(samples["most_bytes"], samples["bytes"])
-    for number in np.flatnonzero(tables.totals["created"]).tolist():
-        line = timeline(tables, number)
+    samples = process.samples
+    times = np.maximum.accumulate(_alternating(samples.start_ns, samples.end_ns))
+    yield "OpenCL memory bytes", times, _alternating(samples.most_bytes, samples.bytes)
+    for number in np.flatnonzero(process.totals.created).tolist():
+        line = timeline(process, number)
         yield (
             f"live {OBJECT_TYPES[number]} objects",
             times,
             _alternating(line.most_count, line.count),
         )
-    times, sizes = process.host_memory["time_ns"], process.host_memory["bytes"]
+    times, sizes = process.host_memory.time_ns, process.host_memory.bytes
     if len(times) and not process.header.running:  # a viewer carries the last value on for ever
         times, sizes = np.append(times, process.end_ns), np.append(sizes, 0)
     yield "host memory bytes", times, sizes
 
 
-def _alternating(firsts: Rows, seconds: Rows) -> Rows:
+def _alternating(firsts: Array, seconds: Array) -> Array:
     return np.stack([firsts, seconds], axis=1).ravel()
 
 
-def _within(selection: Selection, times: Rows, values: Rows) -> tuple[Rows, Rows]:
+def _within(selection: Selection, times: Array, values: Array) -> tuple[Array, Array]:
     """The changes in the chosen time, after the value that it began with."""
     first = max(int(np.searchsorted(times, selection.since_ns, side="right")) - 1, 0)
     shown = slice(first, np.searchsorted(times, selection.until_ns, side="right"))
@@ -95,7 +94,7 @@ def _within(selection: Selection, times: Rows, values: Rows) -> tuple[Rows, Rows
     return times[changes], values[changes]
 
 
-def _counter(name: str, pid: int, times: Rows, values: Rows) -> bytes:
+def _counter(name: str, pid: int, times: Array, values: Array) -> bytes:
     stem, _, unit = name.rpartition(" ")  # Perfetto puts the two together again
     head = f'{{"ph":"C","name":"{stem}","pid":{pid},"ts":'.encode()
     middle = f',"args":{{"{unit}":'.encode()
@@ -120,7 +119,7 @@ def _moment(process: Process, subject: Subject) -> int:
     if subject.time_ns is not None:
         return int(subject.time_ns)
     if subject.series is not None:
-        return int(process.tables.series["peak_ns"][subject.series])
+        return int(process.series.peak_ns[subject.series])
     return process.end_ns
 
 
@@ -129,5 +128,5 @@ def _event(phase: str, name: str, pid: int, time_ns: int = 0, **fields: object) 
     return f"{json.dumps(event, separators=(',', ':'))},\n".encode()
 
 
-def _microseconds(nanoseconds: Rows) -> Rows:
+def _microseconds(nanoseconds: Array) -> Array:
     return decimal(nanoseconds, places=3)

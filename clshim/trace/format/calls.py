@@ -28,11 +28,6 @@ class Chunk:
         """For each operand, the row of its call."""
         return np.repeat(np.arange(len(self.calls)), self.calls["operand_count"])
 
-    def indices(self, tid: int | None = None) -> Rows:
-        """The calls' numbers within the process: of all, or of one thread's."""
-        indices = self.calls["index"]
-        return indices.copy() if tid is None else indices[self.calls["tid"] == tid]
-
 
 class CallReader:
     """Reads one file from its start. Where the process is running, a later read goes on from there.
@@ -54,11 +49,6 @@ class CallReader:
     @property
     def bytes_read(self) -> int:
         return self.header.records_offset + int(self._decoder.records_seen * lib.RECORD_BYTES)
-
-    @property
-    def bytes_reserved(self) -> int:
-        """Where the records end, counting those that a thread is still writing."""
-        return self.header.records_offset + int(self.header.reserved_records * lib.RECORD_BYTES)
 
     @property
     def calls_read(self) -> int:
@@ -138,7 +128,8 @@ class CallReader:
 
     def _damage(self) -> str | None:
         header, decoder = self.header, self._decoder
-        size, expected = self.storage.size(self.name), self.bytes_reserved
+        size = self.storage.size(self.name)
+        expected = header.records_offset + header.reserved_records * lib.RECORD_BYTES
         if header.damaged or self.notes.damaged or decoder.damaged_records:
             return "damaged"
         if not header.stopped and decoder.holes > decoder.possible_holes:
