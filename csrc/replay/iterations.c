@@ -70,10 +70,6 @@ void tally_call(struct replay *replay, const struct replay_step *step, uint64_t 
     struct effort *effort = effort_of(replay, step->call->thread);
     count_iteration(replay, step, effort);
     effort->calls++;
-    if (waits)
-        effort->waiting_ns += duration;
-    else
-        effort->calling_ns += duration;
     effort->work_items += plausible_size(value_of(step, ROLE_WORK_ITEMS));
     effort->moved_bytes += step->traits & (TRAIT_MOVES | TRAIT_MAPS) ? plausible_size(bytes) : 0;
     effort->allocated_bytes += step->traits & TRAIT_ALLOCATES ? plausible_size(bytes) : 0;

@@ -187,12 +187,11 @@ void object_retain(struct replay *replay, const struct replay_step *step, uint32
     add_to_history(replay, row, LINK_RETAINED, step->stack);
 }
 
+// An object is revisited when it is used after two younger ones of its series were created.
 void object_mark_used(struct replay *replay, uint32_t row)
 {
     struct object *object = OBJECT(row);
     struct series *series = SERIES(ORIGIN(object->origin)->series);
-    series->used += !(object->flags & OBJECT_USED);
-    object->flags |= OBJECT_USED;
     if ((uint32_t)series->created - object->ordinal >= 2) {
         series->revisited += !(object->flags & OBJECT_REVISITED);
         object->flags |= OBJECT_REVISITED;
