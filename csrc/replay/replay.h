@@ -16,7 +16,6 @@ enum object_state {
 
 enum object_flag {
     OBJECT_BORROWED = 1, // a query or a callback gave the program its handle
-    OBJECT_USED = 2,
     OBJECT_REVISITED = 4,
     OBJECT_ALIAS = 8,     // it has no storage of its own
     OBJECT_LOGGED = 16,   // it goes to TABLE_DELETED in the end
@@ -95,7 +94,6 @@ struct series {
     uint64_t created, first_call, last_call; // of the creations
     int64_t first_ns, last_ns;
     uint64_t largest;   // the size of one object, or the work-items of one launch
-    uint64_t used;      // objects that a later call used
     uint64_t revisited; // objects that were used after two younger ones had been created
     struct crest crest;
     // Of a backlog: the process's live and pending bytes when the latest pile began, and the most
@@ -154,8 +152,6 @@ struct point {
 // What one thread has done so far.
 struct effort {
     int64_t calls;
-    int64_t waiting_ns; // inside calls that wait for the device
-    int64_t calling_ns; // inside all others
     int64_t work_items, moved_bytes, allocated_bytes;
 };
 

@@ -7,8 +7,7 @@ import pytest
 from support import CLSHIM, clshim, line_of, wait_until
 
 from clshim.model.model import Model
-from clshim.query.live_figures import ALL_SITES
-from clshim.query.live_view import Monitor
+from clshim.query.live_view import ALL_SITES, Monitor
 from clshim.trace.format.layout import lib
 
 SITE = f"steered.c:{line_of('query/steered.c', 'KEEP')} obey"

@@ -11,8 +11,7 @@ from rich.text import Text
 
 from clshim import units
 from clshim.printable import printable
-from clshim.query.live_figures import KIND_NAMES, Key
-from clshim.query.live_view import Monitor
+from clshim.query.live_view import KIND_NAMES, Key, Monitor
 from clshim.trace.symbols.frames import Frame, describe, short_name
 
 _LONG_CALL_NS = 10**9
