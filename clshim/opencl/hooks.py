@@ -41,7 +41,7 @@ VALUES = {
     "sources": ("succeeded", "SOURCES", "HASH"),
     "work_items": ("entered", "WORK_SIZE", "WORK_ITEMS"),
 }
-_LAST_STEP = "{.reading = READ_END}"  # spelled out, so that the compiler sees a list overflow
+_LAST_RULE = "{.reading = READ_END}"  # spelled out, so that the compiler sees a list overflow
 _UNREAD = {"_", "...", "count", "status", "written"}
 _OBJECT = re.compile(rf"(|[-+^~]|new:)({'|'.join(OBJECT_TYPES)})(\[\])?")
 _ACTIONS = {"": "USE", "^": "HOLD", "~": "USE", "+": "RETAIN", "-": "RELEASE", "new:": "CREATE"}
@@ -51,7 +51,7 @@ def _role(action: str, object_type: str) -> str:
     return f"ACTION_{action} | TYPE_{object_type.upper()}"
 
 
-def _object_steps(parameter: str) -> Iterator[tuple[str, str, str]]:
+def _object_rules(parameter: str) -> Iterator[tuple[str, str, str]]:
     spelled = _OBJECT.fullmatch(parameter)
     if not spelled:
         raise ValueError(f"functions.table: unknown parameter {parameter}")
@@ -67,21 +67,21 @@ def _object_steps(parameter: str) -> Iterator[tuple[str, str, str]]:
         yield "entered", "WORD", _role("BORROW", object_type)
 
 
-def _steps(function: Function) -> dict[str, list[str]]:
-    steps: dict[str, list[str]] = {"entered": [], "succeeded": [], "failed": []}
+def _operand_rules(function: Function) -> dict[str, list[str]]:
+    rules: dict[str, list[str]] = {"entered": [], "succeeded": [], "failed": []}
     related = 0  # the latest count or flags, on which a later parameter's meaning depends
     for index, parameter in enumerate(function.parameters):
         if parameter in ("count", "flags"):
             related = index
         if parameter == "flags":
-            steps["succeeded"].append(f"{{READ_GRANTED_FLAGS, ROLE_FLAGS, {index}, {related}}}")
+            rules["succeeded"].append(f"{{READ_GRANTED_FLAGS, ROLE_FLAGS, {index}, {related}}}")
         if parameter in VALUES:
             when, how, role = VALUES[parameter]
-            steps[when].append(f"{{READ_{how}, ROLE_{role}, {index}, {related}}}")
+            rules[when].append(f"{{READ_{how}, ROLE_{role}, {index}, {related}}}")
         elif parameter not in _UNREAD:
-            for when, how, role in _object_steps(parameter):
-                steps[when].append(f"{{READ_{how}, {role}, {index}, {related}}}")
-    return steps
+            for when, how, role in _object_rules(parameter):
+                rules[when].append(f"{{READ_{how}, {role}, {index}, {related}}}")
+    return rules
 
 
 def _arity(function: Function) -> int:
@@ -101,8 +101,8 @@ def _description(function: Function) -> str:
         fields[supplied] = str(parameters.index(supplied))
     if Trait.COMMAND not in function.traits and any(word[0] == "-" for word in parameters):
         fields["releases"] = "true"
-    for when, steps in _steps(function).items():
-        fields[when] = f"{{{', '.join([*steps, _LAST_STEP])}}}"
+    for when, rules in _operand_rules(function).items():
+        fields[when] = f"{{{', '.join([*rules, _LAST_RULE])}}}"
     listed = ", ".join(f".{field} = {value}" for field, value in sorted(fields.items()))
     return f"[{function.number}] = {{{listed}}},"
 
