@@ -49,14 +49,6 @@ def leads_foreground_job() -> bool:
     return stat(os.getpid()).foreground_group == os.getpid()
 
 
-def pending_signals(pid: int) -> set[int]:
-    return _signals(pid, b"ShdPnd")
-
-
-def ignored_signals(pid: int) -> set[int]:
-    return _signals(pid, b"SigIgn")
-
-
 def host_memory(status: bytes) -> int:
     """Pages backed by a file are left out, or the trace would count itself."""
     sizes = ANONYMOUS_OR_SWAPPED.findall(status)
@@ -65,7 +57,8 @@ def host_memory(status: bytes) -> int:
     return sum(map(int, sizes)) * 1024
 
 
-def _signals(pid: int, field: bytes) -> set[int]:
+def signals(pid: int, field: bytes) -> set[int]:
+    """One of the status file's masks: ShdPnd for those pending, SigIgn for those ignored."""
     found = re.search(rb"\n%b:\s*(\w+)" % field, read(pid, "status"))
     if not found:
         raise OSError("this kernel does not show signals")

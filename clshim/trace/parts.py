@@ -106,9 +106,7 @@ def newest_trace(folder: Path) -> Path:
     runs = [*folder.glob(f"*/{RUN_FILE}"), *folder.glob(f"*/rank-*/{RUN_FILE}")]
     times = {folder / run.relative_to(folder).parts[0]: run.stat().st_mtime_ns for run in runs}
     if not times:
-        from clshim.trace.pack.archive import (
-            is_pack,  # a folder's report need not wait for this import
-        )
+        from clshim.trace.pack.archive import is_pack  # late: only packs need it
 
         times = {file: file.stat().st_mtime_ns for file in folder.iterdir() if is_pack(file)}
     if not times:

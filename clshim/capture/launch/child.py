@@ -74,7 +74,7 @@ def _inherited_ignores() -> set[int]:
     with suppress(OSError):
         parent = procfs.read(os.getppid(), "cmdline").partition(b"\0")[0]
         if PASSES_ON_IGNORES.search(parent):
-            return procfs.ignored_signals(os.getppid())
+            return procfs.signals(os.getppid(), b"SigIgn")
     return set()
 
 

@@ -50,7 +50,8 @@ def find_obstacle(path: str, name: str) -> Obstacle | None:
     architecture = architecture_of(read_head(path))
     if not architecture:
         return None
-    if not architecture.is_64_bit:
+    is_64_bit, _ = architecture
+    if not is_64_bit:
         return Obstacle(f"{name} is a 32-bit program, and the shim is 64-bit.", rejects_shim=True)
     if architecture != architecture_of(read_head(sys.executable)):
         return Obstacle(f"{name} is built for another kind of processor.", rejects_shim=True)
@@ -76,8 +77,10 @@ def library_lister(path: str, arguments: list[str]) -> list[str] | None:
     linker = _glibc_linker(path)
     folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
     has_other_libc = any(os.access(Path(folder, "libc.so.6"), os.F_OK) for folder in folders)
-    if linker and (has_other_libc or brings_own_linker(path) or _has_run_path(path)):
-        return [linker, "--list", os.path.realpath(path)]
+    with ExitStack() as files:
+        elf = open_elf(Path(path), files)
+        if linker and (has_other_libc or brings_own_linker(path) or (elf and elf.has_run_path)):
+            return [linker, "--list", os.path.realpath(path)]
     return None
 
 
@@ -89,12 +92,6 @@ def _glibc_linker(path: str) -> str | None:
 def _is_glibc_linker(path: str) -> bool:
     names = (Path(path).name, Path(os.path.realpath(path)).name)
     return any(re.match(r"ld-linux|ld-2\.\d+\.so|ld(64)?\.so", name) for name in names)
-
-
-def _has_run_path(path: str) -> bool:
-    with ExitStack() as files:
-        elf = open_elf(Path(path), files)
-        return bool(elf and elf.has_run_path)
 
 
 def _interpreter(path: str) -> bytes | None:

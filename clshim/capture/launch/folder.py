@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from clshim.errors import ClshimError
+from clshim.trace.format.roster import ROSTER_FILE
 from clshim.trace.format.run import RUN_FILE, RunInfo, read_run, write_run
 from clshim.trace.storage import Folder
 
@@ -50,7 +51,7 @@ class TraceFolder:
         return run
 
     def discard(self) -> None:
-        for name in (BUDGET_FILE, RUN_FILE):
+        for name in (ROSTER_FILE, BUDGET_FILE, RUN_FILE):
             with suppress(OSError):
                 (self.path / name).unlink()
         with suppress(OSError):

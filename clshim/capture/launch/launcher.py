@@ -2,7 +2,7 @@
 
 import os
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,6 @@ from clshim.capture.monitor import machine
 from clshim.capture.monitor.process_tree import MOST_NOTED
 from clshim.capture.monitor.run_monitor import RunMonitor
 from clshim.errors import ClshimError
-from clshim.trace.format.roster import ROSTER_FILE
 from clshim.trace.format.run import RunInfo
 
 DESCENDANTS_SECONDS = 1.0  # a wrapper script can die of a signal just before its program does
@@ -53,8 +52,6 @@ def record(command: list[str], output: Path | None, max_size: int) -> LaunchResu
             folder.begin(run)
             child.release()
         except BaseException:
-            with suppress(OSError):
-                (folder.path / ROSTER_FILE).unlink()
             folder.discard()
             raise
         run = _supervise(run, relay, monitor)
@@ -91,7 +88,6 @@ def _close(
     folder: TraceFolder, run: RunInfo, monitor: RunMonitor, is_preloaded: bool
 ) -> LaunchResult:
     is_outlived, descendants = monitor.wait_for_descendants(DESCENDANTS_SECONDS)
-    still_running = [descendant.pid for descendant in descendants]
     unrecorded = monitor.roster.finish(is_outlived)
     unrecorded += [
         f"{each} was left running without the shim, and may have called OpenCL since"
@@ -109,10 +105,9 @@ def _close(
         unrecorded=unrecorded,
         left_running=list(map(str, descendants[:MOST_NOTED])),
     )
-    calls_files = monitor.sampler.calls_files
+    failure = None
     try:
-        return LaunchResult(
-            folder, folder.end(run, calls_files), bool(calls_files), still_running, None
-        )
+        run = folder.end(run, monitor.sampler.calls_files)
     except (ClshimError, OSError) as error:
-        return LaunchResult(folder, run, bool(calls_files), still_running, error)
+        failure = error
+    return LaunchResult(folder, run, bool(run.files), [each.pid for each in descendants], failure)

@@ -47,7 +47,7 @@ class GroupListener:
         got: set[int] = set(FROM_TERMINAL)
         if self.pid:
             with suppress(OSError):
-                got = procfs.pending_signals(self.pid)
+                got = procfs.signals(self.pid, b"ShdPnd")
             os.kill(self.pid, signal.SIGKILL)
             os.waitpid(self.pid, 0)
         os.close(self._pipe)

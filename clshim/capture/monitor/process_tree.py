@@ -71,12 +71,9 @@ class ProcessTree:
                 with suppress(OSError):
                     self._inspect(pid)
 
-    def running(self) -> list[int]:
-        return [pid for pid in self._members if procfs.is_running(pid)]
-
     def descendants(self) -> list[Descendant]:
         found = []
-        for pid in self.running():
+        for pid in filter(procfs.is_running, self._members):
             with suppress(OSError):
                 command = _command(pid)
                 found.append(Descendant(pid, command, bool(DAEMON.search(command))))

@@ -37,17 +37,12 @@ _MAX_SEGMENT_BYTES = 1 << 16
 _START_BYTES = 56  # the C library's _start is no longer on any processor
 
 
-class Architecture(NamedTuple):
-    is_64_bit: bool
-    machine: int
-
-
-def architecture_of(head: bytes) -> Architecture | None:
-    """From a file's first bytes. None if it is not an ELF file."""
+def architecture_of(head: bytes) -> tuple[bool, int] | None:
+    """Whether a file that begins so is 64-bit, and its e_machine. None if it is not ELF."""
     if len(head) < _IDENTITY.size:
         return None
     magic, word_size, machine = _IDENTITY.unpack_from(head)
-    return Architecture(word_size == _ELFCLASS64, machine) if magic == b"\x7fELF" else None
+    return (word_size == _ELFCLASS64, machine) if magic == b"\x7fELF" else None
 
 
 class _Segment(NamedTuple):
@@ -75,7 +70,7 @@ class Elf:
         self.status = os.fstat(file.fileno())
         header = self._read(0, _HEADER.size)
         architecture = architecture_of(header)
-        if not (architecture and architecture.is_64_bit):
+        if not (architecture and architecture[0]):
             raise ValueError(f"{path} is not a 64-bit ELF file")
         self._entry, segments_at, sections_at, segments, sections, names = _HEADER.unpack(header)
         self._segments = [_Segment(*row) for row in self._table(_SEGMENT, segments_at, segments)]
@@ -87,6 +82,8 @@ class Elf:
             for index, section in enumerate(self._sections)
             if section.kind != _SHT_NOBITS
         }
+        status = self.status
+        self._identity = status.st_dev, status.st_ino, status.st_ctime_ns, self.build_id
 
     def __eq__(self, other: object) -> bool:
         """Whether it is the same file, unchanged."""
@@ -94,10 +91,6 @@ class Elf:
 
     def __hash__(self) -> int:
         return hash(self._identity)
-
-    @property
-    def _identity(self) -> tuple[int, int, int, str]:
-        return self.status.st_dev, self.status.st_ino, self.status.st_ctime_ns, self.build_id
 
     @cached_property
     def build_id(self) -> str:
