@@ -78,9 +78,9 @@ class SeriesTable(Series, Table[Series]):
         """A copy whose peaks are the tops of the latest rises, even where a spike was higher."""
         rows = self._data.copy()
         for name in ("count", "bytes", "ns", "call"):
-            rows[f"peak_{name}"] = rows["crest"][name]
+            rows[f"peak_{name}"] = rows["latest_peak"][name]
         for name in ("commands", "launches", "waits", "revisited"):
-            rows[f"{name}_at_peak"] = rows["crest"][name]
+            rows[f"{name}_at_peak"] = rows["latest_peak"][name]
         return type(self)(rows)
 
 
@@ -88,7 +88,7 @@ class Origin(Record):
     series = stack = created_stack = function = count = bytes = created = created_bytes = INT
     last_call = last_revisit_call = count_at_peak = bytes_at_peak = INT
     count_at_series_peak = bytes_at_series_peak = rising_calls_at_series_peak = INT
-    count_at_crest = bytes_at_crest = rising_calls_at_crest = INT
+    count_at_latest_peak = bytes_at_latest_peak = rising_calls_at_latest_peak = INT
 
 
 class Origins(Origin, Table[Origin]): ...

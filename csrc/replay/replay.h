@@ -74,7 +74,7 @@ struct link {
 
 // The top of a series' latest rise, which an earlier spike may have exceeded. The fields are like
 // those of its peak.
-struct crest {
+struct latest_peak {
     int64_t count, bytes, ns;
     uint64_t call, epoch;
     int64_t commands, launches, waits;
@@ -95,10 +95,10 @@ struct series {
     int64_t first_ns, last_ns;
     uint64_t largest;   // the size of one object, or the work-items of one launch
     uint64_t revisited; // objects that were used after two younger ones had been created
-    struct crest crest;
-    // Of a backlog: the process's live and pending bytes when the latest pile began, and the most
-    // that they rose by during a pile.
-    int64_t bytes_before_pile, most_added_bytes;
+    struct latest_peak latest_peak;
+    // Of a backlog: the process's live and pending bytes when it last began to build up, and the
+    // most that they rose by until it drained.
+    int64_t bytes_before_backlog, most_added_bytes;
     int64_t least_count, most_count, least_bytes, most_bytes; // within the open sample
     int64_t logged_ns;
     int32_t site;  // -1 for a total
@@ -112,12 +112,12 @@ struct origin {
     int64_t count, bytes;
     int64_t count_at_series_peak, bytes_at_series_peak;
     int64_t count_at_peak, bytes_at_peak; // when the process's bytes were highest
-    int64_t count_at_crest, bytes_at_crest;
+    int64_t count_at_latest_peak, bytes_at_latest_peak;
     // Since it last held nothing: that call, its highest count, and the calls that it took to rise.
     int64_t empty_call, most_count, rising_calls;
-    int64_t rising_calls_at_series_peak, rising_calls_at_crest;
+    int64_t rising_calls_at_series_peak, rising_calls_at_latest_peak;
     int64_t last_call, last_revisit_call; // of a creation; of a use of an older object
-    uint64_t series_epoch, crest_epoch, epoch;
+    uint64_t series_epoch, latest_peak_epoch, epoch;
     uint64_t created, created_bytes;
     uint32_t series, stack;
     uint32_t created_stack; // of the memory in a backlog

@@ -3,7 +3,7 @@
 #include "state.h"
 
 enum { RESOLUTION = 512, POINTS_PER_HALVING = 1 << 18, SHORTEST_SAMPLE_NS = 500000 };
-enum { LEAST_NEW_RISE = 10 }; // objects: fewer are churn, and leave the crest where it is
+enum { LEAST_NEW_RISE = 10 }; // objects: fewer are churn, and make no new latest peak
 
 static uint32_t series_for(struct replay *replay, unsigned kind, int32_t site, uint32_t name)
 {
@@ -68,11 +68,11 @@ static inline void save_shares(const struct replay *replay, struct origin *origi
         origin->bytes_at_series_peak = origin->bytes;
         origin->rising_calls_at_series_peak = origin->rising_calls;
     }
-    if (origin->crest_epoch != SERIES(origin->series)->crest.epoch) {
-        origin->crest_epoch = SERIES(origin->series)->crest.epoch;
-        origin->count_at_crest = origin->count;
-        origin->bytes_at_crest = origin->bytes;
-        origin->rising_calls_at_crest = origin->rising_calls;
+    if (origin->latest_peak_epoch != SERIES(origin->series)->latest_peak.epoch) {
+        origin->latest_peak_epoch = SERIES(origin->series)->latest_peak.epoch;
+        origin->count_at_latest_peak = origin->count;
+        origin->bytes_at_latest_peak = origin->bytes;
+        origin->rising_calls_at_latest_peak = origin->rising_calls;
     }
 }
 
@@ -110,19 +110,19 @@ static inline void change_series(struct replay *replay, uint32_t row, int64_t co
     }
 }
 
-static inline void follow_crest(const struct totals *totals, struct series *series)
+static inline void follow_latest_peak(const struct totals *totals, struct series *series)
 {
-    struct crest *crest = &series->crest;
-    if (series->count < crest->least_count_since) {
-        crest->least_count_since = series->count;
-    } else if (series->count > crest->count ||
-               series->count - crest->least_count_since >= LEAST_NEW_RISE) {
-        *crest = (struct crest){
+    struct latest_peak *latest_peak = &series->latest_peak;
+    if (series->count < latest_peak->least_count_since) {
+        latest_peak->least_count_since = series->count;
+    } else if (series->count > latest_peak->count ||
+               series->count - latest_peak->least_count_since >= LEAST_NEW_RISE) {
+        *latest_peak = (struct latest_peak){
             .count = series->count,
             .bytes = series->bytes,
             .ns = totals->now_ns,
             .call = (uint64_t)totals->calls,
-            .epoch = crest->epoch + 1,
+            .epoch = latest_peak->epoch + 1,
             .commands = totals->commands,
             .launches = totals->launches,
             .waits = totals->waits,
@@ -144,12 +144,13 @@ static inline void follow_rise(const struct totals *totals, struct origin *origi
     }
 }
 
-static inline void follow_pile(const struct totals *totals, struct series *series)
+static inline void follow_backlog(const struct totals *totals, struct series *series)
 {
     const int64_t held = totals->bytes + totals->backlog_bytes;
     if (series->count == 1)
-        series->bytes_before_pile = held;
-    series->most_added_bytes = larger(series->most_added_bytes, held - series->bytes_before_pile);
+        series->bytes_before_backlog = held;
+    series->most_added_bytes =
+        larger(series->most_added_bytes, held - series->bytes_before_backlog);
 }
 
 void origin_change(struct replay *replay, uint32_t row, int64_t count, int64_t bytes)
@@ -163,14 +164,14 @@ void origin_change(struct replay *replay, uint32_t row, int64_t count, int64_t b
 
     const unsigned kind = SERIES(origin->series)->kind;
     if (kind != KIND_LAUNCHES) {
-        follow_crest(totals, SERIES(origin->series));
+        follow_latest_peak(totals, SERIES(origin->series));
         if (count > 0)
             follow_rise(totals, origin);
     }
     if (kind == KIND_BACKLOG) {
         totals->backlog_bytes += bytes;
         if (count > 0)
-            follow_pile(totals, SERIES(origin->series));
+            follow_backlog(totals, SERIES(origin->series));
         replay->sample.most_backlog_bytes =
             larger(replay->sample.most_backlog_bytes, totals->backlog_bytes);
     } else if (kind < TYPE_COUNT) {

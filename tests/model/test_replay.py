@@ -8,7 +8,7 @@ import numpy as np
 from handmade import write_trace
 
 from clshim.model.model import Model
-from clshim.model.retention import holdings
+from clshim.model.retention import retention_of
 from clshim.trace.format.layout import lib
 
 MEM, KERNEL, EVENT, SVM = lib.TYPE_MEM, lib.TYPE_KERNEL, lib.TYPE_EVENT, lib.TYPE_SVM
@@ -252,7 +252,7 @@ def check_tables(process, plain):
     for kind in (*NOUNS, SVM):
         assert totals.retained[kind] == plain.tally[RETAIN, kind]
         assert totals.released[kind] == plain.tally[RELEASE, kind]
-    held = holdings(process.tables)
+    held = retention_of(process)
     live = [(each.type, each.number, each.references) for each in objects[held.live]]
     expected = [(each.type, each.number, each.references) for each in plain.live()]
     assert live[2:] == expected  # after the context and the queue
@@ -287,6 +287,6 @@ def test_memory_for_released_handles_is_bounded(tmp_path):
         ]
     ]
     [process] = Model(write_trace(tmp_path, calls)).replay().processes
-    assert process.tables.totals["released"][lib.TYPE_EVENT] == len(handles)
-    assert len(process.tables.objects) < len(handles)
-    assert len(process.tables.incidents) == 0
+    assert process.totals.released[lib.TYPE_EVENT] == len(handles)
+    assert len(process.objects) < len(handles)
+    assert len(process.incidents) == 0

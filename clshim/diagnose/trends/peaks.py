@@ -70,7 +70,7 @@ def shares_at(
     own = origins[rows]
     counts, sizes = own.count_at_series_peak, own.bytes_at_series_peak
     if at_crest:
-        counts, sizes = own.count_at_crest, own.bytes_at_crest
+        counts, sizes = own.count_at_latest_peak, own.bytes_at_latest_peak
     columns = own.series, counts, sizes, own.stack, own.created_stack, own.function, rows
     order, shares = np.argsort(-counts, kind="stable"), defaultdict(list)
     for row, *fields in tuples(*(column[order] for column in columns)):

@@ -150,7 +150,7 @@ def _growing_shares(process: Process, climb: Climb, shares: list[Share]) -> list
     origins = process.origins[[share.origin for share in shares]]
     counts = np.array([share.count for share in shares])
     rising = (
-        origins.rising_calls_at_crest
+        origins.rising_calls_at_latest_peak
         if climb.ends_at_crest
         else origins.rising_calls_at_series_peak
     )

@@ -85,8 +85,8 @@ def test_another_devices_bytes_do_not_fill_this_one(model_of, generous):
     assert [stack.role for stack in finding.stacks] == ["called"]
 
     [process] = model.processes
-    series = process.tables.series
-    [row] = ((series["kind"] == lib.TYPE_MEM) & (series["site"] >= 0)).nonzero()[0]
+    series = process.series
+    [row] = ((series.kind == lib.TYPE_MEM) & (series.site >= 0)).nonzero()[0]
     first, second = devices_of(process, row)
     assert first.devices != second.devices
     for use in (first, second):
