@@ -3,13 +3,6 @@
 
 enum { RESOLUTION = 256, ROWS_PER_HALVING = 1 << 16, LONG_LOOP = 1 << 11 };
 
-static struct effort *effort_of(struct replay *replay, uint16_t thread)
-{
-    while (VECTOR(EFFORTS)->count <= thread)
-        PUSH(effort, VECTOR_EFFORTS);
-    return &ROWS(effort, VECTOR_EFFORTS)[thread];
-}
-
 // With very many loops, only the long ones keep the full resolution.
 static uint64_t stride_at(const struct replay *replay, uint64_t iteration)
 {
@@ -67,7 +60,9 @@ void tally_call(struct replay *replay, const struct replay_step *step, uint64_t 
     replay->totals.waits += waits || value_of(step, ROLE_ENDED);
     replay->totals.launches += step->succeeded && step->traits & TRAIT_LAUNCHES;
 
-    struct effort *effort = effort_of(replay, step->call->thread);
+    while (VECTOR(EFFORTS)->count <= step->call->thread)
+        PUSH(effort, VECTOR_EFFORTS);
+    struct effort *effort = &ROWS(effort, VECTOR_EFFORTS)[step->call->thread];
     count_iteration(replay, step, effort);
     effort->calls++;
     effort->work_items += plausible_size(value_of(step, ROLE_WORK_ITEMS));

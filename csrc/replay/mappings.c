@@ -2,11 +2,6 @@
 // leads to the mapping before.
 #include "state.h"
 
-static uint32_t mapped_object(const struct replay_step *step)
-{
-    return step->rows[TYPE_MEM] ? step->rows[TYPE_MEM] : step->rows[TYPE_SVM];
-}
-
 // An SVM pointer may lie anywhere in its block, so it alone names its mapping.
 static uint64_t mapped_pointer(const struct replay_step *step)
 {
@@ -25,7 +20,7 @@ void mapping_open(struct replay *replay, const struct replay_step *step, uint64_
 {
     const uint64_t pointer = mapped_pointer(step);
     const uint32_t row = object_take_row(replay);
-    const struct object *storage = OBJECT(mapped_object(step));
+    const struct object *storage = OBJECT(step->rows[step->rows[TYPE_MEM] ? TYPE_MEM : TYPE_SVM]);
     struct object *mapping = OBJECT(row);
     *mapping = (struct object){
         .handle = pointer,
