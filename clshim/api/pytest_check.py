@@ -10,13 +10,11 @@ import pytest
 from clshim import units
 from clshim.api.blocks import open_block
 from clshim.api.judging import close, judge
+from clshim.diagnose.kinds import Tag, tagged
 from clshim.errors import ClshimError
 from clshim.model import totals
 from clshim.trace.symbols.frames import describe
 
-_LEAKS = ("leak", "open-mapping")
-# Not failed calls, which tests provoke on purpose.
-_FAULTS = ("over-release", "use-after-release", "incomplete")
 _MOST_HOLDERS = 5
 
 
@@ -43,7 +41,9 @@ class Check:
             return [self._block.blind_spot]
         if not self.saw_calls and self._block.excerpt.is_complete:
             return []
-        kinds = _FAULTS + (_LEAKS if judges_leaks and not self._allows_leaks else ())
+        kinds = set(tagged(Tag.FAILS_TEST))  # not failed calls, which tests provoke on purpose
+        if self._allows_leaks or not judges_leaks:
+            kinds -= set(tagged(Tag.AT_EXIT))
         findings = [each for each in judge(self._block, fixtures) if each.kind in kinds]
         return [str(each) for each in findings] + self._over_the_cap()
 

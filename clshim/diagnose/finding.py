@@ -4,28 +4,9 @@ import enum
 from dataclasses import dataclass, field
 from typing import Any
 
+from clshim.diagnose.kinds import KINDS, Kind, Tag
+from clshim.opencl.types import noun
 from clshim.trace.symbols.frames import Frame
-
-KINDS = (
-    "leak",
-    "over-release",
-    "use-after-release",
-    "open-mapping",
-    "growth",
-    "backlog",
-    "slowdown",
-    "host-growth",
-    "failed-allocation",
-    "over-limit",
-    "failed-call",
-    "crash",
-    "rebuild",
-    "use-after-fork",
-    "unjudged",
-    "incomplete",
-    "no-calls",
-)
-UNSEEN_KINDS = ("incomplete", "no-calls")  # these never pass a gate, and cannot be suppressed
 
 
 class Severity(enum.IntEnum):
@@ -76,3 +57,16 @@ class Finding:
     stacks: list[Stack] = field(default_factory=list)  # the most frequent first, within each role
     details: dict[str, Any] = field(default_factory=dict)  # JSON values
     subjects: list[Subject] = field(default_factory=list)  # at least one for each process concerned
+
+    @property
+    def rule(self) -> Kind:
+        """Its kind's row in the registry."""
+        return KINDS[self.kind]
+
+    @property
+    def unit(self) -> str:
+        """What `count` counts, if it is an amount."""
+        return noun(self.object or "object") if self.has(Tag.OBJECTS) else self.rule.unit or ""
+
+    def has(self, tags: Tag) -> bool:
+        return tags in self.rule.tags

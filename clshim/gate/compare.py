@@ -4,15 +4,13 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from clshim.diagnose.callers import by_role, function_of, users_frames
-from clshim.diagnose.finding import KINDS, UNSEEN_KINDS, Finding, Severity
+from clshim.diagnose.diagnose import can_check
+from clshim.diagnose.finding import Finding, Severity
+from clshim.diagnose.kinds import KINDS, Kind, Tag
 from clshim.gate.matching import CallSites, pair
 from clshim.gate.reached import Reach
 from clshim.model.model import Model
 from clshim.model.totals import total_calls
-
-# These vary from run to run. One must change by more than this factor to count as changed.
-MARGINS = {"growth": 1.1, "backlog": 1.1, "host-growth": 1.5, "slowdown": 2.0}
-FOUND_AT_EXIT = ("leak", "open-mapping")
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ def compare(
             result.unchanged.append(after)
         elif after and (callers := _new_callers(before, after)):
             result.changed.append(Change(before, after, is_worse=True, new_callers=callers))
-        elif doubt := doubts(before.kind):
+        elif doubt := doubts(before.rule):
             result.unconfirmed.append(before)
             result.doubt = doubt
         elif after:
@@ -73,7 +71,8 @@ def _successors(
 ) -> dict[int, Finding]:
     """By the id of the old finding. A leak hides its site's growth, so it may succeed one."""
     successors: dict[int, Finding] = {}
-    for old_kind, new_kind in [*zip(KINDS, KINDS, strict=True), ("growth", "leak")]:
+    worsenings = [(name, kind.becomes) for name, kind in KINDS.items() if kind.becomes]
+    for old_kind, new_kind in [*zip(KINDS, KINDS, strict=True), *worsenings]:
         taken = set(map(id, successors.values()))
         befores = [each for each in old if each.kind == old_kind and id(each) not in successors]
         afters = [each for each in new if each.kind == new_kind and id(each) not in taken]
@@ -84,26 +83,26 @@ def _successors(
 
 def _comparable(findings: list[Finding]) -> list[Finding]:
     """A run that was not seen is no baseline, and is never excused by an earlier one."""
-    return [each for each in findings if each.severity and each.kind not in UNSEEN_KINDS]
+    return [each for each in findings if each.severity and not each.has(Tag.UNSEEN)]
 
 
 def _exceeds(finding: Finding, other: Finding) -> bool:
-    if finding.kind not in MARGINS and finding.severity > other.severity:
+    margin = finding.rule.margin
+    if margin == 1 and finding.severity > other.severity:
         return True
-    margin = MARGINS.get(finding.kind, 1)
     measures = zip(_measures(finding), _measures(other), strict=True)
     return any(ours and theirs is not None and ours > theirs * margin for ours, theirs in measures)
 
 
 def _measures(finding: Finding) -> tuple[float | None, ...]:
-    if finding.kind == "slowdown":  # its count is only the loop's length
-        return (finding.details.get("factor"),)
+    if finding.rule.factor:
+        return (finding.details.get(finding.rule.factor),)
     return finding.count, finding.bytes
 
 
 def _new_callers(before: Finding, after: Finding) -> tuple[str, ...]:
     """A helper's total may fall while a new caller leaks. An equal share means only a new name."""
-    if after.kind not in FOUND_AT_EXIT:
+    if not after.has(Tag.AT_EXIT):
         return ()
     old_stacks, new_stacks = by_role(before)[0], by_role(after)[0]
     known = {function_of(frame) for stack in old_stacks for frame in stack.frames}
@@ -113,16 +112,18 @@ def _new_callers(before: Finding, after: Finding) -> tuple[str, ...]:
     return () if known == {None} else tuple(sorted(filter(None, callers - known)))
 
 
-def _doubt(kind: str, old_model: Model, new_model: Model, new: list[Finding]) -> str | None:
+def _doubt(kind: Kind, old_model: Model, new_model: Model, new: list[Finding]) -> str | None:
     if not total_calls(new_model):
         return "no OpenCL call was seen in it"
-    if any(each.kind in UNSEEN_KINDS for each in new):
+    if not can_check(kind, new_model):
+        return f"it was traced without {kind.option}"
+    if any(each.has(Tag.UNSEEN) for each in new):
         return "it was not recorded to its end"
     if any(each.kind == "crash" and each.severity > Severity.NOTE for each in new):
         return "it crashed"
     if not all(process.has_exited for process in new_model.processes):
         stopped_alike = _signals(new_model) <= _signals(old_model)  # as a server always is
-        if kind in FOUND_AT_EXIT or not stopped_alike:
+        if Tag.AT_EXIT in kind.tags or not stopped_alike:
             return "a signal ended it"
     if _has_failed(new_model) and not _has_failed(old_model):
         return "it failed, and the old run did not"

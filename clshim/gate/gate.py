@@ -7,7 +7,8 @@ from pathlib import PurePosixPath
 
 from clshim import units
 from clshim.diagnose.callers import by_role, function_of, users_frames
-from clshim.diagnose.finding import UNSEEN_KINDS, Finding, Severity, Stack
+from clshim.diagnose.finding import Finding, Severity, Stack
+from clshim.diagnose.kinds import Tag
 from clshim.gate.suppressions import Suppression, exactly
 from clshim.trace.symbols.frames import Frame
 
@@ -19,7 +20,7 @@ _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>")  # newer Pythons giv
 
 
 def fails_gate(finding: Finding, least: Severity) -> bool:
-    return finding.severity >= least or finding.kind in UNSEEN_KINDS
+    return finding.severity >= least or finding.has(Tag.UNSEEN)
 
 
 @dataclass
@@ -49,7 +50,7 @@ def suppress(findings: list[Finding], suppressions: list[Suppression]) -> Outcom
 
 def propose(finding: Finding) -> list[Suppression]:
     """Lines that hide this finding, but no other caller's. A bare `main` would hide them all."""
-    if finding.kind in UNSEEN_KINDS:
+    if finding.has(Tag.UNSEEN):
         return []
     chains = [_chains(finding, stack) for stack in _main_stacks(finding)]
     names = {chain[-1] for chain in chains}
@@ -70,7 +71,7 @@ class _Matcher:
 
     def excused_stacks(self, finding: Finding) -> set[int]:
         """Indexes into its main stacks."""
-        if finding.kind not in self._by_kind or finding.kind in UNSEEN_KINDS:
+        if finding.kind not in self._by_kind or finding.has(Tag.UNSEEN):
             return set()
         stacks = _main_stacks(finding)
         matches = [self._matching_stack(finding, stack) for stack in stacks]

@@ -6,11 +6,10 @@ from functools import cached_property
 from pathlib import Path
 
 from clshim import units
-from clshim.diagnose.finding import KINDS, UNSEEN_KINDS
+from clshim.diagnose.kinds import KINDS, Tag, tagged
 from clshim.errors import ClshimError
 
 MAX_BYTES = 1 << 20
-SUPPRESSIBLE_KINDS = tuple(kind for kind in KINDS if kind not in UNSEEN_KINDS)
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 
@@ -70,9 +69,9 @@ def _parse(text: str, where: str) -> Suppression:
     kind = kind.lower().replace("_", "-")
     if not pattern:
         raise ClshimError(f"{where}: expected KIND:PATTERN, such as leak:load_texture")
-    if kind in UNSEEN_KINDS:
+    if kind in tagged(Tag.UNSEEN):
         raise ClshimError(f"{where}: {kind} cannot be suppressed, since the run was not checked")
     if kind not in KINDS:
-        kinds = ", ".join(SUPPRESSIBLE_KINDS)
+        kinds = ", ".join(sorted(KINDS.keys() - tagged(Tag.UNSEEN)))
         raise ClshimError(f"{where}: '{kind[:40]}' is not a kind of finding (choose from {kinds})")
     return Suppression(kind, pattern)

@@ -1,12 +1,14 @@
 """What a run was checked for, and what it was not, so that a clean verdict claims no more."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from clshim.diagnose.diagnose import can_check
+from clshim.diagnose.kinds import KINDS, Kind, Tag
 from clshim.diagnose.wording import listed
 from clshim.model.model import Model
 from clshim.model.totals import total_calls
 
-_SEEN_IN_CALLS = ("misused handles", "failed calls", "growth", "slowdowns")
 NEVER_CHECKED = ("hangs", "races", "kernels' memory accesses", "results")
 
 
@@ -24,15 +26,27 @@ class Coverage:
 
 def coverage(model: Model) -> Coverage:
     if not total_calls(model):
-        return Coverage((), ("leaks", *_SEEN_IN_CALLS, *NEVER_CHECKED))
+        kinds = sorted(KINDS.values(), key=lambda kind: Tag.AT_EXIT not in kind.tags)
+        return Coverage((), (*_topics(kinds), *NEVER_CHECKED))
+    kinds = [kind for kind in KINDS.values() if can_check(kind, model)]
+    at_exit = _topics(kind for kind in kinds if Tag.AT_EXIT in kind.tags)
+    in_calls = _topics(kind for kind in kinds if Tag.AT_EXIT not in kind.tags)
+    never = limits(model).not_checked
     if all(process.has_exited for process in model.processes):
-        return Coverage(("leaks", *_SEEN_IN_CALLS), NEVER_CHECKED)
+        return Coverage((*at_exit, *in_calls), never)
     if any(process.has_exited for process in model.processes):
-        unjudged = "leaks in processes not seen to exit"
-        return Coverage(("leaks at exit", *_SEEN_IN_CALLS), (unjudged, *NEVER_CHECKED))
-    return Coverage(_SEEN_IN_CALLS, ("leaks", *NEVER_CHECKED))
+        checked = [f"{topic} at exit" for topic in at_exit]
+        unjudged = [f"{topic} in processes not seen to exit" for topic in at_exit]
+        return Coverage((*checked, *in_calls), (*unjudged, *never))
+    return Coverage(in_calls, (*at_exit, *never))
 
 
-def limits() -> str:
-    """For a verdict that is about several runs."""
-    return str(Coverage((), NEVER_CHECKED))
+def limits(model: Model | None = None) -> Coverage:
+    """What a run is not checked for, however it ends. Without a model: a run with no options."""
+    optional = (kind for kind in KINDS.values() if kind.option)
+    skipped = _topics(kind for kind in optional if not (model and can_check(kind, model)))
+    return Coverage((), (*skipped, *NEVER_CHECKED))
+
+
+def _topics(kinds: Iterable[Kind]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(kind.topic for kind in kinds if kind.topic))

@@ -4,11 +4,11 @@ import itertools
 from collections import Counter
 
 from clshim import units
-from clshim.diagnose.finding import UNSEEN_KINDS, Finding
+from clshim.diagnose.finding import Finding
+from clshim.diagnose.kinds import Tag
 from clshim.diagnose.wording import listed, process_name
 from clshim.model.process import Ending
 from clshim.model.totals import total_calls
-from clshim.opencl.types import noun
 from clshim.report.coverage import coverage
 from clshim.report.report import Report
 from clshim.trace.symbols.frames import describe
@@ -33,7 +33,7 @@ def outcome(report: Report) -> str:
     endings = {process.ending for process in report.model.processes}
     if Ending.RUNNING in endings:
         scope += " so far"
-    if alarms and all(finding.kind in UNSEEN_KINDS for finding in alarms):
+    if alarms and all(finding.has(Tag.UNSEEN) for finding in alarms):
         return f"The run cannot be called clean: only part of it was seen ({scope})."
     if alarms:
         return f"{tally(alarms)} in {scope}."
@@ -86,17 +86,6 @@ def title(finding: Finding) -> str:
 
 def amount(finding: Finding) -> str:
     """Such as `12 memory objects (96 MiB)`, or nothing for a finding that has no measure."""
-    count = units.counted(finding.count, _unit(finding)) if finding.count else ""
+    count = units.counted(finding.count, finding.unit) if finding.count and finding.unit else ""
     size = units.size(finding.bytes) if finding.bytes else ""
-    if finding.kind == "host-growth":  # its count is no count of things
-        return size or units.size(finding.count or 0)
-    if finding.kind in ("crash", *UNSEEN_KINDS):
-        return ""
     return f"{count} ({size})" if count and size else count or size
-
-
-def _unit(finding: Finding) -> str:
-    if finding.kind in ("leak", "growth", "backlog"):
-        return noun(finding.object or "object")
-    others = {"open-mapping": "mapping", "slowdown": "iteration", "rebuild": "build"}
-    return others.get(finding.kind, "call")

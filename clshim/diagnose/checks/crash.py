@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from clshim import units
 from clshim.diagnose.finding import Finding, Severity, Subject
+from clshim.diagnose.kinds import Tag
 from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.wording import listed, place, process_name, signal_name
 from clshim.model.model import Model
@@ -20,8 +21,6 @@ from clshim.trace.symbols.frames import Frame
 ASKED_TO_END = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE}
 _FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGTRAP}
 _EXIT_FUNCTIONS = {"exit", "__GI_exit", "__run_exit_handlers"}
-_MISUSE = ("over-release", "use-after-release", "use-after-fork", "failed-allocation")
-_PILING_UP = ("growth", "backlog", "host-growth")
 _FATAL_COUNT, _FATAL_BYTES = 10_000, 256 << 20
 _WAITING = {function.name for function in FUNCTIONS.values() if Trait.WAITS in function.traits}
 
@@ -176,11 +175,11 @@ def _explain_exit(crash: Finding, calls: list[Call], in_exit: bool) -> None:
 
 
 def _point_at_causes(crash: Finding, findings: list[Finding], blames_piles: bool) -> None:
-    causes = [f for kind in _MISUSE + _PILING_UP for f in findings if f.kind == kind and f.severity]
+    causes = [f for tag in (Tag.FATAL, Tag.EXHAUSTS) for f in findings if f.has(tag) and f.severity]
     if not causes or crash.severity == Severity.NOTE:
         return
     crash.evidence += [f"Before that, in {place(f.site)}: {f.message}" for f in causes[:3]]
-    suspects = (each for each in causes if blames_piles or each.kind in _MISUSE)
+    suspects = (each for each in causes if blames_piles or each.has(Tag.FATAL))
     cause = next((each for each in suspects if _could_kill(each, crash)), None)
     if not cause:
         return
@@ -192,7 +191,7 @@ def _point_at_causes(crash: Finding, findings: list[Finding], blames_piles: bool
 def _could_kill(finding: Finding, crash: Finding) -> bool:
     """A small pile is to blame only where the process died adding to it."""
     return (
-        finding.kind in _MISUSE
+        finding.has(Tag.FATAL)
         or (finding.count or 0) >= _FATAL_COUNT
         or (finding.bytes or 0) >= _FATAL_BYTES
         or (finding.call, finding.site) == (crash.call, crash.site)

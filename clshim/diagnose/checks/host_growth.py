@@ -8,6 +8,7 @@ import numpy as np
 
 from clshim import units
 from clshim.diagnose.finding import Finding, Severity, Subject
+from clshim.diagnose.kinds import Tag
 from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.trends.forecast import rounded
 from clshim.diagnose.trends.host_growth_detection import HostClimb, Unexplained
@@ -25,7 +26,7 @@ _COPYING = [n for n, function in FUNCTIONS.items() if "Memcpy" in function.name]
 
 
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
-    hoarding = {s.process for f in earlier if f.kind in ("leak", "growth") for s in f.subjects}
+    hoarding = {s.process for f in earlier if f.has(Tag.OBJECTS | Tag.HELD) for s in f.subjects}
     groups = defaultdict(list)
     for process in model.processes:
         contexts = process.tables.totals["created"][lib.TYPE_CONTEXT]

@@ -14,9 +14,7 @@ from clshim.diagnose.wording import place
 from clshim.model.model import Model
 from clshim.model.process import Process
 from clshim.opencl.functions import function_name
-from clshim.opencl.types import noun
 
-_PILES = ("leak", "growth", "backlog", "open-mapping")
 _LEAST_OVERLAP = 0.7
 _LEAST_SHARE_IN_CALL = 1 / 3
 
@@ -38,7 +36,7 @@ class _Slowed:
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
     piles: dict[int, dict[int | None, Finding]] = defaultdict(dict)
     for finding in earlier:
-        for subject in finding.subjects if finding.kind in _PILES else ():
+        for subject in finding.subjects if finding.rule.fate else ():
             piles[subject.process][subject.series] = finding
     groups = defaultdict(list)
     for process in model.processes:
@@ -119,7 +117,7 @@ def _where_time_goes(slowed: _Slowed, call: str) -> str:
 
 def _tie(slowdown: Finding, pile: Finding, slowed: _Slowed) -> None:
     """Say in both findings that they belong together."""
-    thing = "mapping" if pile.kind == "open-mapping" else noun(pile.object or "object")
+    thing = pile.unit
     cause = f"the {pile.kind} in {place(pile.site)}"
     gained_ns = float(slowed.loop.median_ns[-1] - slowed.loop.median_ns[0])
     each_ns = gained_ns / max(0.9 * slowed.piled, 1)  # the two tenths' middles are 90% apart

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from clshim import units
 from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.incidents import Incident, calls_in, finding_of, incidents_of
+from clshim.diagnose.kinds import Tag
 from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.wording import listed, place, process_name, times
 from clshim.model.model import Model
@@ -37,7 +38,6 @@ _LOST_DRIVER = {
     "CL_OUT_OF_RESOURCES",
     "CL_PLATFORM_NOT_FOUND_KHR",
 }
-_CONSEQUENCES = ("failed-call", "failed-allocation", "leak", "unjudged")
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,14 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
     return [_finding(children) for children in groups.values()]
 
 
-def explains(fork: Finding, later: Finding) -> bool:
-    """Whether a later finding only follows from the failures that a fork caused."""
-    if later.kind not in _CONSEQUENCES or not later.subjects:
+def unexplained(findings: list[Finding], earlier: Sequence[Finding]) -> list[Finding]:
+    """Leaves out the findings that only follow from the failures that a fork caused."""
+    forks = [each for each in earlier if each.kind == "use-after-fork"]
+    return [each for each in findings if not any(_explains(fork, each) for fork in forks)]
+
+
+def _explains(fork: Finding, later: Finding) -> bool:
+    if not later.has(Tag.AFTER_FORK) or not later.subjects:
         return False
     broke_ns = {at.process: at.time_ns or 0 for at in fork.subjects}
     return all(

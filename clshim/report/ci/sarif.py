@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from clshim.diagnose.finding import Finding, Stack
+from clshim.diagnose.kinds import Kind
 from clshim.report.json_report import coverage_fields
 from clshim.report.json_text import dumps
 from clshim.report.report import Report
@@ -21,33 +22,12 @@ SCHEMA = (
 ROOT = "SRCROOT"
 MOST_STACKS = 20
 
-RULES = {
-    "leak": "The process exited holding references to OpenCL objects",
-    "over-release": "An object was released after its last reference was gone",
-    "use-after-release": "An object was used after its last reference was gone",
-    "open-mapping": "Memory was mapped and never unmapped",
-    "growth": "Live objects climb through the run",
-    "backlog": "Released memory piles up behind commands that nobody waits for",
-    "slowdown": "A loop's iterations take longer and longer",
-    "host-growth": "Host memory climbs beyond what OpenCL objects explain",
-    "failed-allocation": "An allocation failed",
-    "over-limit": "The driver accepted a size over the device's stated limit",
-    "failed-call": "An OpenCL call failed",
-    "crash": "The process died of a signal",
-    "rebuild": "The same source is built again and again",
-    "use-after-fork": "A forked child used its parent's OpenCL state",
-    "unjudged": "A signal ended a process that held objects, so its leaks are unknown",
-    "incomplete": "The run was not recorded whole",
-    "no-calls": "No OpenCL call was seen",
-}
-
 Fields = dict[str, Any]
 
 
 def render(report: Report, source_root: Path | None = None) -> str:
     root = Path(os.path.normpath((source_root or _likely_root(report)).absolute()))
-    kinds = list(dict.fromkeys(finding.kind for finding in report.findings))
-    rules = [{"id": kind, "shortDescription": {"text": RULES[kind]}} for kind in kinds]
+    rules = [_rule(kind) for kind in dict.fromkeys(finding.rule for finding in report.findings)]
     run = {
         "tool": {"driver": {"name": "clshim", "version": version("clshim"), "rules": rules}},
         "originalUriBaseIds": {ROOT: {"uri": root.as_uri().removesuffix("/") + "/"}},
@@ -55,6 +35,15 @@ def render(report: Report, source_root: Path | None = None) -> str:
         "properties": {"verdict": verdict(report), **coverage_fields(report)},
     }
     return dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}) + "\n"
+
+
+def _rule(kind: Kind) -> Fields:
+    return {
+        "id": kind.name,
+        "shortDescription": _message(kind.summary),
+        "fullDescription": _message(kind.description),
+        "help": _message(kind.help),
+    }
 
 
 def _likely_root(report: Report) -> Path:

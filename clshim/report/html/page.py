@@ -34,8 +34,6 @@ from clshim.trace.symbols.call_sites import is_users
 
 MOST_BYTES = 3_000_000
 
-_OFFENCES = {"over-release": "released again", "use-after-release": "used all the same"}
-
 
 @dataclass(frozen=True)
 class Limits:
@@ -92,7 +90,7 @@ def _contents(scene: Scene) -> dict[str, Any]:
 def _story(finding: Finding) -> list[tuple[str, list[Stack]]]:
     """Its stacks by role, each with a label. A call on a dead handle comes last, as it did."""
     roles = {stacks[0].role: stacks for stacks in by_role(finding)}
-    if (label := _OFFENCES.get(finding.kind)) and "called" in roles:
+    if (label := finding.rule.offence) and "called" in roles:
         roles[label] = roles.pop("called")
     return list(roles.items())
 

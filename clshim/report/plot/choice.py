@@ -1,7 +1,8 @@
 """Chooses the panels that have something to say, in the order of the findings."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from clshim.diagnose.kinds import KINDS
 from clshim.report.plot.allocation import allocation_panel
 from clshim.report.plot.builds import builds_panel
 from clshim.report.plot.host import host_panel
@@ -14,15 +15,13 @@ from clshim.report.plot.sites import sites_panel
 from clshim.report.plot.stacked import memory_panel, objects_panel
 
 _MOST_OWN_PANELS = 6
-_HAVE_OWN_PANEL = (
-    "failed-allocation",
-    "over-limit",
-    "over-release",
-    "use-after-release",
-    "slowdown",
-    "host-growth",
-    "rebuild",
-)
+_PANELS: dict[str, Callable[[Scene, Entry], Panel | None]] = {  # by `Kind.panel`
+    "allocation": lambda _, entry: allocation_panel(entry),
+    "builds": builds_panel,
+    "host": host_panel,
+    "iterations": iterations_panel,
+    "misuse": misuse_panel,
+}
 
 
 def choose_panels(scene: Scene, with_context: bool = False) -> list[Panel]:
@@ -45,30 +44,17 @@ def choose_panels(scene: Scene, with_context: bool = False) -> list[Panel]:
 
 
 def _own_panels(scene: Scene) -> Iterator[Panel]:
-    entries = scene.alarms(*_HAVE_OWN_PANEL)[:_MOST_OWN_PANELS]
+    entries = scene.alarms(*(name for name in KINDS if KINDS[name].panel))[:_MOST_OWN_PANELS]
     if not scene.alarms("host-growth"):
         entries += scene.host_watched[:1]
-    return filter(None, (_own_panel(scene, entry) for entry in entries))
-
-
-def _own_panel(scene: Scene, entry: Entry) -> Panel | None:
-    match entry.kind:
-        case "failed-allocation" | "over-limit":
-            return allocation_panel(entry)
-        case "over-release" | "use-after-release":
-            return misuse_panel(scene, entry)
-        case "slowdown":
-            return iterations_panel(scene, entry)
-        case "rebuild":
-            return builds_panel(scene, entry)
-        case _:
-            return host_panel(scene, entry)
+    panels = (_PANELS[entry.finding.rule.panel or "host"](scene, entry) for entry in entries)
+    return filter(None, panels)
 
 
 def _needs_a_timeline(scene: Scene) -> bool:
     """To place a moment that no other panel explains, or show what filled the device."""
     for moment in scene.moments:
-        if moment.entry is None or moment.entry.kind not in _HAVE_OWN_PANEL:
+        if moment.entry is None or not moment.entry.finding.rule.panel:
             return True
         details = moment.entry.finding.details
         if details.get("live_bytes") and not details["pieces"]:

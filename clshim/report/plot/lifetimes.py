@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from matplotlib.axes import Axes
 
 from clshim import units
+from clshim.diagnose.kinds import Tag, tagged
 from clshim.diagnose.wording import place
 from clshim.model.lifetimes import Lifetime, sample_lifetimes
 from clshim.model.process import Process
@@ -29,7 +30,8 @@ class _Group:
 
 
 def lifetimes_panel(scene: Scene) -> Panel | None:
-    entries = [entry for entry in scene.alarms("leak", "growth") if entry.series][:_MOST_SITES]
+    entries = [each for each in scene.alarms(*tagged(Tag.OBJECTS | Tag.HELD)) if each.series]
+    del entries[_MOST_SITES:]
     lines = _MOST_LINES if 0 < len(entries) <= 3 else _MOST_LINES // 2
     groups = [_group(entry.series, entry, lines) for entry in entries]
     if not groups:

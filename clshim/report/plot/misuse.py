@@ -26,11 +26,10 @@ class _Step:
 
 def misuse_panel(scene: Scene, entry: Entry) -> Panel | None:
     finding = entry.finding
-    offence = "released again" if entry.kind == "over-release" else "used all the same"
     keys = {
         "created": Key("created", "", palette.BLAMELESS),
         "released": Key("last reference released", "the handle is now invalid", palette.OTHER),
-        "called": Key(offence, finding.call or "", entry.colour, entry.number),
+        "called": Key(finding.rule.offence, finding.call or "", entry.colour, entry.number),
     }
     commonest = {stack.role: stack for stack in reversed(finding.stacks)}
     steps = [_step(scene, key, commonest[role]) for role, key in keys.items() if role in commonest]

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from clshim.diagnose.finding import Finding, Severity, Subject
+from clshim.diagnose.kinds import Tag, tagged
 from clshim.model.process import Process
 from clshim.model.site_totals import SiteObjects, site_objects
 from clshim.report.plot import palette
@@ -16,16 +17,6 @@ from clshim.trace.format.notes import Mark
 from clshim.trace.symbols.frames import Frame
 
 _MOST_MOMENTS = 40  # of findings, and of the user's marks
-_MOMENTARY = {
-    "failed-allocation": "allocation failed",
-    "over-limit": "over the limit",
-    "over-release": "released too often",
-    "use-after-release": "used after release",
-    "use-after-fork": "used after fork",
-    "failed-call": "call failed",
-    "crash": "died",
-    "incomplete": "recording ends",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +66,7 @@ class Scene:
 
     @cached_property
     def _blamed(self) -> dict[tuple[Frame | None, str | None], Entry]:
-        entries = reversed(self.alarms("leak", "growth"))
+        entries = reversed(self.alarms(*tagged(Tag.OBJECTS | Tag.HELD)))
         return {(entry.finding.site, entry.finding.object): entry for entry in entries}
 
     def source_excerpt(self, frame: Frame | None) -> list[tuple[int, str]]:
@@ -115,7 +106,7 @@ class Scene:
             if entry.kind == "incomplete":
                 times = [_known_ns(each) for each, _ in entry.subjects if not each.is_complete]
             is_shown = entry.finding.severity > Severity.NOTE or entry.kind == "crash"
-            if times and is_shown and entry.kind in _MOMENTARY:
+            if times and is_shown and entry.finding.rule.moment:
                 moments.append(Moment(min(times), _moment_label(entry), entry))
         marks = self.marks[:: len(self.marks) // (_MOST_MOMENTS + 1) + 1]
         return moments[:_MOST_MOMENTS] + [Moment(mark.time_ns, mark.text, None) for mark in marks]
@@ -151,7 +142,7 @@ def _known_ns(process: Process) -> int:
 
 
 def _moment_label(entry: Entry) -> str:
-    label, call = _MOMENTARY[entry.kind], entry.finding.call
+    label, call = entry.finding.rule.moment, entry.finding.call
     return f"{label} in {call}" if entry.kind == "crash" and call else label
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from matplotlib.axes import Axes
 
 from clshim import units
+from clshim.diagnose.kinds import Tag, tagged
 from clshim.diagnose.wording import place
 from clshim.opencl.types import noun
 from clshim.report.plot.lettering import LABEL
@@ -40,7 +41,7 @@ _COLUMNS = (
 
 
 def sites_panel(scene: Scene) -> Panel | None:
-    entries = scene.alarms("leak", "growth", "backlog")
+    entries = scene.alarms(*tagged(Tag.OBJECTS))
     if len(entries) < 2:
         return None  # the list of findings has said it all
     worst = entries[:_MOST_SITES]

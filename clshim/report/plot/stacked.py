@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from clshim import units
+from clshim.diagnose.kinds import Tag, tagged
 from clshim.diagnose.wording import place
 from clshim.model.process import Process
 from clshim.opencl.types import OBJECT_TYPES, noun
@@ -24,12 +25,6 @@ _CANDIDATES = 12  # sites that may get a band of their own
 _VISIBLE = 0.015  # a band's least share of the height
 _BRIEF_SHARE = 0.05  # likewise, for peaks too brief to be told apart by site or type
 _BLAMELESS = {"bytes": (palette.SITES, "other sites"), "count": (palette.TYPES, "other types")}
-_FATES = {
-    "leak": "leaked",
-    "growth": "piled up",
-    "backlog": "released, but still queued",
-    "open-mapping": "never unmapped",
-}
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,7 @@ class _Band:
 
 
 def memory_panel(scene: Scene) -> Panel | None:
-    entries = [each for each in scene.alarms("leak", "growth", "backlog") if each.finding.bytes]
+    entries = [each for each in scene.alarms(*tagged(Tag.OBJECTS)) if each.finding.bytes]
     sites = dict.fromkeys(each.site for each in scene.sites if each.most_bytes)
     names = {site: _site_name(scene, site, entries) for site in list(sites)[:_CANDIDATES]}
     bands, peaks = _bands(scene, "bytes", entries, names)
@@ -65,11 +60,11 @@ def memory_panel(scene: Scene) -> Panel | None:
 
 
 def objects_panel(scene: Scene) -> Panel | None:
-    entries = scene.alarms("leak", "growth", "open-mapping")
+    entries = scene.alarms(*tagged(Tag.HELD))
     most: Counter[int] = Counter()
     for site in scene.sites:
         most[OBJECT_TYPES.index(site.type)] += site.most_live
-    blamed = {entry.finding.object for entry in entries if entry.kind != "open-mapping"}
+    blamed = {entry.finding.object for entry in entries if entry.finding.has(Tag.OBJECTS)}
     names = {
         kind: f"{'other ' * (OBJECT_TYPES[kind] in blamed)}{noun(OBJECT_TYPES[kind])}s"
         for kind in most
@@ -185,9 +180,8 @@ def _amount(entries: list[Entry], measure: Measure) -> str:
 
 def _finding_key(entry: Entry, measure: Measure) -> Key:
     finding = entry.finding
-    thing = "mapping" if entry.kind == "open-mapping" else noun(finding.object or "object")
-    count, size = units.counted(finding.count or 0, thing), units.size(finding.bytes or 0)
-    name = f"{size if measure == 'bytes' else count} {_FATES[entry.kind]}"
+    count, size = units.counted(finding.count or 0, finding.unit), units.size(finding.bytes or 0)
+    name = f"{size if measure == 'bytes' else count} {finding.rule.fate}"
     return Key(name, place(finding.site), entry.colour, entry.number)
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from clshim import units
-from clshim.diagnose.finding import UNSEEN_KINDS, Finding
+from clshim.diagnose.finding import Finding
+from clshim.diagnose.kinds import Tag
 from clshim.diagnose.wording import listed, place
 from clshim.gate.compare import Change, Comparison, compare
 from clshim.model import totals
@@ -29,17 +30,18 @@ class Diff:
         return compare(self.old.model, self.old.findings, self.new.model, self.new.findings)
 
 
-def verdict(comparison: Comparison) -> str:
+def verdict(diff: Diff) -> str:
+    comparison = diff.comparison
     """Such as `1 new, 2 fixed and 1 unchanged.`"""
     counts = {name: len(findings) for name, findings in _groups(comparison).items()}
     words = [f"{count:,} {name}" for name, count in counts.items() if count]
     if not words:
-        return f"No errors or warnings in either run. {limits()}"
+        return f"No errors or warnings in either run. {limits(diff.new.model)}"
     sentence = f"Findings: {listed(words, most=len(words))}."
     if comparison.regressions:
         return sentence
     is_clean = counts["fixed"] == sum(counts.values())
-    return f"Nothing is new or worse. {sentence}" + f" {limits()}" * is_clean
+    return f"Nothing is new or worse. {sentence}" + f" {limits(diff.new.model)}" * is_clean
 
 
 def _groups(comparison: Comparison) -> dict[str, list[Finding]]:
@@ -56,7 +58,7 @@ def _groups(comparison: Comparison) -> dict[str, list[Finding]]:
 def text_lines(diff: Diff, whole: bool = False) -> Iterator[Line]:
     comparison = diff.comparison
     style = "bold red" if comparison.regressions else "bold" if comparison.doubt else "bold green"
-    yield Line(verdict(comparison), style)
+    yield Line(verdict(diff), style)
     in_full = comparison.new if whole else comparison.new[:MOST_IN_FULL]
     for finding in in_full:
         yield Line()
@@ -94,7 +96,7 @@ def _change(change: Change) -> str:
 
 
 def _measure(finding: Finding) -> str:
-    factor = finding.details.get("factor") if finding.kind == "slowdown" else None
+    factor = finding.details.get(finding.rule.factor)
     return f"{factor:.1f} times" if factor else amount(finding)
 
 
@@ -108,7 +110,7 @@ def _remarks(diff: Diff, whole: bool) -> Iterator[Line]:
         yield Line(f"The new run cannot confirm a fix: {doubt}.")
     old = diff.old
     was_cut = not all(process.has_exited for process in old.model.processes)
-    if diff.comparison.new and (was_cut or any(f.kind in UNSEEN_KINDS for f in old.findings)):
+    if diff.comparison.new and (was_cut or any(f.has(Tag.UNSEEN) for f in old.findings)):
         yield Line("The old run was not seen to exit, so what is new may only be newly visible.")
     if diff.new.suppressed:
         yield Line(f"Suppressed: {units.counted(len(diff.new.suppressed), 'finding')}.")
@@ -130,7 +132,7 @@ def render_json(diff: Diff) -> str:
     comparison = diff.comparison
     document = {
         "schema": SCHEMA,
-        "verdict": verdict(comparison),
+        "verdict": verdict(diff),
         "runs": {"old": _sizes(diff.old), "new": _sizes(diff.new)},
         "fixed": [finding_fields(diff.old, finding) for finding in comparison.fixed],
         "new": [finding_fields(diff.new, finding) for finding in comparison.new],

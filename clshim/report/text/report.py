@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from clshim import units
-from clshim.diagnose.finding import UNSEEN_KINDS, Finding, Severity
+from clshim.diagnose.finding import Finding, Severity
+from clshim.diagnose.kinds import Tag
 from clshim.diagnose.wording import listed, place, signal_name
 from clshim.model import totals
 from clshim.opencl.types import noun
@@ -88,7 +89,7 @@ def _findings(report: Report, findings: list[Finding], whole: bool) -> Iterator[
     advice: set[str] = set()
     rest = []
     for index, finding in enumerate(findings):
-        if whole or index < MOST_IN_FULL or finding.kind not in kinds - set(UNSEEN_KINDS):
+        if whole or index < MOST_IN_FULL or finding.kind not in kinds or finding.has(Tag.UNSEEN):
             yield Line()
             yield from finding_lines(report, finding, whole, whole or finding.advice not in advice)
             kinds.add(finding.kind)
