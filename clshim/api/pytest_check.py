@@ -34,7 +34,7 @@ class Check:
 
     @property
     def saw_calls(self) -> bool:
-        return bool(self._block.excerpt.tables.totals["calls"])
+        return bool(self._block.excerpt.totals.calls)
 
     def complaints(self, fixtures: Sequence[object], judges_leaks: bool) -> list[str]:
         if self._block.blind_spot:

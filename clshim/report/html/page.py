@@ -15,8 +15,8 @@ from clshim.diagnose.finding import Finding, Stack
 from clshim.diagnose.stacks import MOST_STACKS
 from clshim.diagnose.wording import listed, place, process_name
 from clshim.model import totals
-from clshim.model.keepers import keepers
 from clshim.model.model import Model
+from clshim.model.retention import retention_by_site
 from clshim.model.site_totals import site_calls
 from clshim.opencl.types import noun
 from clshim.printable import printable
@@ -76,7 +76,7 @@ def _contents(scene: Scene) -> dict[str, Any]:
         "axis_note": axis_note(scene),
         "graphs": flame_graphs(scene),
         "most_stacks": MOST_STACKS,
-        "keepers": keepers(model),
+        "retained": retention_by_site(model),
         "types": totals.type_totals(model),
         "functions": totals.function_totals(model),
         "site_calls": site_calls(model),

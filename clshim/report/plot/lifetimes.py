@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from clshim import units
 from clshim.diagnose.kinds import Tag, tagged
 from clshim.diagnose.wording import place
-from clshim.model.lifetimes import Lifetime, sample_lifetimes
+from clshim.model.columns import Array
 from clshim.model.process import Process
 from clshim.model.site_totals import SiteObjects
 from clshim.opencl.types import OBJECT_TYPES, noun
@@ -20,6 +21,12 @@ _MOST_LINES = 16  # for each site
 _LINE_HEIGHT = 0.045
 _PAST_THE_END = 1.012
 _SHORTEST = 0.005  # of the axis, so that the briefest life shows
+
+
+@dataclass(frozen=True)
+class Lifetime:
+    created_ns: int
+    released_ns: int | None
 
 
 @dataclass(frozen=True)
@@ -56,25 +63,25 @@ def lifetimes_panel(scene: Scene) -> Panel | None:
 def _series_of(scene: Scene, site: SiteObjects) -> list[tuple[Process, int]]:
     found = []
     for process in scene.processes:
-        series = process.tables.series
-        is_it = (series["site"] == site.site) & (series["kind"] == OBJECT_TYPES.index(site.type))
+        series = process.series
+        is_it = (series.site == site.site) & (series.kind == OBJECT_TYPES.index(site.type))
         found += [(process, row) for row in is_it.nonzero()[0].tolist()]
     return found
 
 
 def _group(series: list[tuple[Process, int]], entry: Entry | None, lines: int) -> _Group:
-    rows = [process.tables.series[row] for process, row in series]
-    created, live = (sum(int(row[name]) for row in rows) for name in ("created", "count"))
-    thing = noun(OBJECT_TYPES[rows[0]["kind"]])
+    rows = [process.series[row] for process, row in series]
+    created, live = sum(row.created for row in rows), sum(row.count for row in rows)
+    thing = noun(OBJECT_TYPES[rows[0].kind])
     fate = "leaked" if entry and entry.kind == "leak" else "still held" if live else "released"
     name = f"{units.counted(created, thing)}, {'all ' * (created > 1)}{fate}"
     if 0 < live < created:
         name = (
             f"{live:,} of {units.counted(created, thing if created < 10_000 else 'object')} {fate}"
         )
-    where = place(series[0][0].sites[int(rows[0]["site"])])
+    where = place(series[0][0].sites[rows[0].site])
     colour, number = (entry.colour, entry.number) if entry else (palette.BLAMELESS, None)
-    return _Group(Key(name, where, colour, number), sample_lifetimes(series, lines), entry)
+    return _Group(Key(name, where, colour, number), _sample(series, lines), entry)
 
 
 def _draw_group(axes: Axes, scene: Scene, group: _Group, row: int, most_lines: int) -> None:
@@ -97,3 +104,45 @@ def _draw_group(axes: Axes, scene: Scene, group: _Group, row: int, most_lines: i
     )
     if row:
         axes.axhline(row, color=palette.RULE, lw=0.6)
+
+
+def _sample(series: list[tuple[Process, int]], most: int) -> list[Lifetime]:
+    """Oldest first, spread over the run. Neither live nor released ones get crowded out."""
+    parts, created, live = [], 0, 0
+    for process, row in series:
+        parts.append(_known(process, row) + np.array([0, 0, created]))
+        created += int(process.series.created[row])
+        live += int(process.series.count[row])
+    known, least = np.concatenate(parts), most // 4
+    live_share = max(round(most * live / max(created, 1)), min(live, least))
+    live_share = min(live_share, most - min(created - live, least))
+    is_live = known[:, 1] < 0
+    chosen = _spread(known[is_live], live_share) + _spread(known[~is_live], most - live_share)
+    return [Lifetime(start, end if end >= 0 else None) for start, end in sorted(chosen)]
+
+
+def _known(process: Process, series: int) -> Array:
+    """Creation time, release time and ordinal of the live objects, and the deleted on record."""
+    is_wanted = process.origins.series == series
+    objects, deleted = process.objects, process.deleted
+    is_held = (objects.references > 0) | (objects.holders > 0)
+    return np.concatenate(
+        [
+            np.column_stack(
+                [table.created_ns[chosen], table.released_ns[chosen], table.ordinal[chosen]]
+            )
+            for table, chosen in (
+                (objects, is_held & is_wanted[objects.origin]),
+                (deleted, is_wanted[deleted.origin]),
+            )
+        ]
+    )
+
+
+def _spread(known: Array, count: int) -> list[list[int]]:
+    """Those nearest to evenly spaced places in their site's order of creation."""
+    if len(known) > count:
+        known = known[np.argsort(known[:, 2], kind="stable")]
+        places = np.linspace(known[0, 2], known[-1, 2], count)
+        known = known[np.unique(np.searchsorted(known[:, 2], places))]
+    return list(known[:, :2].tolist())

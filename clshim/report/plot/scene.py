@@ -7,12 +7,13 @@ import numpy as np
 
 from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.kinds import Tag, tagged
+from clshim.model.columns import Array
 from clshim.model.process import Process
 from clshim.model.site_totals import SiteObjects, site_objects
+from clshim.model.tables import Kind
 from clshim.report.plot import palette
 from clshim.report.plot.clock import BINS, Clock, clock_for
 from clshim.report.report import Report
-from clshim.trace.format.layout import Rows, lib
 from clshim.trace.format.notes import Mark
 from clshim.trace.symbols.frames import Frame
 
@@ -129,8 +130,8 @@ class Scene:
     def clock(self) -> Clock:
         busy = [np.array([moment.time_ns for moment in self.moments], np.int64)]
         for process in self.processes:
-            samples = process.tables.samples
-            busy += [samples["start_ns"], samples["end_ns"], np.array([_known_ns(process)])]
+            samples = process.samples
+            busy += [samples.start_ns, samples.end_ns, np.array([_known_ns(process)])]
         for entry in self.host_watched:
             busy += [_host_samples_at_work(process) for process, _ in entry.subjects]
         return clock_for(np.concatenate(busy))
@@ -138,7 +139,7 @@ class Scene:
 
 def _known_ns(process: Process) -> int:
     """Until when we know what it held."""
-    return process.end_ns if process.is_complete else int(process.tables.totals["now_ns"])
+    return process.end_ns if process.is_complete else process.totals.now_ns
 
 
 def _moment_label(entry: Entry) -> str:
@@ -146,9 +147,9 @@ def _moment_label(entry: Entry) -> str:
     return f"{label} in {call}" if entry.kind == "crash" and call else label
 
 
-def _host_samples_at_work(process: Process) -> Rows:
-    """Host memory may climb inside one long call, which then is no mere wait."""
-    series, times = process.tables.series, process.host_memory["time_ns"]
-    starts = series["first_ns"][series["kind"] == lib.KIND_LAUNCHES].tolist()
+def _host_samples_at_work(process: Process) -> Array:
+    """Host memory may grow inside one long call, which then is no mere wait."""
+    series, times = process.series, process.host_memory.time_ns
+    starts = series.first_ns[series.kind == Kind.LAUNCHES].tolist()
     starts += [call.start_ns for call in process.in_flight]
     return np.asarray(times[times >= min(starts, default=0)])

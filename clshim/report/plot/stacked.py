@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from clshim import units
 from clshim.diagnose.kinds import Tag, tagged
 from clshim.diagnose.wording import place
+from clshim.model.columns import Array
 from clshim.model.process import Process
 from clshim.opencl.types import OBJECT_TYPES, noun
 from clshim.report.plot import palette
@@ -18,7 +19,6 @@ from clshim.report.plot.panel import Key, Panel
 from clshim.report.plot.scales import scale_bytes, scale_counts
 from clshim.report.plot.scene import Entry, Scene
 from clshim.report.summary import peak_caveat
-from clshim.trace.format.layout import Rows
 
 _NEAR = 4  # a device's limit is drawn once this many times the peak would reach it
 _CANDIDATES = 12  # sites that may get a band of their own
@@ -30,7 +30,7 @@ _BLAMELESS = {"bytes": (palette.SITES, "other sites"), "count": (palette.TYPES, 
 @dataclass(frozen=True)
 class _Band:
     key: Key
-    values: Rows
+    values: Array
 
 
 def memory_panel(scene: Scene) -> Panel | None:
@@ -53,7 +53,7 @@ def memory_panel(scene: Scene) -> Panel | None:
         if limit:
             axes.axhline(limit[0], color=palette.INK, lw=1.2, ls="--")
 
-    held = max(int(process.tables.totals["peak_bytes"]) for process in scene.processes)
+    held = max(process.totals.peak_bytes for process in scene.processes)
     peak = f"{units.size(held)} at the peak{peak_caveat(scene.report)}"
     remark = _remark(scene, "by the line that allocated it", peak)
     return Panel("Live memory", remark, draw, keys, entries, is_timed=True)
@@ -97,7 +97,7 @@ def _remark(scene: Scene, split: str, peak: str) -> str:
 
 def _near_limit(scene: Scene, peak: float) -> tuple[int, str] | None:
     """The smallest device memory. A sum over processes has no one limit."""
-    users = [process for process in scene.processes if process.tables.totals["peak_bytes"]]
+    users = [process for process in scene.processes if process.totals.peak_bytes]
     limits = (
         [(each.global_memory, each.name) for each in users[0].devices] if len(users) == 1 else []
     )
@@ -106,7 +106,7 @@ def _near_limit(scene: Scene, peak: float) -> tuple[int, str] | None:
 
 def _bands(
     scene: Scene, measure: Measure, entries: list[Entry], names: dict[int, str]
-) -> tuple[list[_Band], Rows]:
+) -> tuple[list[_Band], Array]:
     """From the bottom up: findings, the largest of the named sites or types, and the rest."""
     edges = scene.clock.edges_ns
     named = [entry for entry in entries if entry.colour != palette.FURTHER_FINDINGS]
@@ -145,18 +145,18 @@ def _grouping(
     named: list[int],
     first: int,
 ) -> Grouping:
-    series = process.tables.series
+    series = process.series
     band = np.full(len(series), first + len(named))
     for number, value in enumerate(named, first):
-        band[series["site" if measure == "bytes" else "kind"] == value] = number
-    band[(series["site"] < 0) | (series["kind"] >= len(OBJECT_TYPES))] = NO_BAND
+        band[(series.site if measure == "bytes" else series.kind) == value] = number
+    band[(series.site < 0) | (series.kind >= len(OBJECT_TYPES))] = NO_BAND
     leak_band = np.full(len(series), NO_BAND)
     for row, number, is_leak in blame:
         (leak_band if is_leak else band)[row] = number
     return Grouping(first + len(named) + 1, band, leak_band)
 
 
-def _blameless(levels: Rows, names: list[str], measure: Measure, least: float) -> list[_Band]:
+def _blameless(levels: Array, names: list[str], measure: Measure, least: float) -> list[_Band]:
     """The last of the levels is the rest already, and takes in all that gets no band."""
     colours, others = _BLAMELESS[measure]
     heights = levels[:-1].max(axis=1)
@@ -185,7 +185,7 @@ def _finding_key(entry: Entry, measure: Measure) -> Key:
     return Key(name, place(finding.site), entry.colour, entry.number)
 
 
-def _draw_bands(scene: Scene, bands: list[_Band], peaks: Rows, axes: Axes) -> None:
+def _draw_bands(scene: Scene, bands: list[_Band], peaks: Array, axes: Axes) -> None:
     """Each band is filled from the axis, behind those below it, so that no seam shows."""
     fill_steps(axes, scene, peaks, palette.BRIEF, "all")
     tops = np.cumsum([band.values for band in bands], axis=0)
