@@ -125,12 +125,12 @@ def _finding(kind: str, severity: Severity, group: list[Pile]) -> Finding:
     start = "" if others and climb.start_count else f"from {climb.start_count:,} "
     shape = (
         f"The count rose {start}to {worst.count:,} over "
-        f"{units.counted(climb.calls, 'call')} and {units.duration(climb.duration_ns)}, "
-        f"in every quarter of them. {_fate(process, was_cut_short)}"
+        f"{units.counted(climb.calls, 'OpenCL call')} and {units.duration(climb.duration_ns)}, "
+        f"and kept rising throughout. {_fate(process, was_cut_short)}"
     )
     if not worst.lasts_to_the_end:
         later = units.counted(worst.after("commands"), "command")
-        shape += f" The program did not go back to them in the {later} that followed."
+        shape += f" The program did not use them again in the {later} that followed."
     return Finding(
         "growth",
         severity,
@@ -154,7 +154,7 @@ def _finding(kind: str, severity: Severity, group: list[Pile]) -> Finding:
 
 def _verdict(peak: Pile) -> str:
     if not _was_cut_short(peak):
-        return "It is no leak, but more of the same work would hold more and more."
+        return "It is not a leak, but a longer run would hold ever more of them."
     if peak.was_still_climbing:
         return (
             "Nothing showed that it would level off. It is a leak, unless they were to be "
@@ -164,11 +164,11 @@ def _verdict(peak: Pile) -> str:
 
 
 def _pace(peak: Pile) -> str:
-    created = peak.created
-    kept = "one more" if peak.count > 0.95 * created else f"{peak.count / created:.2g} more"
-    added = peak.object_bytes * peak.count / created
-    size = f" ({units.size(added)})" if added else ""
-    return f"{kept}{size} with each call"
+    share = peak.count / peak.created
+    if share <= 0.95:
+        return f"about {100 * share:.2g}% of those created at this call site stayed alive"
+    size = f" ({units.size(peak.object_bytes * share)})" if peak.object_bytes else ""
+    return f"one more{size} with each call to {peak.call}"
 
 
 def _fate(process: Process, was_cut_short: bool) -> str:
@@ -186,6 +186,6 @@ def _advice(kind: str, peak: Pile) -> str:
     if site and site.module is None:
         return "Find the list, dictionary or cache that keeps them, and trim it as the loop goes."
     return (
-        f"Call {release_function(kind)} on each as soon as it is done with. If they are cached, "
+        f"Call {release_function(kind)} on each once it is no longer needed. If they are cached, "
         "give the cache a limit."
     )

@@ -39,7 +39,7 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
             if process.number in hoarding and _freed_bytes(process) >= climb.bytes:
                 finding.severity = Severity.NOTE
                 finding.inference = (
-                    "The objects that pile up may keep the allocator from reusing the room of "
+                    "The objects that pile up may keep the allocator from reusing the memory of "
                     "released buffers. Fix those first."
                 )
             groups[finding.site].append((finding, process, suspect))
@@ -74,11 +74,15 @@ def _finding(unexplained: Unexplained, climb: HostClimb, suspect: Suspect) -> Fi
     if within_calls > _MOSTLY:
         finding.evidence.append("Most of it appeared while the program was inside OpenCL calls.")
     if between_calls > _MOSTLY:
-        finding.evidence.append("Most of it appeared between calls, with nothing left to wait for.")
+        finding.evidence.append(
+            "Most of it appeared between OpenCL calls, with no command pending."
+        )
         finding.inference = "The program itself keeps host memory in each iteration of this loop."
     if climb.bytes - maybe_untouched < climb.least_bytes and not climb.cut_short_in:
         finding.severity = Severity.NOTE
-        finding.inference = "The device's buffers are host memory, and may only now be touched."
+        finding.inference = (
+            "The device's buffers are host memory, and take it up only on first use."
+        )
     elif keeps_results:
         finding.severity = Severity.NOTE
         finding.inference = "It matches what the program read back: it may just keep its results."
@@ -97,8 +101,8 @@ def _describe(process: Process, climb: HostClimb, suspect: Suspect) -> Finding:
         call=suspect.call,
         site=process.sites[process.site_id(suspect.stack)],
         evidence=[_extent(process, climb), _fate(climb, comes_back)],
-        inference="The program or the driver keeps host memory in each iteration. This line is the "
-        "likeliest: the trace does not see allocations themselves.",
+        inference="The program or the driver keeps host memory in each iteration. This call site "
+        "is the likeliest: the trace does not record host allocations.",
         details={
             "bytes_per_call": round(suspect.bytes_per_call),
             "comes_back": comes_back,
@@ -189,10 +193,10 @@ def _fate(climb: HostClimb, comes_back: bool) -> str:
             "Only some of the work-items can have run, so the rate is a lower bound."
         )
     if comes_back:
-        return "It came back after the pass."
+        return "The memory was freed once those launches had finished."
     if climb.is_one_pass and not climb.other_passes_bytes:
-        return "It rose within one pass, and did not come back after it."
-    return "It did not come back between passes."
+        return "It rose between one wait and the next, and was not freed afterwards."
+    return "The memory was not freed between iterations."
 
 
 def _room_bytes(process: Process, time_ns: int) -> float:
@@ -213,7 +217,7 @@ def _blame_work_items(
     )
     finding.advice = (
         "Use a smaller global size, and split the work over several runs of the program if the "
-        "memory does not come back. If heaptrack finds no leak of yours, tell the runtime's vendor."
+        "memory is never freed. If heaptrack finds no leak of yours, tell the runtime's vendor."
     )
     if machine_bytes(process):
         first_launch_ns = climb.start_ns

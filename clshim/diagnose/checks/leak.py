@@ -126,7 +126,9 @@ def _finding(model: Model, site: int, kind: str, group: list[_Leaked]) -> Findin
     message += f", holding {units.size(size)}." if size else "."
     evidence = []
     if created > count:
-        evidence.append(f"This line created {created:,}, and {created - count:,} got {verb}.")
+        evidence.append(
+            f"This line created {created:,}, of which the program {verb} {created - count:,}."
+        )
     if retains:
         evidence.append(_imbalance(count, retains, stacks))
     if holds:
@@ -171,7 +173,7 @@ def _advice(kind: str, call: str, retains: list[Stack], site: Frame | None) -> s
     release = release_function(kind)
     if site and site.module is None:
         return (
-            f"Drop every Python reference to it when it is done with, or call {release} by ctypes. "
+            f"Drop every Python reference to it after its last use, or call {release} by ctypes. "
             "No destructor runs at os._exit, by which multiprocessing's forked workers leave."
         )
     if retains:

@@ -66,7 +66,9 @@ def _finding(model: Model, site: int, kind: str, group: list[tuple[Process, int,
         bytes=size,
         call=call,
         site=model.sites[site],
-        evidence=[f"This line mapped {made:,}, and {made - count:,} got unmapped."]
+        evidence=[
+            f"This line made {made:,} mappings, of which the program unmapped {made - count:,}."
+        ]
         * (made > count),
         examples=[process.object_name(kind, number) for number in numbers],
         stacks=tally.stacks(),

@@ -110,9 +110,9 @@ def _finding(group: list[_Slowed]) -> Finding:
 
 def _where_time_goes(slowed: _Slowed, call: str) -> str:
     if slowed.share_in_call < _LEAST_SHARE_IN_CALL:
-        return "No one call gained most of that time: it is spread out, or spent between calls."
+        return "No single call accounts for the extra time: it is spread out, or between calls."
     first, last = (units.duration(float(each)) for each in slowed.loop.quick_call_ns[[0, -1]])
-    return f"The time goes into {call}, whose quicker calls went from {first} to {last}."
+    return f"The extra time is spent in {call}: even its faster calls went from {first} to {last}."
 
 
 def _tie(slowdown: Finding, pile: Finding, slowed: _Slowed) -> None:
@@ -124,11 +124,9 @@ def _tie(slowdown: Finding, pile: Finding, slowed: _Slowed) -> None:
     slowdown.severity, slowdown.object = Severity.WARNING, pile.object
     slowdown.evidence.append(
         f"Meanwhile {cause} piled up about {units.counted(slowed.piled, thing)}: an iteration "
-        f"took {units.duration(each_ns)} longer for each."
+        f"took {units.duration(each_ns)} longer for each of them."
     )
-    slowdown.inference = (
-        f"Something, most likely the driver, goes through these {thing}s each time."
-    )
+    slowdown.inference = f"Something, most likely the driver, scans all these {thing}s each time."
     slowdown.advice = f"Fix {cause}; the slowdown should go with it."
     slowdown.details["grows_with"] = {
         "kind": pile.kind,

@@ -115,7 +115,7 @@ def test_buffers_from_start_up_get_no_forecast(scenario, then):
 def test_a_quiet_spell_leaves_the_growth_but_no_forecast(scenario):
     _, found = scenario("growth", "goes_quiet")
     assert (found.kind, found.count) == ("growth", 400)
-    assert "did not go back to them" in found.evidence[0]
+    assert "did not use them again" in found.evidence[0]
     assert found.details["seconds_to_limit"] is None
 
 
