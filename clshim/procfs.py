@@ -40,7 +40,7 @@ def stat(pid: int) -> Stat:
 
 def is_running(pid: int) -> bool:
     try:
-        return stat(pid).state not in "ZX"
+        return not stat(pid).has_ended
     except OSError:
         return False
 
