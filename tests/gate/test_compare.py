@@ -80,13 +80,18 @@ def test_a_fix_does_not_excuse_a_like_leak_nearby(second):
         (game.cut_short, ["incomplete"]),
         (game.without_calls, ["no-calls"]),
         (lambda: game.traced(game.adding("abort();")), ["crash"]),
-        (lambda: game.traced(game.adding("raise(15);")), None),
+        (lambda: game.traced(game.adding("raise(15);")), ["unjudged"]),
         (lambda: game.traced(*game.CLEAN, ("return 0", "return 1")), None),
     ],
 )
 def test_a_run_that_did_not_finish_fixes_nothing(new, kinds):
     result = changes(game.traced(), new())
     assert (result.pop("new", None), result) == (kinds, {"unconfirmed": ["mem", "event"]})
+
+
+def test_a_signal_that_ends_both_runs_is_not_new():
+    stopped = game.adding("raise(15);")
+    assert changes(game.traced(stopped), game.traced(MOVED, stopped)) == {}
 
 
 def guarded(condition):

@@ -55,7 +55,7 @@ def test_the_report_comes_after_a_fatal_signal(session, send):
     assert status == 128 + SIGTERM and "SIGTERM" in said
     report = report_of(traced.path)
     assert report["processes"][0]["signal"] == SIGTERM
-    assert kinds(report) == []
+    assert kinds(report) == ["unjudged"]
 
 
 def test_stopping_clshim_stops_the_program(session):
