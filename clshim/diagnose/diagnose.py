@@ -2,7 +2,7 @@
 
 from clshim.diagnose.checks import use_after_fork
 from clshim.diagnose.finding import Finding
-from clshim.diagnose.kinds import KINDS, Kind
+from clshim.diagnose.kinds import KINDS, Rule
 from clshim.model.model import Model
 
 
@@ -15,7 +15,7 @@ def diagnose(model: Model) -> list[Finding]:
     return sorted(findings, key=_rank)
 
 
-def can_check(kind: Kind, model: Model) -> bool:
+def can_check(kind: Rule, model: Model) -> bool:
     return not kind.option or bool(kind.check.was_recorded(model))
 
 

@@ -4,7 +4,7 @@ import enum
 from dataclasses import dataclass, field
 from typing import Any
 
-from clshim.diagnose.kinds import KINDS, Kind, Tag
+from clshim.diagnose.kinds import KINDS, Rule, Tag
 from clshim.opencl.types import noun
 from clshim.trace.symbols.frames import Frame
 
@@ -33,8 +33,8 @@ class Subject:
     """Where the model holds a finding's evidence, for the views that draw it."""
 
     process: int  # its number
-    series: int | None = None  # a row of its tables.series
-    stack: int | None = None  # of a loop in its tables.iterations
+    series: int | None = None  # a row of its series
+    stack: int | None = None  # of a loop in its iterations
     time_ns: int | None = None  # of a failure or a death
 
 
@@ -59,7 +59,7 @@ class Finding:
     subjects: list[Subject] = field(default_factory=list)  # at least one for each process concerned
 
     @property
-    def rule(self) -> Kind:
+    def rule(self) -> Rule:
         """Its kind's row in the registry."""
         return KINDS[self.kind]
 

@@ -6,7 +6,7 @@ from functools import cache
 from clshim.diagnose.callers import by_role, function_of, users_frames
 from clshim.diagnose.diagnose import can_check
 from clshim.diagnose.finding import Finding, Severity
-from clshim.diagnose.kinds import KINDS, Kind, Tag
+from clshim.diagnose.kinds import KINDS, Rule, Tag
 from clshim.gate.matching import CallSites, pair
 from clshim.gate.reached import Reach
 from clshim.model.model import Model
@@ -112,7 +112,7 @@ def _new_callers(before: Finding, after: Finding) -> tuple[str, ...]:
     return () if known == {None} else tuple(sorted(filter(None, callers - known)))
 
 
-def _doubt(kind: Kind, old_model: Model, new_model: Model, new: list[Finding]) -> str | None:
+def _doubt(kind: Rule, old_model: Model, new_model: Model, new: list[Finding]) -> str | None:
     if not total_calls(new_model):
         return "no OpenCL call was seen in it"
     if not can_check(kind, new_model):

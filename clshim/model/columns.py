@@ -43,9 +43,6 @@ class Record:
             if isinstance(value, Field):
                 setattr(cls, name, Field(value.name or name))
 
-    def __getitem__(self, name: Any) -> Any:
-        return self._data[name]
-
 
 class Table(Record, Generic[R]):
     """A number indexes one record. A slice, a mask or an array of rows selects a smaller table."""
@@ -63,14 +60,10 @@ class Table(Record, Generic[R]):
         return map(self._record, self._data.copy())
 
     @overload
-    def __getitem__(self, rows: str) -> Array: ...
-    @overload
     def __getitem__(self, rows: int | np.integer[Any]) -> R: ...
     @overload
     def __getitem__(self, rows: slice | list[int] | Array) -> Self: ...
     def __getitem__(self, rows: Any) -> Any:
-        if isinstance(rows, str):
-            return self._data[rows]
         if isinstance(rows, int | np.integer):
             return self._record(self._data[[rows]][0])
         return type(self)(self._data[rows])

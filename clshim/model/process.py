@@ -252,19 +252,6 @@ class Process:
     def object_name(self, object_type: str, number: int) -> str:
         return f"{self.prefix}{object_type}#{number}"
 
-    @property
-    def tables(self) -> Any:
-        return _Raw(self)
-
-
-class _Raw:
-    def __init__(self, process: Process) -> None:
-        self.process = process
-
-    def __getattr__(self, name: str) -> Any:
-        totals = self.process.totals
-        return totals._data if name == "totals" else self.process.replay.table(name)
-
 
 def _unfinished(chunk: Chunk) -> list[Call]:
     return [_call(call, chunk) for call in chunk.calls[chunk.calls["duration_ns"] < 0]]

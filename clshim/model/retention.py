@@ -22,10 +22,6 @@ class Retention:
     retainers: Array  # pairs of a live object's row...
     kept: Array  # ...and that of a released object that it keeps alive, directly or not
 
-    @property
-    def keepers(self) -> Array:
-        return self.retainers
-
 
 def retention_of(process: Process) -> Retention:
     objects = process.objects
@@ -39,10 +35,6 @@ def retention_of(process: Process) -> Retention:
     released, first = np.unique(kept[with_storage], return_index=True)
     np.add.at(charged, retainers[with_storage[first]], storage[released])
     return Retention(live, charged[live], retainers, kept)
-
-
-def holdings(raw: object) -> Retention:
-    return retention_of(vars(raw)["process"])
 
 
 def _kept_alive(process: Process, live: Array) -> tuple[Array, Array]:

@@ -49,7 +49,7 @@ class Totals(Record):
 class Object(Record):
     handle = number = type = function = size = offset = kernel_name = storage_number = INT
     references = holders = parent = origin = ordinal = INT
-    created_call = created_stack = created_ns = released_ns = INT
+    created_call = created_stack = used_stack = created_ns = released_ns = INT
 
 
 class Objects(Object, Table[Object]):

@@ -21,7 +21,6 @@ class Timeline:
 
 def timeline(process: Process, series: int) -> Timeline:
     """Row `series` of process.series. The first rows are the totals of OBJECT_TYPES."""
-    process = getattr(process, "process", process)
     points = process.points[process.points.series == series]
     latest = np.searchsorted(points.sample, np.arange(len(process.samples)), side="right")
 

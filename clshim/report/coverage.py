@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from clshim.diagnose.diagnose import can_check
-from clshim.diagnose.kinds import KINDS, Kind, Tag
+from clshim.diagnose.kinds import KINDS, Rule, Tag
 from clshim.diagnose.wording import listed
 from clshim.model.model import Model
 from clshim.model.totals import total_calls
@@ -48,5 +48,5 @@ def limits(model: Model | None = None) -> Coverage:
     return Coverage((), (*skipped, *NEVER_CHECKED))
 
 
-def _topics(kinds: Iterable[Kind]) -> tuple[str, ...]:
+def _topics(kinds: Iterable[Rule]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(kind.topic for kind in kinds if kind.topic))

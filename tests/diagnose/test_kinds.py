@@ -15,7 +15,7 @@ from clshim.api.findings import findings_of
 from clshim.cli.loading import load_report
 from clshim.diagnose.checks import leak
 from clshim.diagnose.finding import Severity
-from clshim.diagnose.kinds import KINDS, Kind
+from clshim.diagnose.kinds import KINDS, Rule
 from clshim.gate.gate import fails_gate
 from clshim.gate.suppressions import read_suppressions
 from clshim.report import html, json_report, plot
@@ -25,7 +25,7 @@ from clshim.report.summary import title
 from clshim.report.text import report as text
 from clshim.report.text.comparison import Diff
 
-ROW = Kind("made-up", "In short", "In full.", "Mend it.", unit="thing", topic="things", option="-x")
+ROW = Rule("made-up", "In short", "In full.", "Mend it.", unit="thing", topic="things", option="-x")
 
 
 @pytest.fixture

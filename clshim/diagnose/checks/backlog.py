@@ -12,8 +12,10 @@ from clshim.diagnose.trends.peaks import Peak, peaks, stacks_of
 from clshim.diagnose.wording import listed, place
 from clshim.model.model import Model
 from clshim.model.process import Process
+from clshim.model.tables import (
+    Kind,
+)
 from clshim.opencl.functions import FUNCTIONS
-from clshim.trace.format.layout import lib
 
 _LEAST_COUNT, _LEAST_BYTES = 10, 16 << 20
 _LEAST_REGULAR_COUNT, _LEAST_REGULAR_BYTES = 33, 128 << 20  # in a loop that does wait at times
@@ -31,16 +33,16 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
 
 
 def _large_piles(process: Process) -> list[int]:
-    series = process.tables.series
-    count, size = series["peak_count"], series["peak_bytes"]
+    series = process.series
+    count, size = series.peak_count, series.peak_bytes
     is_large = np.where(
-        series["created"].astype(np.int64) >= 2 * count,
+        series.created.astype(np.int64) >= 2 * count,
         (count >= _LEAST_REGULAR_COUNT) & (size >= _LEAST_REGULAR_BYTES),
         (count >= _LEAST_COUNT) & (size >= _LEAST_BYTES),
     )
     # Objects that all existed before the first was released take no more room while they wait.
-    adds_memory = series["most_added_bytes"] >= _LEAST_ADDED_SHARE * size
-    is_pile = (series["kind"] == lib.KIND_BACKLOG) & is_large & adds_memory
+    adds_memory = series.most_added_bytes >= _LEAST_ADDED_SHARE * size
+    is_pile = (series.kind == Kind.BACKLOG) & is_large & adds_memory
     rows: list[int] = np.flatnonzero(is_pile).tolist()
     return rows
 
@@ -50,25 +52,25 @@ def _host_rise(peak: Peak) -> int:
     host = peak.process.host_memory
     if not len(host):
         return 0
-    first, last = np.searchsorted(host["time_ns"], [peak.row["first_ns"], peak.row["peak_ns"]])
-    before = host_bytes_at(peak.process, host["time_ns"][max(first - 1, 0)])
-    return int(host["bytes"][max(first - 1, 0) : last + 1].max() - before)
+    first, last = np.searchsorted(host.time_ns, [peak.row.first_ns, peak.row.peak_ns])
+    before = host_bytes_at(peak.process, host.time_ns[max(first - 1, 0)])
+    return int(host.bytes[max(first - 1, 0) : last + 1].max() - before)
 
 
 def _wait_ns(peak: Peak) -> int | None:
     """How long after the peak the program next knew of a finished command."""
-    samples = peak.process.tables.samples
-    later = np.searchsorted(samples["waits"], peak.row["waits_at_peak"], side="right")
+    samples = peak.process.samples
+    later = np.searchsorted(samples.waits, peak.row.waits_at_peak, side="right")
     if later == len(samples):
         return None
-    return int(samples["end_ns"][later]) - int(peak.row["peak_ns"])
+    return int(samples.end_ns[later]) - peak.row.peak_ns
 
 
 def _device_kept_up(peak: Peak) -> bool:
-    if peak.process.tables.functions["calls"][_USER_EVENTS] or 4 * _host_rise(peak) >= peak.bytes:
+    if peak.process.function_tallies.calls[_USER_EVENTS] or 4 * _host_rise(peak) >= peak.bytes:
         return False
-    wait_ns, piling_ns = _wait_ns(peak), int(peak.row["peak_ns"]) - int(peak.row["first_ns"])
-    share_of_pile = peak.count / int(peak.row["created"])
+    wait_ns, piling_ns = _wait_ns(peak), peak.row.peak_ns - peak.row.first_ns
+    share_of_pile = peak.count / peak.row.created
     return wait_ns is not None and wait_ns < _PROMPT_WAIT * piling_ns * share_of_pile
 
 
@@ -104,6 +106,6 @@ def _finding(group: list[Peak]) -> Finding:
         else "A driver frees a released object only when its commands have finished, so up to "
         "this much stayed allocated.",
         stacks=stacks,
-        details={"released": sum(int(peak.row["created"]) for peak in group)},
+        details={"released": sum(peak.row.created for peak in group)},
         subjects=[peak.subject for peak in group],
     )

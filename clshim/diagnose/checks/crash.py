@@ -12,8 +12,10 @@ from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.wording import listed, place, process_name, signal_name
 from clshim.model.model import Model
 from clshim.model.process import Call, Process
+from clshim.model.tables import (
+    ExitPath,
+)
 from clshim.opencl.functions import FUNCTIONS, Trait
-from clshim.trace.format.layout import lib
 from clshim.trace.format.run import RunInfo
 from clshim.trace.parts import Part
 from clshim.trace.symbols.frames import Frame
@@ -83,7 +85,7 @@ def _of_process(process: Process, finding: Finding, earlier: Sequence[Finding]) 
     finding.examples = [process.object_name(*each) for call in calls[:1] for each in call.objects]
     finding.details["in_flight"] = [{"call": call.function, "thread": call.tid} for call in calls]
     finding.details["during_exit"] = during_exit
-    finding.evidence = [*_activity(process, calls), *_holdings(process)]
+    finding.evidence = [*_activity(process, calls), *_memory_held(process)]
     is_exit_fault = during_exit and process.signal in _FAULTS
     if is_exit_fault:
         _explain_exit(finding, calls, in_exit)
@@ -108,7 +110,7 @@ def _suspects(process: Process) -> list[Call]:
 
 
 def _had_begun_to_exit(process: Process) -> bool:
-    return bool(process.header.exit_path == lib.EXIT_PATH_HANDLERS)
+    return bool(process.header.exit_path == ExitPath.HANDLERS)
 
 
 def _is_in_exit(process: Process, call: Call) -> bool:
@@ -142,13 +144,13 @@ def _activity(process: Process, calls: list[Call]) -> Iterator[str]:
         yield f"The last call was {last.function} in {place(_site(process, last))}."
 
 
-def _holdings(process: Process) -> Iterator[str]:
-    totals, host = process.tables.totals, process.host_memory["bytes"]
+def _memory_held(process: Process) -> Iterator[str]:
+    totals, host = process.totals, process.host_memory.bytes
     reached = f"memory had reached {units.size(int(host.max()))}." if len(host) else ""
     if process.is_complete:
         yield (
-            f"It held {units.counted(int(totals['objects']), 'object')} with "
-            f"{units.size(int(totals['bytes']))}" + (f"; host {reached}" if reached else ".")
+            f"It held {units.counted(totals.objects, 'object')} with "
+            f"{units.size(totals.bytes)}" + (f"; host {reached}" if reached else ".")
         )
         return
     unknown = "which call it was in, or what it held" if process.header.stopped else "what it held"

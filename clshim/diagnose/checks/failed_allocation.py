@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 
 from clshim import units
-from clshim.diagnose.checks.limits import Cause, Request
-from clshim.diagnose.checks.probing import is_probe
+from clshim.diagnose.checks.limits import Cause, Request, is_probe
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, calls_in, finding_of
 from clshim.diagnose.wording import exact_size, listed, place, times
 from clshim.model.model import Model
+from clshim.model.tables import (
+    UNRESTRICTED_SIZE_FLAG,
+    IncidentKind,
+)
 from clshim.opencl.errors import error_name
 from clshim.opencl.functions import Trait
-from clshim.trace.format.layout import lib
 
-FAILURES = lib.INCIDENT_FAILED_CALL, lib.INCIDENT_FAILED_COMMAND
+FAILURES = IncidentKind.FAILED_CALL, IncidentKind.FAILED_COMMAND
 _OUT_OF_MEMORY = {"CL_MEM_OBJECT_ALLOCATION_FAILURE", "CL_OUT_OF_HOST_MEMORY"}
 _REFUSED = {"CL_OUT_OF_RESOURCES", "CL_INVALID_BUFFER_SIZE", "CL_INVALID_IMAGE_SIZE", "NULL"}
 
@@ -26,7 +28,7 @@ _SURE_ALIGNMENT = 128  # of the largest OpenCL C type
 
 
 def is_allocation(incident: Incident) -> bool:
-    error = error_name(incident["status"])
+    error = error_name(incident.status)
     if Trait.ALLOCATES in incident.traits:
         return error in _OUT_OF_MEMORY | _REFUSED
     if not incident.traits & (Trait.COMMAND | Trait.WAITS) and incident.call != "clFlush":
@@ -71,12 +73,12 @@ def _finding(group: list[Incident]) -> Finding:
 
 def _sizes(group: list[Incident], at_creation: bool) -> list[str]:
     first = group[0]
-    smallest = min(incident["smallest_size"] for incident in group)
-    largest = max(incident["largest_size"] for incident in group)
+    smallest = min(incident.smallest_size for incident in group)
+    largest = max(incident.largest_size for incident in group)
     if not at_creation:
         needed = (
             f"The largest memory object that it uses is {listed(first.examples, 1)}, of "
-            f"{exact_size(first['size'])}, created in {place(first.site('created_stack'))}."
+            f"{exact_size(first.size)}, created in {place(first.site(first.created_stack))}."
         )
         return [needed] if first.examples else []
     if smallest == largest:
@@ -87,7 +89,7 @@ def _sizes(group: list[Incident], at_creation: bool) -> list[str]:
 def _state(request: Request) -> list[str]:
     if not request.devices:
         return []
-    live, granted = request.incident["live_bytes"], request.incident["largest_granted"]
+    live, granted = request.incident.live_bytes, request.incident.largest_granted
     largest = f", and the largest size granted so far was {units.size(granted)}" if granted else ""
     return [f"{units.size(live)} was live on {request.device_set.name} at the time{largest}."]
 
@@ -123,9 +125,9 @@ def _wrong_size(request: Request) -> Cause | None:
 def _wrong_svm_request(request: Request) -> Cause | None:
     if request.incident.object_type != "svm":
         return None
-    flags, alignment = request.incident["flags"], request.incident["alignment"]
+    flags, alignment = request.incident.flags, request.incident.alignment
     if any("Intel" in device.name for device in request.devices):
-        flags &= ~lib.UNRESTRICTED_SIZE_FLAG
+        flags &= ~UNRESTRICTED_SIZE_FLAG
     if alignment.bit_count() > 1:
         return Cause(f"the alignment {alignment} is not a power of two", "Pass 0, or one that is.")
     if (
@@ -188,8 +190,8 @@ def _exhaustion(request: Request) -> Cause:
     smallest = min(request.devices, key=lambda each: each.global_memory)
     if 0 < smallest.global_memory < request.needed_bytes:
         guess = f"{request.name_of(smallest)} is full if most of the context's storage is on it."
-    if incident["alignment"] > _SURE_ALIGNMENT:
-        guess = f"The driver may not support an alignment of {incident['alignment']:,}."
+    if incident.alignment > _SURE_ALIGNMENT:
+        guess = f"The driver may not support an alignment of {incident.alignment:,}."
     return Cause(
         "no limit that the device states explains it",
         "Try a smaller size, and check what else uses the device and the process's limits "

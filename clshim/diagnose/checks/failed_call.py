@@ -7,9 +7,12 @@ from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, calls_in, counts_by, finding_of
 from clshim.diagnose.wording import listed, times
 from clshim.model.model import Model
+from clshim.model.tables import (
+    IncidentKind,
+    Kind,
+)
 from clshim.opencl.errors import error_name
 from clshim.opencl.functions import Trait
-from clshim.trace.format.layout import lib
 
 _UNSUPPORTED = {"CL_IMAGE_FORMAT_NOT_SUPPORTED", "CL_INVALID_QUEUE_PROPERTIES"}
 _BUILD_LOG = "Print CL_PROGRAM_BUILD_LOG from clGetProgramBuildInfo: it has the compiler's errors."
@@ -50,30 +53,30 @@ def _is_common(incident: Incident) -> bool:
     """Whether correct programs do this: probing for a feature, or releasing NULL in clean-up."""
     return not _lacks_host_memory(incident) and (
         Trait.PROBE in incident.traits
-        or error_name(incident["status"]) in _UNSUPPORTED
-        or (incident.call.startswith("clRelease") and bool(incident["names_nothing"]))
+        or error_name(incident.status) in _UNSUPPORTED
+        or (incident.call.startswith("clRelease") and bool(incident.names_nothing))
     )
 
 
 def _lacks_host_memory(incident: Incident) -> bool:
-    return error_name(incident["status"]) == "CL_OUT_OF_HOST_MEMORY"
+    return error_name(incident.status) == "CL_OUT_OF_HOST_MEMORY"
 
 
 def _may_follow_a_kernel(incident: Incident) -> bool:
     if Trait.LAUNCHES in incident.traits:
         return True
-    series = incident.process.tables.series
-    launches = series[series["kind"] == lib.KIND_LAUNCHES]
-    has_launched = bool((launches["first_ns"] <= incident["last_ns"]).any())
+    series = incident.process.series
+    launches = series[series.kind == Kind.LAUNCHES]
+    has_launched = bool((launches.first_ns <= incident.last_ns).any())
     return has_launched and not incident.call.startswith("clCreateContext")
 
 
 def _finding(group: list[Incident]) -> Finding:
     first = group[0]
-    error = error_name(first["status"])
-    errors = counts_by(group, lambda incident: error_name(incident["status"]))
+    error = error_name(first.status)
+    errors = counts_by(group, lambda incident: error_name(incident.status))
     subject = listed(incident.call for incident in group)
-    if first["kind"] == lib.INCIDENT_FAILED_COMMAND:
+    if first.kind == IncidentKind.FAILED_COMMAND:
         subject = f"The command from {subject}"
     if _is_common(first):
         severity, advice = Severity.NOTE, "Nothing, if the program expects that this may fail."
@@ -90,10 +93,10 @@ def _finding(group: list[Incident]) -> Finding:
     # The incidents name the call's largest buffer, which matters only where memory ran out.
     finding.stacks = [stack for stack in finding.stacks if stack.role == "called"]
     finding.object, finding.examples = None, []
-    finding.details = {"error": error, "code": first["status"], "errors": errors}
-    if kernel := first.process.text(first["name"]):
+    finding.details = {"error": error, "code": first.status, "errors": errors}
+    if kernel := first.process.text(first.name):
         finding.evidence.append(f"The kernel is {kernel}.")
         finding.details["kernel"] = kernel
-    if first["query"]:
-        finding.evidence.append(f"The query was {first['query']:#06x}.")
+    if first.query:
+        finding.evidence.append(f"The query was {first.query:#06x}.")
     return finding

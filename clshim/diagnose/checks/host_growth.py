@@ -11,13 +11,16 @@ from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.kinds import Tag
 from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.trends.forecast import rounded
-from clshim.diagnose.trends.host_growth_detection import HostClimb, Unexplained
+from clshim.diagnose.trends.host_growth_detection import HostTrend, Unexplained
 from clshim.diagnose.trends.host_memory import host_bytes_at, machine_bytes
 from clshim.diagnose.trends.host_suspects import Suspect, suspect_of
 from clshim.model.model import Model
 from clshim.model.process import Process
+from clshim.model.tables import (
+    Kind,
+)
 from clshim.opencl.functions import FUNCTIONS
-from clshim.trace.format.layout import lib
+from clshim.opencl.types import OBJECT_TYPES
 
 _MANY_CONTEXTS = 8
 _MOSTLY = 0.6
@@ -29,14 +32,14 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
     hoarding = {s.process for f in earlier if f.has(Tag.OBJECTS | Tag.HELD) for s in f.subjects}
     groups = defaultdict(list)
     for process in model.processes:
-        contexts = process.tables.totals["created"][lib.TYPE_CONTEXT]
+        contexts = process.totals.created[Kind.CONTEXT]
         if process.number in hoarding and contexts >= _MANY_CONTEXTS:
             continue  # its objects may keep released contexts alive, and those are large
         unexplained = Unexplained(process)
-        climb = unexplained.climb()
-        suspect = suspect_of(unexplained, climb) if climb else None
-        if climb and suspect and (finding := _finding(unexplained, climb, suspect)):
-            if process.number in hoarding and _freed_bytes(process) >= climb.bytes:
+        trend = unexplained.trend()
+        suspect = suspect_of(unexplained, trend) if trend else None
+        if trend and suspect and (finding := _finding(unexplained, trend, suspect)):
+            if process.number in hoarding and _freed_bytes(process) >= trend.bytes:
                 finding.severity = Severity.NOTE
                 finding.inference = (
                     "The objects that pile up may keep the allocator from reusing the memory of "
@@ -60,17 +63,17 @@ def _merged(group: list[tuple[Finding, Process, Suspect]]) -> Finding:
     return replace(worst, bytes=size, stacks=tally.stacks(), subjects=subjects)
 
 
-def _finding(unexplained: Unexplained, climb: HostClimb, suspect: Suspect) -> Finding | None:
+def _finding(unexplained: Unexplained, trend: HostTrend, suspect: Suspect) -> Finding | None:
     process = unexplained.process
-    untouched, maybe_untouched = _untouched_bytes(process, climb)
-    if climb.bytes - untouched < climb.least_bytes:
+    untouched, maybe_untouched = _untouched_bytes(process, trend)
+    if trend.bytes - untouched < trend.least_bytes:
         return None
-    within_calls, between_calls = unexplained.shares_by_place(climb)
-    keeps_results = not climb.is_one_pass and _matches_what_was_read(process, suspect)
+    within_calls, between_calls = unexplained.shares_by_place(trend)
+    keeps_results = not trend.is_one_pass and _matches_what_was_read(process, suspect)
     if between_calls > _MOSTLY or (keeps_results and within_calls <= _MOSTLY):
         suspect = replace(suspect, bytes_per_work_item=0)
 
-    finding = _describe(process, climb, suspect)
+    finding = _describe(process, trend, suspect)
     if within_calls > _MOSTLY:
         finding.evidence.append("Most of it appeared while the program was inside OpenCL calls.")
     if between_calls > _MOSTLY:
@@ -78,7 +81,7 @@ def _finding(unexplained: Unexplained, climb: HostClimb, suspect: Suspect) -> Fi
             "Most of it appeared between OpenCL calls, with no command pending."
         )
         finding.inference = "The program itself keeps host memory in each iteration of this loop."
-    if climb.bytes - maybe_untouched < climb.least_bytes and not climb.cut_short_in:
+    if trend.bytes - maybe_untouched < trend.least_bytes and not trend.cut_short_in:
         finding.severity = Severity.NOTE
         finding.inference = (
             "The device's buffers are host memory, and take it up only on first use."
@@ -89,18 +92,18 @@ def _finding(unexplained: Unexplained, climb: HostClimb, suspect: Suspect) -> Fi
     return finding
 
 
-def _describe(process: Process, climb: HostClimb, suspect: Suspect) -> Finding:
-    comes_back = _comes_back(process, climb)
+def _describe(process: Process, trend: HostTrend, suspect: Suspect) -> Finding:
+    comes_back = _comes_back(process, trend)
     finding = Finding(
         "host-growth",
         Severity.NOTE if comes_back else Severity.WARNING,
-        _message(climb, suspect),
+        _message(trend, suspect),
         "Look for a host allocation in this loop that is never freed (heaptrack finds those). If "
         "there is none, the driver keeps the memory: report it to its vendor.",
-        bytes=int(climb.whole_bytes),
+        bytes=int(trend.whole_bytes),
         call=suspect.call,
         site=process.sites[process.site_id(suspect.stack)],
-        evidence=[_extent(process, climb), _fate(climb, comes_back)],
+        evidence=[_extent(process, trend), _fate(trend, comes_back)],
         inference="The program or the driver keeps host memory in each iteration. This call site "
         "is the likeliest: the trace does not record host allocations.",
         details={
@@ -108,65 +111,63 @@ def _describe(process: Process, climb: HostClimb, suspect: Suspect) -> Finding:
             "comes_back": comes_back,
             "machine_memory_bytes": machine_bytes(process) or None,
         },
-        subjects=[Subject(process.number, suspect.series, time_ns=climb.end_ns)],
+        subjects=[Subject(process.number, suspect.series, time_ns=trend.end_ns)],
     )
     if suspect.bytes_per_work_item:
-        _blame_work_items(finding, process, climb, suspect)
+        _blame_work_items(finding, process, trend, suspect)
     else:
-        _say_when_full(finding, process, climb, suspect)
+        _say_when_full(finding, process, trend, suspect)
     return finding
 
 
-def _untouched_bytes(process: Process, climb: HostClimb) -> tuple[float, float]:
+def _untouched_bytes(process: Process, trend: HostTrend) -> tuple[float, float]:
     """Buffers take host memory only once written: those that surely had not yet, and that may."""
-    samples = process.tables.samples
-    before = samples[: np.searchsorted(samples["start_ns"], climb.start_ns, side="right")]
+    samples = process.samples
+    before = samples[: np.searchsorted(samples.start_ns, trend.start_ns, side="right")]
     shared = any(each.shares_host_memory or each.type == "CPU" for each in process.devices)
-    size = int(before["most_bytes"][-1] + before["most_backlog_bytes"][-1]) if len(before) else 0
+    size = int(before.most_bytes[-1] + before.most_backlog_bytes[-1]) if len(before) else 0
     if not (shared and size):
         return 0, 0
-    created_ns = before["start_ns"][np.argmax(before["most_bytes"] > 0)]
-    resident = float(np.diff(host_bytes_at(process, [created_ns, climb.start_ns]))[0])
+    created_ns = before.start_ns[np.argmax(before.most_bytes > 0)]
+    resident = float(np.diff(host_bytes_at(process, [created_ns, trend.start_ns]))[0])
     return size if resident < 0.9 * size else 0, size
 
 
 def _freed_bytes(process: Process) -> float:
-    tables = process.tables
-    is_object = tables.series["kind"][tables.origins["series"]] < lib.TYPE_COUNT
-    return float(tables.origins["created_bytes"][is_object].sum()) - int(tables.totals["bytes"])
+    is_object = process.series.kind[process.origins.series] < len(OBJECT_TYPES)
+    return float(process.origins.created_bytes[is_object].sum()) - process.totals.bytes
 
 
-def _comes_back(process: Process, climb: HostClimb) -> bool:
+def _comes_back(process: Process, trend: HostTrend) -> bool:
     """Before the last command has finished: what the teardown returns comes too late."""
-    if climb.cut_short_in or not climb.is_one_pass:
+    if trend.cut_short_in or not trend.is_one_pass:
         return False
-    host, samples = process.host_memory, process.tables.samples
-    last_wait_ns = samples["end_ns"][np.searchsorted(samples["waits"], samples["waits"][-1])]
-    first, last = np.searchsorted(host["time_ns"], [climb.end_ns, max(last_wait_ns, climb.end_ns)])
-    half_way = host_bytes_at(process, climb.start_ns) + climb.bytes / 2
-    return bool((host["bytes"][first : last + 1] < half_way).any())
+    host, samples = process.host_memory, process.samples
+    last_wait_ns = samples.end_ns[np.searchsorted(samples.waits, samples.waits[-1])]
+    first, last = np.searchsorted(host.time_ns, [trend.end_ns, max(last_wait_ns, trend.end_ns)])
+    half_way = host_bytes_at(process, trend.start_ns) + trend.bytes / 2
+    return bool((host.bytes[first : last + 1] < half_way).any())
 
 
 def _matches_what_was_read(process: Process, suspect: Suspect) -> bool:
-    tables = process.tables
-    moved = tables.functions["moved_bytes"]
-    is_mapping = tables.series["kind"][tables.origins["series"]] == lib.KIND_MAPPING
+    moved = process.function_tallies.moved_bytes
+    is_mapping = process.series.kind[process.origins.series] == Kind.MAPPING
     read = float(moved[_READING].sum())
     # The trace does not tell which of these went towards the host.
-    either_way = float(moved[_COPYING].sum() + tables.origins["created_bytes"][is_mapping].sum())
+    either_way = float(moved[_COPYING].sum() + process.origins.created_bytes[is_mapping].sum())
     kept = suspect.bytes_per_call * suspect.calls
     return 0.75 * (read or either_way / 3) <= kept <= 1.25 * (read + either_way)
 
 
-def _message(climb: HostClimb, suspect: Suspect) -> str:
-    about = "at least" if climb.cut_short_in else "about"
+def _message(trend: HostTrend, suspect: Suspect) -> str:
+    about = "at least" if trend.cut_short_in else "about"
     if suspect.bytes_per_work_item:
         pace = f"{units.size(suspect.bytes_per_work_item)} per work-item of {_kernel(suspect)}"
-        pace += "" if climb.is_one_pass else f", or {units.size(suspect.bytes_per_call)} per launch"
+        pace += "" if trend.is_one_pass else f", or {units.size(suspect.bytes_per_call)} per launch"
     else:
         pace = f"{units.size(suspect.bytes_per_call)} per call of {suspect.call}"
     return (
-        f"Host memory grew by {units.size(climb.whole_bytes)} that no live "
+        f"Host memory grew by {units.size(trend.whole_bytes)} that no live "
         f"OpenCL object explains: {about} {pace}."
     )
 
@@ -175,26 +176,26 @@ def _kernel(suspect: Suspect) -> str:
     return f"the kernel {suspect.kernel}" if suspect.kernel else "a kernel"
 
 
-def _extent(process: Process, climb: HostClimb) -> str:
-    first, last = host_bytes_at(process, [climb.start_ns, climb.end_ns]).tolist()
-    subject = "From the second launch on, it" if climb.first_pass_bytes else "It"
+def _extent(process: Process, trend: HostTrend) -> str:
+    first, last = host_bytes_at(process, [trend.start_ns, trend.end_ns]).tolist()
+    subject = "From the second launch on, it" if trend.first_pass_bytes else "It"
     return (
-        f"{'In one of the passes, it' if climb.other_passes_bytes else subject} went from "
+        f"{'In one of the passes, it' if trend.other_passes_bytes else subject} went from "
         f"{units.size(first)} to {units.size(last)} in "
-        f"{units.duration(climb.end_ns - climb.start_ns)}, while OpenCL's objects never held more "
-        f"than {units.size(int(process.tables.totals['peak_bytes']))}."
+        f"{units.duration(trend.end_ns - trend.start_ns)}, while OpenCL's objects never held more "
+        f"than {units.size(process.totals.peak_bytes)}."
     )
 
 
-def _fate(climb: HostClimb, comes_back: bool) -> str:
-    if climb.cut_short_in:
+def _fate(trend: HostTrend, comes_back: bool) -> str:
+    if trend.cut_short_in:
         return (
-            f"It was still climbing inside {climb.cut_short_in.function}, which had not returned. "
+            f"It was still climbing inside {trend.cut_short_in.function}, which had not returned. "
             "Only some of the work-items can have run, so the rate is a lower bound."
         )
     if comes_back:
         return "The memory was freed once those launches had finished."
-    if climb.is_one_pass and not climb.other_passes_bytes:
+    if trend.is_one_pass and not trend.other_passes_bytes:
         return "It rose between one wait and the next, and was not freed afterwards."
     return "The memory was not freed between iterations."
 
@@ -204,12 +205,12 @@ def _room_bytes(process: Process, time_ns: int) -> float:
 
 
 def _blame_work_items(
-    finding: Finding, process: Process, climb: HostClimb, suspect: Suspect
+    finding: Finding, process: Process, trend: HostTrend, suspect: Suspect
 ) -> None:
     finding.details |= {
         "bytes_per_work_item": round(suspect.bytes_per_work_item),
         "kernel": suspect.kernel,
-        "is_lower_bound": climb.cut_short_in is not None,
+        "is_lower_bound": trend.cut_short_in is not None,
     }
     finding.inference = (
         "The runtime seems to keep memory for each work-item, as some emulators and simulators do. "
@@ -220,26 +221,26 @@ def _blame_work_items(
         "memory is never freed. If heaptrack finds no leak of yours, tell the runtime's vendor."
     )
     if machine_bytes(process):
-        first_launch_ns = climb.start_ns
-        if suspect.series is not None and not climb.is_one_pass:
-            first_launch_ns = int(process.tables.series["first_ns"][suspect.series])
+        first_launch_ns = trend.start_ns
+        if suspect.series is not None and not trend.is_one_pass:
+            first_launch_ns = int(process.series.first_ns[suspect.series])
         room = _room_bytes(process, first_launch_ns)
         fitting = int(rounded(room / suspect.bytes_per_work_item))
         finding.details["global_size_that_fits"] = fitting
         finding.evidence.append(
             f"This machine's {units.size(machine_bytes(process))} would fit a global size of "
-            f"{'at most' if climb.cut_short_in else 'about'} {fitting:,} work-items"
+            f"{'at most' if trend.cut_short_in else 'about'} {fitting:,} work-items"
             f"{'' if finding.details['comes_back'] else ', over all launches together'}; "
             f"the largest launch had {suspect.largest_launch:,}."
         )
-        if climb.cut_short_in:
+        if trend.cut_short_in:
             finding.advice += " For the true rate, trace a launch that is small enough to finish."
 
 
-def _say_when_full(finding: Finding, process: Process, climb: HostClimb, suspect: Suspect) -> None:
-    if machine_bytes(process) and not climb.is_one_pass:
-        room = _room_bytes(process, climb.end_ns)
-        time_ns = room / climb.steady_bytes * (climb.end_ns - climb.start_ns)
+def _say_when_full(finding: Finding, process: Process, trend: HostTrend, suspect: Suspect) -> None:
+    if machine_bytes(process) and not trend.is_one_pass:
+        room = _room_bytes(process, trend.end_ns)
+        time_ns = room / trend.steady_bytes * (trend.end_ns - trend.start_ns)
         finding.details["seconds_to_limit"] = rounded(time_ns / 1e9)
         finding.evidence.append(
             f"At that rate this machine's {units.size(machine_bytes(process))} would be full in "

@@ -1,16 +1,23 @@
 """incomplete: some of the run was not seen, so it cannot be called clean."""
 
+import itertools
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from clshim.diagnose.checks import missing_ranks, out_of_memory
+from clshim import units
 from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.stacks import StackTally
+from clshim.diagnose.trends.host_memory import machine_bytes
 from clshim.diagnose.wording import listed, place, process_name
 from clshim.model.model import Model
 from clshim.model.process import Ending, Process
 from clshim.trace.gaps import Reason
 from clshim.trace.parts import Part
+
+# The limit also counts clshim, other processes and files in memory, and the last sample is early.
+_NEAR_THE_LIMIT = 0.75
 
 _TRACE_AGAIN = "Trace the program again, to a disk with room, and copy the whole folder."
 _RAISE_THE_LIMIT = "Raise the limit, or trace a shorter run."
@@ -69,7 +76,7 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
             f"The trace is incomplete: {reasons[0]}.",
             gaps[0].advice,
             evidence=evidence,
-            inference=out_of_memory.inference(processes) or _ending_by_status(processes),
+            inference=_out_of_memory(processes) or _ending_by_status(processes),
             stacks=tally.stacks(),
             details={"reasons": reasons},
             subjects=[Subject(process.number) for process in processes],
@@ -81,7 +88,7 @@ def _of_runs(model: Model) -> Iterator[_AdvisedGap]:
     is_cramped = any(part.run and part.run.max_size < _ROOM_TO_START for part in model.parts)
     advice = "Raise --max-size: it leaves no room to start." if is_cramped else _TRACE_AGAIN
     yield from (_AdvisedGap(reason, advice) for reason in model.unreadable)
-    yield from (_AdvisedGap(*gap) for gap in missing_ranks.gaps(model))
+    yield from (_AdvisedGap(*gap) for gap in _missing_ranks(model))
     for part in model.parts:
         # What a deletion damaged needs no advice of its own.
         deleted = Reason.DELETED if part.run and part.run.deleted else None
@@ -150,4 +157,65 @@ def _ending_by_status(processes: list[Process]) -> str | None:
         status = (process.part.run and process.part.run.exit_code) or 0
         if process.ending == Ending.UNKNOWN and 128 < status <= 192:
             return f"The wrapper's status {status} suggests that it died of signal {status - 128}."
+    return None
+
+
+def _missing_ranks(model: Model) -> Iterator[tuple[str, str]]:
+    """What is missing, and advice. A rank's folder, opened by itself, answers for that rank."""
+    parts = {
+        int(found[1]): part
+        for part in model.parts
+        if (found := re.fullmatch(r"rank-([0-9]{1,9})/", part.folder))
+    }
+    if not parts:
+        return
+    runs = {rank: part.run for rank, part in parts.items() if part.run}
+    size = max((run.job_size or 0 for run in runs.values()), default=0)
+    bounds = [-1, *sorted(parts), max(size, max(parts) + 1)]
+    spans = [range(low + 1, high) for low, high in itertools.pairwise(bounds) if high > low + 1]
+    if spans:
+        yield (
+            f"it holds nothing of {_named(spans)}" + (f" of the job's {size:,}" if size else ""),
+            "Start every rank under `clshim trace`, with -o on a file system that all hosts "
+            "share, and report once all have ended. To judge one rank, name its folder.",
+        )
+    silent = [rank for rank, run in runs.items() if not (run.end_wall_ns or parts[rank].files)]
+    if silent:
+        yield (
+            f"it holds no call and no ending of {_named([range(n, n + 1) for n in silent])}",
+            "Report again when the job has ended, and let clshim outlive the program.",
+        )
+    for rank, run in runs.items():
+        if model.processes and not parts[rank].files and run.obstacles and not run.left_running:
+            yield f"no call of rank {rank} was seen", f"Remove the cause. {run.obstacles[0]}"
+    if len(jobs := {run.job for run in runs.values() if run.job}) > 1:
+        yield f"its ranks are from {len(jobs)} different jobs", "Give each job its own -o."
+
+
+def _named(spans: list[range]) -> str:
+    names = [f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans]
+    return f"rank{'s' * (sum(map(len, spans)) > 1)} {listed(names)}"
+
+
+def _out_of_memory(processes: list[Process]) -> str | None:
+    """A container's out-of-memory kill can take the launcher too, so only the samples tell."""
+    vanished = [process for process in processes if process.ending == Ending.UNKNOWN]
+    hosts = defaultdict(list)
+    for process in vanished:
+        run = process.part.run
+        if run and not run.end_wall_ns and machine_bytes(process) and len(process.host_memory):
+            hosts[process.header.host].append(process)
+    for together in hosts.values():
+        last_ns = max(int(process.host_memory.time_ns[-1]) for process in together)
+        samples = [process.host_memory for process in together]
+        held = sum(int(each.bytes[-1]) for each in samples if last_ns - each.time_ns[-1] < 3e9)
+        limit = max(map(machine_bytes, together))
+        if held >= _NEAR_THE_LIMIT * limit:
+            return (
+                f"Host memory was last seen at {units.size(held)}, and the limit of the machine or "
+                f"container is {units.size(limit)}. The out-of-memory killer probably ended the "
+                "program, and clshim with it: dmesg or the container's status would confirm that."
+            )
+    if any(process.part.run and process.part.run.oom_killer_struck for process in vanished):
+        return "The out-of-memory killer struck during the run, and may have ended it."
     return None

@@ -7,21 +7,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from clshim import units
-from clshim.diagnose.checks.worker_globals import is_worker_global
 from clshim.diagnose.finding import Finding, Severity, Stack, Subject
 from clshim.diagnose.incidents import MOST_EXAMPLES
 from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.trends.forecast import outlook
 from clshim.diagnose.wording import listed, place, times
+from clshim.model.columns import Array, sums_by
 from clshim.model.model import Model
 from clshim.model.process import Process
-from clshim.model.retention import holdings
+from clshim.model.retention import retention_of
+from clshim.model.tables import (
+    ExitPath,
+    Kind,
+    LinkKind,
+    Links,
+    Objects,
+)
 from clshim.opencl.functions import function_name, release_function
 from clshim.opencl.types import OBJECT_TYPES, noun
-from clshim.trace.format.layout import Rows, lib
 from clshim.trace.symbols.frames import Frame
 
-_HISTORY = {"retained": lib.LINK_RETAINED, "released": lib.LINK_RELEASED}
+_SET_UP_ONCE = (Kind.CONTEXT, Kind.QUEUE, Kind.PROGRAM, Kind.KERNEL)
+_FORKING_FILES = ("multiprocessing/popen_fork.py", "multiprocessing/forkserver.py")
+_HISTORY = {"retained": LinkKind.RETAINED, "released": LinkKind.RELEASED}
 
 
 @dataclass(frozen=True)
@@ -30,40 +38,39 @@ class _Leaked:
 
     process: Process
     series: int
-    rows: Rows  # of tables.objects, oldest first
-    bytes: Rows  # that each keeps alive
-    kept: Rows  # the rows of released objects that they keep alive
-    history: Rows  # their links
+    rows: Array  # of process.objects, oldest first
+    bytes: Array  # that each keeps alive
+    kept: Array  # the rows of released objects that they keep alive
+    history: Links  # their retains and releases
 
-    def column(self, name: str) -> Rows:
-        values: Rows = self.process.tables.objects[name][self.rows]
-        return values
+    @property
+    def objects(self) -> Objects:
+        return self.process.objects[self.rows]
 
     @property
     def is_repeated(self) -> bool:
-        first, last = self.process.tables.objects[self.rows[[0, -1]]]
-        return bool(first["created_call"] != last["created_call"] or first["references"] > 2)
+        first, last = self.process.objects[self.rows[[0, -1]]]
+        return bool(first.created_call != last.created_call or first.references > 2)
 
 
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
     groups = defaultdict(list)
     for process in model.processes:
-        if process.has_exited and process.tables.totals["objects"]:
+        if process.has_exited and process.totals.objects:
             for leaked in _by_series(process):
-                if not leaked.is_repeated and is_worker_global(process, leaked.rows):
+                if not leaked.is_repeated and _is_worker_global(process, leaked.rows):
                     continue
-                series = process.tables.series[leaked.series]
-                groups[int(series["site"]), OBJECT_TYPES[series["kind"]]].append(leaked)
+                series = process.series[leaked.series]
+                groups[series.site, OBJECT_TYPES[series.kind]].append(leaked)
     return [_finding(model, site, kind, group) for (site, kind), group in groups.items()]
 
 
 def _by_series(process: Process) -> Iterator[_Leaked]:
-    tables = process.tables
-    held = holdings(tables)
-    series_of = tables.origins["series"][tables.objects["origin"]]
-    links = tables.links[np.isin(tables.links["kind"], list(_HISTORY.values()))]
-    links = links[tables.objects["references"][links["owner"]] > 0]
-    kept, history = _split(series_of[held.keepers]), _split(series_of[links["owner"]])
+    held = retention_of(process)
+    series_of = process.origins.series[process.objects.origin]
+    links = process.links[np.isin(process.links.kind, list(_HISTORY.values()))]
+    links = links[process.objects.references[links.owner] > 0]
+    kept, history = _split(series_of[held.retainers]), _split(series_of[links.owner])
     nothing = np.empty(0, int)
     for series, places in _split(series_of[held.live]).items():
         yield _Leaked(
@@ -76,29 +83,22 @@ def _by_series(process: Process) -> Iterator[_Leaked]:
         )
 
 
-def _split(keys: Rows) -> dict[int, Rows]:
+def _split(keys: Array) -> dict[int, Array]:
     """The places at which each key stands, in order."""
     order = np.argsort(keys, kind="stable")
     values, starts = np.unique(keys[order], return_index=True)
     return dict(zip(values.tolist(), np.split(order, starts[1:]), strict=False))
 
 
-def _sums(keys: Rows, *weights: Rows) -> Iterator[tuple[int, ...]]:
-    """Each key, how often it stands, and the sums of its weights."""
-    values, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    sums = [np.bincount(inverse, each).astype(np.int64).tolist() for each in weights]
-    return zip(values.tolist(), counts.tolist(), *sums, strict=True)
-
-
 def _stacks(group: list[_Leaked]) -> list[Stack]:
     tally = StackTally()
     for leaked in group:
-        for stack, count, size in _sums(leaked.column("created_stack"), leaked.bytes):
+        for stack, count, size in sums_by(leaked.objects.created_stack, leaked.bytes):
             tally.add("created", leaked.process, stack, count, size)
     for role, kind in _HISTORY.items():
         for leaked in group:
-            links = leaked.history[leaked.history["kind"] == kind]
-            for stack, _, calls in _sums(links["target"], links["count"]):
+            links = leaked.history[leaked.history.kind == kind]
+            for stack, _, calls in sums_by(links.target, links.count):
                 tally.add(role, leaked.process, stack, calls)
     return tally.stacks()
 
@@ -106,7 +106,7 @@ def _stacks(group: list[_Leaked]) -> list[Stack]:
 def _holds(group: list[_Leaked]) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for leaked in group:
-        for kind, count in _sums(leaked.process.tables.objects["type"][leaked.kept]):
+        for kind, count in sums_by(leaked.process.objects.type[leaked.kept]):
             counts[OBJECT_TYPES[kind]] += count
     return dict(counts)
 
@@ -115,8 +115,8 @@ def _finding(model: Model, site: int, kind: str, group: list[_Leaked]) -> Findin
     first = group[0]
     count = sum(len(leaked.rows) for leaked in group)
     size = sum(int(leaked.bytes.sum()) for leaked in group)
-    created = sum(int(each.process.tables.series["created"][each.series]) for each in group)
-    call = function_name(int(first.process.tables.objects["function"][first.rows[0]]))
+    created = sum(int(each.process.series.created[each.series]) for each in group)
+    call = function_name(int(first.process.objects.function[first.rows[0]]))
     stacks, holds = _stacks(group), _holds(group)
     retains = [stack for stack in stacks if stack.role == "retained"]
 
@@ -138,7 +138,7 @@ def _finding(model: Model, site: int, kind: str, group: list[_Leaked]) -> Findin
         )
     worst = max(group, key=lambda leaked: len(leaked.rows))
     ahead = outlook(worst.process, worst.series)
-    numbers = first.column("number")[:MOST_EXAMPLES].tolist()
+    numbers = first.objects.number[:MOST_EXAMPLES].tolist()
     return Finding(
         "leak",
         Severity.ERROR if any(leaked.is_repeated for leaked in group) else Severity.WARNING,
@@ -189,3 +189,17 @@ def _advice(kind: str, call: str, retains: list[Stack], site: Frame | None) -> s
     if call == "clCreateSubBuffer":
         return f"Call {release} on each sub-buffer too: it keeps the whole of its parent allocated."
     return f"Call {release} when it is no longer needed, on every path out."
+
+
+def _is_worker_global(process: Process, rows: Array) -> bool:
+    """Whether all that one line left behind is a part of the worker's set-up.
+
+    Such a worker leaves by os._exit, so Python never destroys its globals as it does a script's.
+    """
+    kept = process.objects[rows[0]]
+    if process.is_program or len(rows) > 1 or kept.type not in _SET_UP_ONCE:
+        return False
+    files = [f.file for f in process.frames(kept.created_stack) if f.file and not f.module]
+    if process.header.exit_path is None:  # not every trace has it
+        return any(file.endswith(_FORKING_FILES) for file in files)
+    return bool(files) and process.header.exit_path == ExitPath.IMMEDIATE

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from clshim import units
 from clshim.diagnose.incidents import Incident
 from clshim.diagnose.wording import exact_size
@@ -27,11 +29,11 @@ class Request:
 
     @property
     def size(self) -> int:
-        return self.incident["size"]
+        return self.incident.size
 
     @property
     def devices(self) -> tuple[Device, ...]:
-        return self.incident.process.notes.devices.get(self.incident["devices"], ())
+        return self.incident.process.notes.devices.get(self.incident.devices, ())
 
     @property
     def device(self) -> Device | None:
@@ -42,7 +44,7 @@ class Request:
 
     @property
     def error(self) -> str:
-        return error_name(self.incident["status"])
+        return error_name(self.incident.status)
 
     @property
     def at_creation(self) -> bool:
@@ -55,7 +57,7 @@ class Request:
     @property
     def needed_bytes(self) -> int:
         """On the context's devices, had the call succeeded."""
-        return self.incident["live_bytes"] + (self.size if self.at_creation else 0)
+        return self.incident.live_bytes + (self.size if self.at_creation else 0)
 
     @property
     def fills_the_devices(self) -> bool:
@@ -66,7 +68,7 @@ class Request:
         """Whether CL_DEVICE_MAX_MEM_ALLOC_SIZE can be what is wrong with it."""
         if self.error == "CL_INVALID_IMAGE_SIZE":
             return False
-        return not self.incident["is_unrestricted"] or self.error == "CL_INVALID_BUFFER_SIZE"
+        return not self.incident.is_unrestricted or self.error == "CL_INVALID_BUFFER_SIZE"
 
     @property
     def unsigned_32_bit_size(self) -> int | None:
@@ -130,11 +132,45 @@ class Request:
             "limit_bytes": device and device.max_allocation,
             "device": device and device.name,
             "global_memory_bytes": device and self.device_set.global_memory,
-            "live_bytes": self.incident["live_bytes"],
-            "largest_granted_bytes": self.incident["largest_granted"],
+            "live_bytes": self.incident.live_bytes,
+            "largest_granted_bytes": self.incident.largest_granted,
             "pieces": self.pieces,
             "devices": [{"name": d.name, "limit_bytes": d.max_allocation} for d in self.devices],
         }
         if self.unsigned_32_bit_size:
             details["unsigned_32_bit_bytes"] = self.unsigned_32_bit_size
         return details
+
+
+def is_probe(incident: Incident) -> bool:
+    return (
+        incident.process.exit_code == 0
+        and incident.size < 1 << 63
+        and (_settled_for_less(incident) or _tried_ever_more(incident))
+    )
+
+
+def _settled_for_less(incident: Incident) -> bool:
+    process, series = incident.process, incident.process.series
+    own = series[(series.site == process.site_id(incident.stack)) & (series.kind == incident.type)]
+    return bool(
+        len(own)
+        and incident.first_call < own[0].first_call
+        and incident.last_ns <= own[0].last_ns
+        and 0 < own[0].largest < incident.smallest_size
+    )
+
+
+def _tried_ever_more(incident: Incident) -> bool:
+    """The stack was granted rising sizes, gave each back before the next, and no kernel got one."""
+    process = incident.process
+    stack = incident.created_stack or incident.stack
+    origins = np.flatnonzero(process.origins.stack == stack)
+    own = process.placements[np.isin(process.placements.origin, origins[origins > 0])]
+    return bool(
+        (own.rises >= 2).any()
+        and (own.peak_bytes == own.largest).all()
+        and (own.largest <= incident.largest_size).any()
+        and not own.bytes.any()
+        and not own.is_argument.any()
+    )

@@ -9,51 +9,56 @@ from clshim import units
 from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.incidents import MOST_EXAMPLES
 from clshim.diagnose.stacks import StackTally
+from clshim.model.columns import sums_by
 from clshim.model.model import Model
 from clshim.model.process import Process
+from clshim.model.tables import (
+    Objects,
+)
 from clshim.opencl.functions import function_name
-from clshim.trace.format.layout import Rows, lib
 
 
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
     groups = defaultdict(list)
     for process in (process for process in model.processes if process.has_exited):
-        tables = process.tables
-        objects = tables.objects
-        mappings = objects[(objects["type"] == lib.KIND_MAPPING) & (objects["state"] != 0)]
-        series_of = tables.origins["series"][mappings["origin"]]
+        objects = process.objects
+        mappings = objects[objects.is_open_mapping]
+        series_of = process.origins.series[mappings.origin]
         for series in np.unique(series_of).tolist():
             own = mappings[series_of == series]
-            kind = "svm" if "SVM" in function_name(int(own["function"][0])) else "mem"
-            groups[int(tables.series["site"][series]), kind].append((process, series, own))
+            kind = "svm" if "SVM" in function_name(int(own.function[0])) else "mem"
+            groups[int(process.series.site[series]), kind].append((process, series, own))
     return [_finding(model, site, kind, group) for (site, kind), group in groups.items()]
 
 
-def _covered_bytes(mappings: Rows) -> int:
+def _covered_bytes(mappings: Objects) -> int:
     """Overlapping mappings of one storage count once."""
-    bounds = np.concatenate([mappings["offset"], mappings["offset"] + mappings["size"]])
-    order = np.lexsort((bounds, np.tile(mappings["storage_number"], 2)))
+    bounds = np.concatenate([mappings.offset, mappings.offset + mappings.size])
+    order = np.lexsort((bounds, np.tile(mappings.storage_number, 2)))
     depth = np.cumsum(np.where(order < len(mappings), 1, -1))
     return int(np.diff(bounds[order])[depth[:-1] > 0].sum())
 
 
-def _piles_up(mappings: Rows) -> bool:
+def _piles_up(mappings: Objects) -> bool:
     """One mapping of each object goes with the object. Several of one object only add up."""
-    return len(np.unique(mappings["number"])) < len(mappings)
+    return len(np.unique(mappings.number)) < len(mappings)
 
 
-def _finding(model: Model, site: int, kind: str, group: list[tuple[Process, int, Rows]]) -> Finding:
+def _finding(
+    model: Model, site: int, kind: str, group: list[tuple[Process, int, Objects]]
+) -> Finding:
     tally = StackTally()
-    for role, field in (("mapped", "created_stack"), ("created", "used_stack")):
-        for process, _, mappings in group:
-            for stack, count in zip(*np.unique(mappings[field], return_counts=True), strict=True):
-                tally.add(role, process, stack, count if stack or role == "mapped" else 0)
+    for process, _, mappings in group:
+        for stack, count in sums_by(mappings.created_stack):
+            tally.add("mapped", process, stack, count)
+        for stack, count in sums_by(mappings.used_stack[mappings.used_stack > 0]):
+            tally.add("created", process, stack, count)  # a mapping keeps its object's stack there
     count = sum(len(mappings) for _, _, mappings in group)
     size = sum(_covered_bytes(mappings) for _, _, mappings in group)
-    made = sum(int(process.tables.series["created"][series]) for process, series, _ in group)
+    made = sum(int(process.series.created[series]) for process, series, _ in group)
     process, _, mappings = group[0]
-    call = function_name(int(mappings["function"][0]))
-    numbers = filter(None, np.unique(mappings["number"])[:MOST_EXAMPLES].tolist())
+    call = function_name(int(mappings.function[0]))
+    numbers = filter(None, np.unique(mappings.number)[:MOST_EXAMPLES].tolist())
     unmap = "clEnqueueSVMUnmap" if kind == "svm" else "clEnqueueUnmapMemObject"
     return Finding(
         "open-mapping",

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 
 from clshim import units
-from clshim.diagnose.checks.limits import Cause, Request
-from clshim.diagnose.checks.probing import is_probe
+from clshim.diagnose.checks.limits import Cause, Request, is_probe
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, finding_of
 from clshim.model.model import Model
-from clshim.trace.format.layout import lib
+from clshim.model.tables import (
+    IncidentKind,
+)
 
 
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
-    return [_finding(group) for group in by_site(model, lib.INCIDENT_OVER_LIMIT, wanted=_is_over)]
+    return [_finding(group) for group in by_site(model, IncidentKind.OVER_LIMIT, wanted=_is_over)]
 
 
 def _is_over(incident: Incident) -> bool:

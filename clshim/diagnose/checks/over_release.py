@@ -7,12 +7,14 @@ from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, calls_in, finding_of
 from clshim.diagnose.wording import times
 from clshim.model.model import Model
+from clshim.model.tables import (
+    IncidentKind,
+)
 from clshim.opencl.types import noun
-from clshim.trace.format.layout import lib
 
 
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
-    return [_finding(group) for group in proven(model, lib.INCIDENT_OVER_RELEASE)]
+    return [_finding(group) for group in proven(model, IncidentKind.OVER_RELEASE)]
 
 
 def _finding(group: list[Incident]) -> Finding:

@@ -7,7 +7,9 @@ from clshim import units
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, calls_in, finding_of, incidents_of
 from clshim.model.model import Model
-from clshim.trace.format.layout import lib
+from clshim.model.tables import (
+    IncidentKind,
+)
 
 LEAST_BUILDS = 3  # of one source, with the same options, for the same devices, in one process
 WARNING_BUILDS = 5
@@ -18,8 +20,8 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
     for builds in _by_source(model):
         if calls_in(builds) >= LEAST_BUILDS:
             # The line that built it once, at the start, is not the one to blame.
-            builds.sort(key=lambda incident: -incident["count"])
-            site = builds[0].process.site_id(builds[0]["stack"])
+            builds.sort(key=lambda incident: -incident.count)
+            site = builds[0].process.site_id(builds[0].stack)
             groups[site] += builds
             most_builds[site] = max(most_builds[site], calls_in(builds))
     return [_finding(group, most_builds[site]) for site, group in groups.items()]
@@ -28,17 +30,17 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
 def _by_source(model: Model) -> list[list[Incident]]:
     builds = defaultdict(list)
     for process in model.processes:
-        for incident in incidents_of(process, lib.INCIDENT_BUILD):
-            builds[process.number, incident["hash"]].append(incident)
+        for incident in incidents_of(process, IncidentKind.BUILD):
+            builds[process.number, incident.hash].append(incident)
     return list(builds.values())
 
 
 def _finding(group: list[Incident], most_builds: int) -> Finding:
-    count, total_ns = calls_in(group), sum(incident["total_ns"] for incident in group)
-    sources = len({incident["hash"] for incident in group})
+    count, total_ns = calls_in(group), sum(incident.total_ns for incident in group)
+    sources = len({incident.hash for incident in group})
     what = "the same source" if sources == 1 else f"the same {sources:,} sources"
     advice = "Build each program once, and keep it and its kernels for reuse."
-    if any(incident["context_changes"] for incident in group):
+    if any(incident.context_changes for incident in group):
         advice = "Keep one context, and build each program in it once."
     finding = finding_of(
         group,

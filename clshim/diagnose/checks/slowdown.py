@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from clshim import units
 from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.stacks import StackTally
+from clshim.diagnose.trends.accumulation import accumulation_of
 from clshim.diagnose.trends.forecast import rounded
-from clshim.diagnose.trends.piles import pile_of
 from clshim.diagnose.trends.slowing_loops import Loop, slowing_loops
 from clshim.diagnose.wording import place
 from clshim.model.model import Model
@@ -40,7 +40,7 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
             piles[subject.process][subject.series] = finding
     groups = defaultdict(list)
     for process in model.processes:
-        for loop in _one_per_loop(slowing_loops(process.tables)):
+        for loop in _one_per_loop(slowing_loops(process)):
             slowed = _with_pile(process, loop, piles[process.number])
             groups[process.site_id(loop.stack)].append(slowed)
     return [_finding(group) for group in groups.values()]
@@ -59,11 +59,13 @@ def _one_per_loop(loops: list[Loop]) -> Iterator[Loop]:
 
 
 def _with_pile(process: Process, loop: Loop, piles: dict[int | None, Finding]) -> _Slowed:
-    climbs = [pile.climb for row in piles if row is not None and (pile := pile_of(process, row))]
+    trends = [
+        pile.trend for row in piles if row is not None and (pile := accumulation_of(process, row))
+    ]
     rises = [
-        (round(climb.per_call * overlap * (loop.last_call - loop.first_call)), climb.series)
-        for climb in climbs
-        if (overlap := loop.overlap(climb.start_call, climb.start_call + climb.calls))
+        (round(trend.per_call * overlap * (loop.last_call - loop.first_call)), trend.series)
+        for trend in trends
+        if (overlap := loop.overlap(trend.start_call, trend.start_call + trend.calls))
         >= _LEAST_OVERLAP
     ]
     piled, series = max(rises, default=(0, None))
@@ -73,7 +75,7 @@ def _with_pile(process: Process, loop: Loop, piles: dict[int | None, Finding]) -
 def _finding(group: list[_Slowed]) -> Finding:
     worst = max(group, key=lambda each: (each.pile is not None, each.loop.lost_ns))
     process, loop = worst.process, worst.loop
-    call = function_name(int(process.tables.stacks["function"][loop.stack]))
+    call = function_name(int(process.stack_tallies.function[loop.stack]))
     first, last = (units.duration(float(each)) for each in loop.median_ns[[0, -1]])
     tally = StackTally()
     for each in group:

@@ -12,8 +12,11 @@ from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.wording import listed, process_name, signal_name
 from clshim.model.model import Model
 from clshim.model.process import Process
+from clshim.model.tables import (
+    Kind,
+    Objects,
+)
 from clshim.opencl.types import OBJECT_TYPES, noun
-from clshim.trace.format.layout import Rows, lib
 
 _ADVICE = "Let it run to its end, or have it handle the signal, release its objects and exit."
 _POOL_ADVICE = (
@@ -32,16 +35,15 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
     return [_finding(number, group) for (number, _), group in groups.items()]
 
 
-def _held(process: Process) -> Rows:
-    objects = process.tables.objects
-    held: Rows = objects[objects["references"] > 0]
-    return held
+def _held(process: Process) -> Objects:
+    objects = process.objects
+    return objects[objects.references > 0]
 
 
 def _could_have_leaked(process: Process) -> bool:
     """Any process needs a context and its queues for as long as it runs."""
-    types = _held(process)["type"]
-    return types[types != lib.TYPE_QUEUE].tolist() not in ([], [lib.TYPE_CONTEXT])
+    types = _held(process).type
+    return types[types != Kind.QUEUE].tolist() not in ([], [Kind.CONTEXT])
 
 
 def _finding(number: int, group: list[Process]) -> Finding:
@@ -49,8 +51,8 @@ def _finding(number: int, group: list[Process]) -> Finding:
     types: Counter[str] = Counter()
     for process in group:
         held = _held(process)
-        types.update(OBJECT_TYPES[kind] for kind in held["type"].tolist())
-        for stack, count in zip(*np.unique(held["created_stack"], return_counts=True), strict=True):
+        types.update(OBJECT_TYPES[kind] for kind in held.type.tolist())
+        for stack, count in zip(*np.unique(held.created_stack, return_counts=True), strict=True):
             tally.add("created", process, stack, count)
     stacks = tally.stacks()
     who, they, their = process_name(group[0]), "it", "its"

@@ -12,10 +12,13 @@ from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.wording import listed, place, process_name, times
 from clshim.model.model import Model
 from clshim.model.process import Ending, Process
+from clshim.model.tables import (
+    IncidentKind,
+    Kind,
+)
 from clshim.opencl.errors import ERROR_NAMES, error_name
 from clshim.opencl.functions import Trait
 from clshim.opencl.types import noun
-from clshim.trace.format.layout import lib
 
 _INFERENCE = (
     "A driver's threads and device connections do not survive fork, so the child's calls may fail "
@@ -85,18 +88,18 @@ def _starting_site(parent: Process | None) -> int | None:
 
 def _examine(model: Model, process: Process) -> _Child:
     parent = _parent_of(model, process)
-    inherited = list(incidents_of(process, lib.INCIDENT_UNKNOWN_HANDLE))
-    on_inherited = {incident["stack"] for incident in inherited}
+    inherited = list(incidents_of(process, IncidentKind.UNKNOWN_HANDLE))
+    on_inherited = {incident.stack for incident in inherited}
     failures = _failures(process)
     for index, failure in enumerate(failures):
-        if failure["stack"] in on_inherited or _shows_lost_driver(failure, parent):
+        if failure.stack in on_inherited or _shows_lost_driver(failure, parent):
             return _Child(process, parent, inherited, failures[index:])
     return _Child(process, parent, inherited, [])
 
 
 def _failures(process: Process) -> list[Incident]:
-    failures = incidents_of(process, lib.INCIDENT_FAILED_CALL, lib.INCIDENT_FAILED_COMMAND)
-    return sorted(failures, key=lambda incident: incident["first_ns"])
+    failures = incidents_of(process, IncidentKind.FAILED_CALL, IncidentKind.FAILED_COMMAND)
+    return sorted(failures, key=lambda incident: incident.first_ns)
 
 
 def _parent_of(model: Model, child: Process) -> Process | None:
@@ -116,18 +119,18 @@ def _parent_of(model: Model, child: Process) -> Process | None:
 
 
 def _shows_lost_driver(failure: Incident, parent: Process | None) -> bool:
-    process, status = failure.process, failure["status"]
+    process, status = failure.process, failure.status
     is_vendors = status < 0 and status not in ERROR_NAMES
     if error_name(status) not in _LOST_DRIVER and not is_vendors:
         return False
-    if Trait.ALLOCATES in failure.traits and failure["size"]:
+    if Trait.ALLOCATES in failure.traits and failure.size:
         return False  # the size may be to blame
-    if parent and any((f.call, f["status"]) == (failure.call, status) for f in _failures(parent)):
+    if parent and any((f.call, f.status) == (failure.call, status) for f in _failures(parent)):
         return False
-    totals = process.tables.totals
+    totals = process.totals
     if Trait.PROBE in failure.traits:  # correct programs look for devices that are not there
-        return not totals["created"][lib.TYPE_CONTEXT] and process.exit_code != 0
-    return not totals["waits"]  # a driver that has finished commands in the child works there
+        return not totals.created[Kind.CONTEXT] and process.exit_code != 0
+    return not totals.waits  # a driver that has finished commands in the child works there
 
 
 def _finding(children: list[_Child]) -> Finding:
@@ -160,7 +163,7 @@ def _misuse(children: list[_Child]) -> Finding:
         )
     else:
         message = (
-            f"{first.call} failed with {error_name(first['status'])} in a child that was forked "
+            f"{first.call} failed with {error_name(first.status)} in a child that was forked "
             "after its parent had used OpenCL."
         )
     finding = finding_of(group, "use-after-fork", Severity.ERROR, message, _ADVICE)
@@ -172,7 +175,7 @@ def _misuse(children: list[_Child]) -> Finding:
     if len(calls := dict.fromkeys(incident.call for incident in group)) > 1:
         finding.evidence.append(f"The calls concerned are {listed(calls)}.")
     if failures:
-        finding.details["error"] = error_name(failures[0]["status"])
+        finding.details["error"] = error_name(failures[0].status)
     if failures and users:
         finding.evidence.append(f"{failures[0].call} failed with {finding.details['error']}.")
     finding.details["broken_processes"] = [

@@ -7,44 +7,47 @@ from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, calls_in, finding_of
 from clshim.diagnose.wording import times
 from clshim.model.model import Model
+from clshim.model.tables import (
+    IncidentKind,
+)
 from clshim.opencl.functions import FUNCTIONS
 from clshim.opencl.types import noun
-from clshim.trace.format.layout import lib
 
 _REUSE = "malloc or mmap may since have put other memory at that address"
 
 
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
-    kinds = lib.INCIDENT_USE_AFTER_RELEASE, lib.INCIDENT_RELEASED_ARGUMENT
+    kinds = IncidentKind.USE_AFTER_RELEASE, IncidentKind.RELEASED_ARGUMENT
     findings = [_finding(group) for group in proven(model, *kinds)]
     sites = {finding.site for finding in findings}
-    copies = map(_finding, by_site(model, lib.INCIDENT_DOUBTFUL_COPY))
+    copies = map(_finding, by_site(model, IncidentKind.DOUBTFUL_COPY))
     return findings + [finding for finding in copies if finding.site not in sites]
 
 
 def _is_copy(incident: Incident) -> bool:
-    function = FUNCTIONS.get(incident["function"])
+    function = FUNCTIONS.get(incident.function)
     return function is not None and "copy_from" in function.parameters
 
 
 def _may_be_plain_memory(incident: Incident) -> bool:
     """Whether the process is known to pass memory other than blocks to such a call."""
-    if incident["kind"] == lib.INCIDENT_DOUBTFUL_COPY:
+    if incident.kind == IncidentKind.DOUBTFUL_COPY:
         return True
-    plain = incident.process.tables.totals["plain_copies" if _is_copy(incident) else "plain_uses"]
-    return incident.object_type in ("svm", "usm") and bool(plain) and not incident["is_certain"]
+    totals = incident.process.totals
+    plain = totals.plain_copies if _is_copy(incident) else totals.plain_uses
+    return incident.object_type in ("svm", "usm") and bool(plain) and not incident.is_certain
 
 
 def _finding(group: list[Incident]) -> Finding:
     first = group[0]
     what, often = f"an already released {noun(first.object_type or '')}", times(calls_in(group))
     severity, inference, details = Severity.ERROR, None, {}
-    if first["kind"] == lib.INCIDENT_RELEASED_ARGUMENT:
-        kernel = first.process.text(first["name"])
-        details = {"kernel": kernel, "argument": first["index"]}
+    if first.kind == IncidentKind.RELEASED_ARGUMENT:
+        kernel = first.process.text(first.name)
+        details = {"kernel": kernel, "argument": first.index}
         message = (
             f"{f'Kernel {kernel}' if kernel else 'A kernel'} was launched {often} with {what} "
-            f"still set as argument {first['index']}."
+            f"still set as argument {first.index}."
         )
         advice = (
             "A kernel does not keep its arguments alive. Release the object after the last launch "

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from clshim import units
+from clshim.diagnose.trends.accumulation import Accumulation, accumulation_of
 from clshim.diagnose.trends.host_memory import machine_bytes, most_bytes_for
-from clshim.diagnose.trends.piles import Pile, pile_of
 from clshim.model.device_memory import devices_of
 from clshim.model.process import Process
 
@@ -32,25 +32,25 @@ class Forecast:
     details: dict[str, Any] = field(default_factory=dict)
 
 
-def forecast(pile: Pile) -> Forecast:
-    climb = pile.climb
-    bytes_per_second = climb.per_second * pile.object_bytes
+def forecast(growth: Accumulation) -> Forecast:
+    trend = growth.trend
+    bytes_per_second = trend.per_second * growth.object_bytes
     details: dict[str, Any] = {
-        "objects_per_second": rounded(climb.per_second),
+        "objects_per_second": rounded(trend.per_second),
         "bytes_per_second": rounded(bytes_per_second),
-        "bytes_per_call": round(pile.object_bytes * pile.count / pile.created),
+        "bytes_per_call": round(growth.object_bytes * growth.count / growth.created),
         "limit_bytes": None,
         "seconds_to_limit": None,
         "calls_to_limit": None,
     }
-    pace = f"It grew by about {figure(climb.per_second)}"
-    pace += f" ({units.size(bytes_per_second)}) a second." if bytes_per_second else " a second."
-    limits = [*_device_limits(pile), *_machine_limit(pile)] if pile.was_still_climbing else []
+    rate = f"It grew by about {figure(trend.per_second)}"
+    rate += f" ({units.size(bytes_per_second)}) a second." if bytes_per_second else " a second."
+    limits = [*_device_limits(growth), *_machine_limit(growth)] if growth.was_still_growing else []
     if not limits:
-        return Forecast([pace], None, details)
+        return Forecast([rate], None, details)
 
     limit = min(limits, key=lambda each: each.seconds_left)
-    calls_left = int(rounded(limit.seconds_left * climb.per_second / climb.per_call))
+    calls_left = int(rounded(limit.seconds_left * trend.per_second / trend.per_call))
     details |= {
         "limit_bytes": limit.bytes,
         "seconds_to_limit": rounded(limit.seconds_left),
@@ -58,19 +58,19 @@ def forecast(pile: Pile) -> Forecast:
     }
     reached = f"the limit of {units.size(limit.bytes)} ({limit.name})"
     if not limit.seconds_left:
-        return Forecast([pace], f"It was already past {reached}.", details)
+        return Forecast([rate], f"It was already past {reached}.", details)
     inference = (
         f"At that rate it would reach {reached} in about "
         f"{units.duration(limit.seconds_left * 1e9)}, or {calls_left:,} more OpenCL calls."
     )
-    return Forecast([pace], inference, details)
+    return Forecast([rate], inference, details)
 
 
 def outlook(process: Process, series: int) -> Forecast:
-    """For leaked objects that were still climbing towards a limit at the end; or else empty."""
-    pile = pile_of(process, series)
-    if pile and 2 * pile.origins.count.sum() >= pile.count:
-        found = forecast(pile)
+    """For leaked objects that were still growing towards a limit at the end; or else empty."""
+    growth = accumulation_of(process, series)
+    if growth and 2 * growth.origins.count.sum() >= growth.count:
+        found = forecast(growth)
         if found.inference:
             return found
     return Forecast()
@@ -85,22 +85,22 @@ def figure(number: float) -> str:
     return f"{rounded(number):,.0f}" if number >= 100 else f"{number:.3g}"
 
 
-def _device_limits(pile: Pile) -> Iterator[_Limit]:
-    samples = pile.process.samples
-    top = np.searchsorted(samples.calls[:-1], pile.row.peak_call, side="right")
-    for use in devices_of(pile.process, pile.series, [share.origin for share in pile.shares]):
-        pace = pile.climb.per_second * pile.object_bytes * use.share
-        if use.global_memory and pace:
+def _device_limits(growth: Accumulation) -> Iterator[_Limit]:
+    samples = growth.process.samples
+    top = np.searchsorted(samples.calls[:-1], growth.row.peak_call, side="right")
+    for use in devices_of(growth.process, growth.series, [share.origin for share in growth.shares]):
+        rate = growth.trend.per_second * growth.object_bytes * use.share
+        if use.global_memory and rate:
             used = min(use.peak_bytes, int(samples.most_bytes[top]))
-            yield _Limit(f"the global memory of {use.name}", use.global_memory, used, pace)
+            yield _Limit(f"the global memory of {use.name}", use.global_memory, used, rate)
 
 
-def _machine_limit(pile: Pile) -> Iterator[_Limit]:
+def _machine_limit(growth: Accumulation) -> Iterator[_Limit]:
     """Every object costs the driver host memory, and for small ones that runs out first."""
-    climb = pile.climb
-    memory, pace = machine_bytes(pile.process), climb.host_bytes_per_second
+    trend = growth.trend
+    memory, rate = machine_bytes(growth.process), trend.host_bytes_per_second
     # A faster rise is something else's doing.
-    most_pace = climb.per_second * most_bytes_for(climb.row.kind, pile.object_bytes)
-    if memory and 0 < pace <= most_pace:
-        name = f"this machine's memory, as host memory rose by {units.size(pace)} a second"
-        yield _Limit(name, memory, climb.host_bytes, pace)
+    most_rate = trend.per_second * most_bytes_for(trend.row.kind, growth.object_bytes)
+    if memory and 0 < rate <= most_rate:
+        name = f"this machine's memory, as host memory rose by {units.size(rate)} a second"
+        yield _Limit(name, memory, trend.host_bytes, rate)

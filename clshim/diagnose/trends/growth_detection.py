@@ -4,25 +4,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clshim.diagnose.trends.host_memory import host_pace
-from clshim.diagnose.trends.trend_tests import QUARTERS, floor_ahead, keeps_climbing, median_rise
+from clshim.diagnose.trends.host_memory import host_rate
+from clshim.diagnose.trends.trend_tests import QUARTERS, floor_ahead, keeps_growing, median_rise
 from clshim.model.columns import Array, tuples
 from clshim.model.process import Process
 from clshim.model.tables import Kind, Series
 
 _LEAST_COUNT = 10
 _LEAST_QUARTER_RISE = 2
-_WINDOWS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)  # of the calls up to the peak: a climb may start late
+_WINDOWS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)  # of the calls up to the peak: a trend may start late
 _LEAST_SAWTOOTH_WORK = 0.25  # of the trend's work per object; with less, it was a spike
 
 
 @dataclass(frozen=True)
-class Climb:
-    """The stretch of a series that ends at its peak, or at its crest where a spike was higher."""
+class Trend:
+    """The stretch of a series that ends at its peak, or at a later one where a spike was higher."""
 
     series: int
     row: Series  # of process.series, with the trend's end as its peak
-    ends_at_crest: bool
+    ends_at_latest_peak: bool
     start_count: int
     start_call: int
     start_ns: int
@@ -44,41 +44,41 @@ class Climb:
         return self.row.peak_ns - self.start_ns
 
 
-def climbs(process: Process) -> dict[int, Climb]:
+def growth_trends(process: Process) -> dict[int, Trend]:
     """By series."""
     series = process.series
     is_wanted = (series.site >= 0) & (series.kind != Kind.LAUNCHES)
     rows = np.flatnonzero(is_wanted & (series.peak_count >= _LEAST_COUNT))
-    crests = series[rows].with_latest_peak()
-    spiked = rows[(crests.peak_count >= _LEAST_COUNT) & (crests.peak_call > series.peak_call[rows])]
-    at_peak = _steady(process, rows, to_crest=False)
-    # Churn or teardown on top of a climb also makes a crest, close to the peak.
+    latest = series[rows].with_latest_peak()
+    spiked = rows[(latest.peak_count >= _LEAST_COUNT) & (latest.peak_call > series.peak_call[rows])]
+    at_peak = _steady(process, rows, to_latest_peak=False)
+    # Churn or teardown on top of a trend also makes a later peak, close to the highest.
     return at_peak | {
-        row: climb
-        for row, climb in _steady(process, spiked, to_crest=True).items()
-        if row not in at_peak or climb.start_call + 0.9 * climb.calls > series.peak_call[row]
+        row: trend
+        for row, trend in _steady(process, spiked, to_latest_peak=True).items()
+        if row not in at_peak or trend.start_call + 0.9 * trend.calls > series.peak_call[row]
     }
 
 
-def _steady(process: Process, rows: Array, to_crest: bool) -> dict[int, Climb]:
-    found: dict[int, Climb] = {}
+def _steady(process: Process, rows: Array, to_latest_peak: bool) -> dict[int, Trend]:
+    found: dict[int, Trend] = {}
     if len(rows):
-        candidates = _Candidates(process, rows, to_crest)
+        candidates = _Candidates(process, rows, to_latest_peak)
         for window in _WINDOWS:
             if len(found) == len(rows):
                 break
-            for climb in candidates.steady_within(window, except_for=list(found)):
-                found[climb.series] = climb
+            for trend in candidates.steady_within(window, except_for=list(found)):
+                found[trend.series] = trend
     return found
 
 
 class _Candidates:
     """The points of some series up to their peaks, one series after another."""
 
-    def __init__(self, process: Process, rows: Array, to_crest: bool) -> None:
+    def __init__(self, process: Process, rows: Array, to_latest_peak: bool) -> None:
         self.process, self.rows, self.series = process, rows, process.series[rows]
-        self.samples, self.to_crest = process.samples, to_crest
-        if to_crest:
+        self.samples, self.to_latest_peak = process.samples, to_latest_peak
+        if to_latest_peak:
             self.series = self.series.with_latest_peak()
         self.peak_sample = self._sample_of(self.series.peak_call.astype(np.int64))
 
@@ -106,7 +106,7 @@ class _Candidates:
             np.searchsorted(self.samples.calls, calls, side="right"), len(self.samples) - 1
         )
 
-    def steady_within(self, window: float, except_for: list[int]) -> list[Climb]:
+    def steady_within(self, window: float, except_for: list[int]) -> list[Trend]:
         first, peak = (
             self.series.first_call.astype(np.int64),
             self.series.peak_call.astype(np.int64),
@@ -119,26 +119,26 @@ class _Candidates:
         levels[:, -1] = self.series.peak_count
 
         rise = median_rise(levels)
-        is_steady = keeps_climbing(levels) & (rise >= _LEAST_QUARTER_RISE)
+        is_steady = keeps_growing(levels) & (rise >= _LEAST_QUARTER_RISE)
         if window < 1:  # a sawtooth's last rise is no trend, nor is a slight rise on a plateau
             is_steady &= 8 * rise >= levels[:, 0]
         steady = np.flatnonzero(is_steady & ~np.isin(self.rows, except_for))
         found = self._describe(steady, *(each[steady] for each in (calls, samples, points, levels)))
         return [
-            climb
-            for climb, i in zip(found, steady, strict=True)
-            if window == 1 or not self._is_sawtooth(climb, points[i, 0], rise[i])
+            trend
+            for trend, i in zip(found, steady, strict=True)
+            if window == 1 or not self._is_sawtooth(trend, points[i, 0], rise[i])
         ]
 
-    def _is_sawtooth(self, climb: Climb, start: int, rise: float) -> bool:
+    def _is_sawtooth(self, trend: Trend, start: int, rise: float) -> bool:
         """Whether a rise like this one, with as much work for each object, was given back."""
         if self.deepest_fall[start] <= rise:
             return False
-        first = int(np.searchsorted(self.keys, climb.series * len(self.samples)))
+        first = int(np.searchsorted(self.keys, trend.series * len(self.samples)))
         falls = self.falls[first : start + 1]
         samples = self.keys[first : start + 1] % len(self.samples)
         edges = np.flatnonzero(np.diff(falls > rise / 2, prepend=False, append=False))
-        works = (self.samples.launches, climb.launches), (self.samples.waits, climb.waits)
+        works = (self.samples.launches, trend.launches), (self.samples.waits, trend.waits)
         for begin, end in edges.reshape(-1, 2):
             top = begin + int(falls[begin:end].argmax())
             first, last = max(samples[begin] - 1, 0), samples[top]
@@ -157,7 +157,7 @@ class _Candidates:
 
     def _describe(
         self, which: Array, calls: Array, samples: Array, points: Array, levels: Array
-    ) -> list[Climb]:
+    ) -> list[Trend]:
         series, rise = self.series[which], median_rise(levels)
         times = self.samples.start_ns[samples]
         times[:, -1] = series.peak_ns
@@ -173,10 +173,10 @@ class _Candidates:
         per_call = rise / np.maximum(median_rise(calls), 1)
         per_second = 1e9 * rise / np.maximum(median_rise(times), 1)
         starts = levels[:, 0], calls[:, 0], times[:, 0]
-        host = host_pace(self.process, times[:, 0], times[:, -1])
+        host = host_rate(self.process, times[:, 0], times[:, -1])
         columns = *starts, commands, launches, waits, sizes, per_call, per_second, *host
         return [
-            Climb(number, row, self.to_crest, *fields)
+            Trend(number, row, self.to_latest_peak, *fields)
             for row, (number, *fields) in zip(
                 series, tuples(self.rows[which], *columns), strict=True
             )

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from clshim.diagnose.trends.host_memory import explained_bytes, host_bytes_at
-from clshim.diagnose.trends.trend_tests import QUARTERS, floor_ahead, keeps_climbing, median_rise
+from clshim.diagnose.trends.trend_tests import QUARTERS, floor_ahead, keeps_growing, median_rise
 from clshim.model.columns import Array
 from clshim.model.process import Call, Process
 from clshim.opencl.functions import FUNCTIONS, Trait
@@ -23,7 +23,7 @@ _TRAITS = {function.name: function.traits for function in FUNCTIONS.values()}
 
 
 @dataclass(frozen=True)
-class HostClimb:
+class HostTrend:
     start_ns: int
     end_ns: int
     bytes: float  # unexplained, from start to end
@@ -49,7 +49,7 @@ class Unexplained:
         self.host_ns, self.host_bytes = process.host_memory.time_ns, process.host_memory.bytes
         self.launching = np.flatnonzero(np.diff(self.samples.launches, prepend=0))
 
-    def climb(self) -> HostClimb | None:
+    def trend(self) -> HostTrend | None:
         if len(self.host_ns) < _LEAST_HOST_SAMPLES or not len(self.samples):
             return None
         if np.ptp(self.host_bytes) < _LEAST_BYTES:
@@ -70,12 +70,12 @@ class Unexplained:
         explained = self._explained[np.maximum(started - 1, 0)]
         return np.asarray(host_bytes_at(self.process, times_ns) - explained)
 
-    def shares_by_place(self, climb: HostClimb) -> tuple[float, float]:
+    def shares_by_place(self, trend: HostTrend) -> tuple[float, float]:
         """How much of it was seen to appear within one call, and with the device idle between two.
 
         The rest appeared between two readings that had a call's start or end between them.
         """
-        first, last = np.searchsorted(self.host_ns, [climb.start_ns, climb.end_ns])
+        first, last = np.searchsorted(self.host_ns, [trend.start_ns, trend.end_ns])
         times, rises = self.host_ns[first : last + 1], np.diff(self.host_bytes[first : last + 1])
         samples = self.samples
         at = np.maximum(np.searchsorted(samples.start_ns, times[:-1], side="right") - 1, 0)
@@ -94,7 +94,7 @@ class Unexplained:
             np.searchsorted(self.samples.waits, waits, side="right"), len(self.samples) - 1
         )
 
-    def _over_launches(self) -> HostClimb | None:
+    def _over_launches(self) -> HostTrend | None:
         """The first launch is left out, for the compiler's sake."""
         if len(self.launching) < _LEAST_LAUNCHES:
             return None
@@ -102,13 +102,13 @@ class Unexplained:
         times = np.append(self.samples.start_ns[launching], self.samples.end_ns[end])
         for work in (self.samples.work_items, self.samples.launches):
             done = np.append(work[launching - 1], work[end])
-            if climb := self._steady(times, done, int(launching[0]), end + 1):
+            if trend := self._steady(times, done, int(launching[0]), end + 1):
                 measured = np.diff(self.at(self.samples.start_ns[self.launching[:2]]))[0]
-                expected = climb.steady_bytes * done[0] / max(done[-1] - done[0], 1)
-                return replace(climb, first_pass_bytes=float(np.clip(measured, 0, expected)))
+                expected = trend.steady_bytes * done[0] / max(done[-1] - done[0], 1)
+                return replace(trend, first_pass_bytes=float(np.clip(measured, 0, expected)))
         return None
 
-    def _over_calls(self) -> HostClimb | None:
+    def _over_calls(self) -> HostTrend | None:
         """Up to the last command, or in a program with few of them, the last call."""
         commands, end = self.samples.commands, len(self.samples)
         if commands[-1] >= _LEAST_CALLS:
@@ -119,7 +119,7 @@ class Unexplained:
         first = int(np.searchsorted(calls, calls[-1] / 10))
         return self._steady(self.samples.end_ns[first:end], calls[first:], first + 1, end)
 
-    def _steady(self, times: Array, done: Array, first: int, end: int) -> HostClimb | None:
+    def _steady(self, times: Array, done: Array, first: int, end: int) -> HostTrend | None:
         """Whether the memory that never comes back rises in step with the work done."""
         last_ns = self._last_reading(times[-1])
         sampled = max(int(np.searchsorted(times, last_ns, side="right")), 1)
@@ -132,10 +132,10 @@ class Unexplained:
         finely = np.interp(np.linspace(done[0], done[-1], 33), done, floor)
         levels = finely[::8]
         steady = 4 * float(median_rise(levels))
-        if steady < _LEAST_BYTES or not keeps_climbing(levels) or _is_stairs(finely):
+        if steady < _LEAST_BYTES or not keeps_growing(levels) or _is_stairs(finely):
             return None
         rise = float(floor[-1] - floor[0])
-        return HostClimb(int(times[0]), int(times[-1]), rise, steady, first, end)
+        return HostTrend(int(times[0]), int(times[-1]), rise, steady, first, end)
 
     def _last_reading(self, end_ns: int) -> int:
         """The time of the reading that covers the work. One taken in teardown does not count."""
@@ -143,7 +143,7 @@ class Unexplained:
         has_fallen = after > 0 and self.host_bytes[after] < self.host_bytes[after - 1]
         return int(self.host_ns[after - 1 if has_fallen else after])
 
-    def _in_unfinished_call(self) -> HostClimb | None:
+    def _in_unfinished_call(self) -> HostTrend | None:
         """In a launch, or a wait for one, that had not returned."""
         waited = int(np.searchsorted(self.samples.waits, self.samples.waits[-1]))
         end = len(self.samples)
@@ -161,7 +161,7 @@ class Unexplained:
             start_ns, end_ns = call.start_ns, int(self.host_ns[-1])
             rise = self._gradual_rise(start_ns, end_ns)
             if rise >= least:
-                return HostClimb(
+                return HostTrend(
                     start_ns,
                     end_ns,
                     rise,
@@ -174,7 +174,7 @@ class Unexplained:
                 )
         return None
 
-    def _in_a_pass(self) -> HostClimb | None:
+    def _in_a_pass(self) -> HostTrend | None:
         """In one launch, or in the wait for a few: a long call has a sample of its own."""
         if not len(self.launching):
             return None
@@ -189,15 +189,15 @@ class Unexplained:
         if rise < least[best]:
             return None
         first = sample if sample in self.launching else int(self.launching[ends == sample][0])
-        climb = HostClimb(
+        trend = HostTrend(
             start_ns, end_ns, rise, rise, first, sample + 1, int(least[best]), is_one_pass=True
         )
         if len(self.launching) >= _LEAST_LAUNCHES:
-            return climb
+            return trend
         alike = float(np.minimum(rises[rises >= rise / 2], rise).sum())
         kept = float(np.diff(self.at(np.array([starts_ns[0], ends_ns[-1]])))[0])
         others = min(alike, kept) - rise
-        return replace(climb, other_passes_bytes=others if others >= rise / 2 else 0)
+        return replace(trend, other_passes_bytes=others if others >= rise / 2 else 0)
 
     def _gradual_rise(self, start_ns: int, end_ns: int) -> float:
         """Within one call; 0 for a jump. The last quarter may be level, as a dying process is."""

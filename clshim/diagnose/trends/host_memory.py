@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from clshim.diagnose.trends.trend_tests import QUARTERS, keeps_climbing, median_rise
+from clshim.diagnose.trends.trend_tests import QUARTERS, keeps_growing, median_rise
 from clshim.model.columns import Array
 from clshim.model.process import Process
 from clshim.model.tables import Kind
@@ -32,14 +32,14 @@ def host_bytes_at(process: Process, times_ns: ArrayLike) -> Array:
     return np.asarray(np.interp(np.asarray(times_ns, float), host.time_ns, host.bytes))
 
 
-def host_pace(process: Process, starts_ns: Array, ends_ns: Array) -> tuple[Array, Array]:
+def host_rate(process: Process, starts_ns: Array, ends_ns: Array) -> tuple[Array, Array]:
     """For each stretch: the bytes at its end, and those per second where they rose steadily."""
     if not len(process.host_memory):
         return np.zeros(len(starts_ns)), np.zeros(len(starts_ns))
     lengths_ns = np.maximum(ends_ns - starts_ns, 1)
     levels = host_bytes_at(process, starts_ns[:, None] + np.outer(lengths_ns, QUARTERS))
     rise = median_rise(levels)
-    is_steady = keeps_climbing(levels) & (rise >= _LEAST_QUARTER_RISE)
+    is_steady = keeps_growing(levels) & (rise >= _LEAST_QUARTER_RISE)
     return levels[:, -1], np.where(is_steady, 4e9 * rise / lengths_ns, 0)
 
 

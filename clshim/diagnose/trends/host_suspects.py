@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clshim.diagnose.trends.host_growth_detection import HostClimb, Unexplained
+from clshim.diagnose.trends.host_growth_detection import HostTrend, Unexplained
 from clshim.model.columns import Array
 from clshim.model.process import Call, Process
 from clshim.model.tables import Kind
@@ -29,15 +29,15 @@ class Suspect:
     largest_launch: int = 0
 
 
-def suspect_of(unexplained: Unexplained, climb: HostClimb) -> Suspect | None:
-    process, call = unexplained.process, climb.cut_short_in
-    if call and climb.first_sample == climb.end_sample:
-        return _launch_in_flight(process, call, climb)
-    launch = _launch(unexplained, climb)
-    return launch if launch or climb.is_one_pass else _busiest_call(process, climb)
+def suspect_of(unexplained: Unexplained, trend: HostTrend) -> Suspect | None:
+    process, call = unexplained.process, trend.cut_short_in
+    if call and trend.first_sample == trend.end_sample:
+        return _launch_in_flight(process, call, trend)
+    launch = _launch(unexplained, trend)
+    return launch if launch or trend.is_one_pass else _busiest_call(process, trend)
 
 
-def _launch_in_flight(process: Process, call: Call, climb: HostClimb) -> Suspect:
+def _launch_in_flight(process: Process, call: Call, trend: HostTrend) -> Suspect:
     objects, number = process.objects, dict(call.objects).get("kernel", 0)
     names = objects.kernel_name[(objects.type == Kind.KERNEL) & (objects.number == number)]
     items = max(call.work_items, 1)
@@ -45,41 +45,41 @@ def _launch_in_flight(process: Process, call: Call, climb: HostClimb) -> Suspect
         call.function,
         call.stack,
         calls=1,
-        bytes_per_call=climb.bytes,
+        bytes_per_call=trend.bytes,
         kernel=process.text(names[0]) if len(names) else None,
-        bytes_per_work_item=climb.bytes / items,
+        bytes_per_work_item=trend.bytes / items,
         largest_launch=items,
     )
 
 
-def _launch(unexplained: Unexplained, climb: HostClimb) -> Suspect | None:
+def _launch(unexplained: Unexplained, trend: HostTrend) -> Suspect | None:
     process = unexplained.process
     rows = np.flatnonzero(
         (process.series.kind == Kind.LAUNCHES)
-        & (process.series.last_ns >= process.samples.start_ns[climb.first_sample])
-        & (process.series.first_ns <= climb.end_ns)
+        & (process.series.last_ns >= process.samples.start_ns[trend.first_sample])
+        & (process.series.first_ns <= trend.end_ns)
     )
     rows = rows[np.argsort(-process.series.bytes[rows], kind="stable")[:_MOST_KERNELS]]
-    starts = _stretches(unexplained, climb)
+    starts = _stretches(unexplained, trend)
     if not len(rows) or not len(starts):
         return None
-    edges = np.append(starts, climb.end_sample)
+    edges = np.append(starts, trend.end_sample)
     lines = [timeline(process, row) for row in rows.tolist()]
     items = np.array([np.diff(np.append(0, line.bytes)[edges]) for line in lines], float)
     launches = np.array([np.diff(np.append(0, line.count)[edges]) for line in lines], float)
-    times = np.append(process.samples.start_ns[starts], climb.end_ns)
-    rises = np.ones(1) if climb.is_one_pass else np.diff(unexplained.at(times))
-    if not climb.is_one_pass:  # a kernel that ran only now and then cannot have kept it growing
+    times = np.append(process.samples.start_ns[starts], trend.end_ns)
+    rises = np.ones(1) if trend.is_one_pass else np.diff(unexplained.at(times))
+    if not trend.is_one_pass:  # a kernel that ran only now and then cannot have kept it growing
         is_regular = (launches.sum(axis=1) >= _LEAST_CALLS) & _is_spread_out(launches)
         rows, items, launches = rows[is_regular], items[is_regular], launches[is_regular]
     if not items.any():
         return None
 
     (by_items, items_error), (by_launch, launch_error) = _fit(items, rises), _fit(launches, rises)
-    goes_with_items = climb.is_one_pass or launch_error >= items_error / 2
+    goes_with_items = trend.is_one_pass or launch_error >= items_error / 2
     shares = by_items if goes_with_items else by_launch
     best = int(np.argmax(shares))
-    size = climb.steady_bytes * float(shares[best])
+    size = trend.steady_bytes * float(shares[best])
     per_item = size / max(float(items[best].sum()), 1)
     is_per_item = goes_with_items and per_item >= _LEAST_BYTES_PER_WORK_ITEM
     origins = process.origins[process.origins.series == rows[best]]
@@ -96,15 +96,15 @@ def _launch(unexplained: Unexplained, climb: HostClimb) -> Suspect | None:
     )
 
 
-def _stretches(unexplained: Unexplained, climb: HostClimb) -> Array:
+def _stretches(unexplained: Unexplained, trend: HostTrend) -> Array:
     """The first samples of stretches that each begin with a launch."""
     launching = unexplained.launching
-    starts = launching[(launching >= climb.first_sample) & (launching < climb.end_sample)]
-    return starts[:1] if climb.is_one_pass else starts[:: 1 + 2 * (len(starts) // _STRETCHES)]
+    starts = launching[(launching >= trend.first_sample) & (launching < trend.end_sample)]
+    return starts[:1] if trend.is_one_pass else starts[:: 1 + 2 * (len(starts) // _STRETCHES)]
 
 
 def _is_spread_out(launches: Array) -> Array:
-    """Whether each kernel ran in at least half of the climb."""
+    """Whether each kernel ran in at least half of the trend."""
     stretches = launches.shape[1]
     idle = np.argmax(launches > 0, axis=1) + np.argmax(launches[:, ::-1] > 0, axis=1)
     return np.asarray(2 * idle <= stretches)
@@ -120,16 +120,16 @@ def _fit(work: Array, rises: Array) -> tuple[Array, float]:
     return parts / parts.sum(), float(np.square(rises - rates @ work).sum())
 
 
-def _busiest_call(process: Process, climb: HostClimb) -> Suspect | None:
+def _busiest_call(process: Process, trend: HostTrend) -> Suspect | None:
     """Touching new memory takes time, so of the repeated calls take the one that took longest."""
     iterations = process.iterations
-    middle_ns = (climb.start_ns + climb.end_ns) // 2
+    middle_ns = (trend.start_ns + trend.end_ns) // 2
     early, late = (
         np.bincount(iterations.stack[is_within], minlength=len(process.stack_tallies))
         >= _LEAST_CALLS
         for is_within in (
-            (iterations.start_ns >= climb.start_ns) & (iterations.start_ns < middle_ns),
-            (iterations.start_ns >= middle_ns) & (iterations.start_ns <= climb.end_ns),
+            (iterations.start_ns >= trend.start_ns) & (iterations.start_ns < middle_ns),
+            (iterations.start_ns >= middle_ns) & (iterations.start_ns <= trend.end_ns),
         )
     )
     repeated = np.flatnonzero(early & late)
@@ -137,10 +137,10 @@ def _busiest_call(process: Process, climb: HostClimb) -> Suspect | None:
         return None
     stack = int(repeated[np.argmax(process.stack_tallies.total_ns[repeated])])
     own = iterations[iterations.stack == stack]
-    first, last = np.interp([climb.start_ns, climb.end_ns], own.start_ns, own.number)
+    first, last = np.interp([trend.start_ns, trend.end_ns], own.start_ns, own.number)
     return Suspect(
         function_name(int(process.stack_tallies.function[stack])),
         stack,
         calls=int(process.stack_tallies.calls[stack]),
-        bytes_per_call=climb.steady_bytes / max(float(last - first), 1),
+        bytes_per_call=trend.steady_bytes / max(float(last - first), 1),
     )

@@ -62,14 +62,14 @@ def peaks(process: Process, series: Collection[int]) -> list[Peak]:
 
 
 def shares_at(
-    process: Process, series: Collection[int], at_crest: bool = False
+    process: Process, series: Collection[int], at_latest_peak: bool = False
 ) -> dict[int, list[Share]]:
     """By series, the largest first."""
     origins = process.origins
     rows = np.flatnonzero(np.isin(origins.series, list(series)))
     own = origins[rows]
     counts, sizes = own.count_at_series_peak, own.bytes_at_series_peak
-    if at_crest:
+    if at_latest_peak:
         counts, sizes = own.count_at_latest_peak, own.bytes_at_latest_peak
     columns = own.series, counts, sizes, own.stack, own.created_stack, own.function, rows
     order, shares = np.argsort(-counts, kind="stable"), defaultdict(list)

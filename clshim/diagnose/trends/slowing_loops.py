@@ -51,7 +51,6 @@ class Loop:
 
 
 def slowing_loops(process: Process) -> list[Loop]:
-    process = getattr(process, "process", process)
     stacks = np.flatnonzero(process.stack_tallies.iterations >= _LEAST_ITERATIONS)
     stacks, rows = _rows_by_tenth(process, stacks[stacks > 0])
     intervals = np.sort(np.maximum(process.iterations.interval_ns[rows], 1)).astype(float)
@@ -114,5 +113,7 @@ def _does_more_work(process: Process, rows: Array) -> Array:
     """Per iteration, in the last fifth against the first."""
     bounds = process.iterations[rows[:, [0, 2, 8, 9], [0, 0, 0, -1]]]
     iterations = np.maximum(np.diff(bounds.number.astype(float)), 1)
-    work = np.array([np.diff(bounds["before"][name].astype(float)) / iterations for name in _WORK])
+    work = np.array(
+        [np.diff(getattr(bounds.before, name).astype(float)) / iterations for name in _WORK]
+    )
     return np.asarray((work[..., -1] > _MOST_WORK_FACTOR * work[..., 0]).any(axis=0))

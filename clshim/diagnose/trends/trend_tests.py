@@ -17,7 +17,7 @@ def median_rise(levels: Array) -> Array:
     return np.asarray(np.median(np.diff(levels), axis=-1))
 
 
-def keeps_climbing(levels: Array) -> Array:
+def keeps_growing(levels: Array) -> Array:
     """For levels at QUARTERS: each quarter rises, and the last has not begun to level off."""
     rises, usual = np.diff(levels), median_rise(levels)
     return np.asarray(

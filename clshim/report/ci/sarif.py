@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from clshim.diagnose.finding import Finding, Stack
-from clshim.diagnose.kinds import Kind
+from clshim.diagnose.kinds import Rule
 from clshim.report.json_report import coverage_fields
 from clshim.report.json_text import dumps
 from clshim.report.report import Report
@@ -37,7 +37,7 @@ def render(report: Report, source_root: Path | None = None) -> str:
     return dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}) + "\n"
 
 
-def _rule(kind: Kind) -> Fields:
+def _rule(kind: Rule) -> Fields:
     return {
         "id": kind.name,
         "shortDescription": _message(kind.summary),

@@ -15,7 +15,7 @@ from clshim.report.plot.sites import sites_panel
 from clshim.report.plot.stacked import memory_panel, objects_panel
 
 _MOST_OWN_PANELS = 6
-_PANELS: dict[str, Callable[[Scene, Entry], Panel | None]] = {  # by `Kind.panel`
+_PANELS: dict[str, Callable[[Scene, Entry], Panel | None]] = {  # by `Rule.panel`
     "allocation": lambda _, entry: allocation_panel(entry),
     "builds": builds_panel,
     "host": host_panel,

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from clshim.diagnose.checks import backlog, growth, host_growth, slowdown
 from clshim.diagnose.trends.trend_tests import (
     QUARTERS,
-    keeps_climbing,
+    keeps_growing,
     rises_gradually,
     rises_steeply,
 )
@@ -26,19 +26,19 @@ scales = st.floats(1, 1e9)
 
 @given(scales, scales, st.floats(0.7, 2))
 def test_a_climb_is_steady_at_any_scale(base, rise, power):
-    assert keeps_climbing(base + rise * QUARTERS**power)
+    assert keeps_growing(base + rise * QUARTERS**power)
     assert rises_gradually(base + rise * TENTHS**power)
 
 
 @given(scales, st.lists(st.floats(0, 1), max_size=2))
 def test_steps_are_no_trend(height, moments):
-    for moments_seen, is_trend in ((QUARTERS, keeps_climbing), (TENTHS, rises_gradually)):
+    for moments_seen, is_trend in ((QUARTERS, keeps_growing), (TENTHS, rises_gradually)):
         assert not is_trend(height * (moments_seen[:, None] > np.array(moments)).sum(axis=1))
 
 
 @given(scales, st.floats(0.01, 0.85))
 def test_a_plateau_is_no_climb(height, knee):
-    assert not keeps_climbing(height * np.minimum(QUARTERS, knee))
+    assert not keeps_growing(height * np.minimum(QUARTERS, knee))
 
 
 @pytest.mark.parametrize(

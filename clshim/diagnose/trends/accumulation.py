@@ -5,30 +5,30 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from clshim.diagnose.trends.growth_detection import Climb, climbs
+from clshim.diagnose.trends.growth_detection import Trend, growth_trends
 from clshim.diagnose.trends.peaks import Peak, Share, shares_at
 from clshim.model.process import Process
 from clshim.model.tables import Kind, Totals
 
-LEAST_WAITS = 4  # with fewer, a climb is one batch
+LEAST_WAITS = 4  # with fewer, a trend is one batch
 LEAST_FROM_ONE_STACK = 8
-_MOST_WORK_AFTER = 0.2  # of the work during the climb
-_MOST_CHURN_AFTER = 0.1  # of the climb's length
+_MOST_WORK_AFTER = 0.2  # of the work during the trend
+_MOST_CHURN_AFTER = 0.1  # of the trend's length
 _LEAST_RISING_SHARE = 0.25  # likewise
 _LEAST_WITHOUT_WORK = 100  # objects: fewer, made in one go, are set-up
 _CLOSING_CALLS, _CLOSING_NS = 16, 500e6  # what ending a program may take, beside its releases
 _USED_ONLY_BY_HANDLE = (Kind.MEM, Kind.EVENT, Kind.KERNEL)
 _USED_BY_POINTER = (Kind.SVM, Kind.USM)
 
-_Found = dict[int, tuple[list[Share], Climb]]  # it must not keep the process alive
+_Found = dict[int, tuple[list[Share], Trend]]  # it must not keep the process alive
 _known: WeakKeyDictionary[Totals, _Found] = WeakKeyDictionary()  # new calls bring new totals
 
 
 @dataclass(frozen=True)
-class Pile(Peak):
+class Accumulation(Peak):
     """The peak of a trend, without the callers that only share its call site."""
 
-    climb: Climb
+    trend: Trend
 
     @property
     def created(self) -> int:
@@ -37,11 +37,8 @@ class Pile(Peak):
     @property
     def object_bytes(self) -> float:
         """The mean, unless a few large objects make most of that."""
-        mean, usual = self.bytes / self.count, self.climb.object_bytes
+        mean, usual = self.bytes / self.count, self.trend.object_bytes
         return mean if mean <= 2 * usual else usual
-
-    def after(self, work: str) -> int:
-        return self.commands_after if work == "commands" else self.launches_after
 
     @property
     def commands_after(self) -> int:
@@ -54,17 +51,17 @@ class Pile(Peak):
     @property
     def _stopped_creating(self) -> bool:
         churn = int(self.origins.last_call.max()) - self.row.peak_call
-        return churn <= _MOST_CHURN_AFTER * self.climb.calls
+        return churn <= _MOST_CHURN_AFTER * self.trend.calls
 
     @property
     def launches_little_after(self) -> bool:
-        return self.launches_after <= _MOST_WORK_AFTER * self.climb.launches
+        return self.launches_after <= _MOST_WORK_AFTER * self.trend.launches
 
     @property
     def lasts_to_the_end(self) -> bool:
         """Or else it filled a pool, set up what was then worked on, or was abandoned."""
         return (
-            self.commands_after <= _MOST_WORK_AFTER * self.climb.commands
+            self.commands_after <= _MOST_WORK_AFTER * self.trend.commands
             and self.launches_little_after
             and self._stopped_creating
         )
@@ -80,8 +77,8 @@ class Pile(Peak):
         """Whether the objects served once, and nothing went back to them after the peak."""
         return (
             self.count >= _LEAST_WITHOUT_WORK
-            and self.climb.waits >= LEAST_WAITS
-            and 2 * self.climb.commands >= self.count
+            and self.trend.waits >= LEAST_WAITS
+            and 2 * self.trend.commands >= self.count
             and self._stopped_creating
             and self.origins.last_revisit_call.max() <= self.row.peak_call
             and not self._may_be_used_unseen
@@ -102,30 +99,30 @@ class Pile(Peak):
         return bool(2 * (held + mapped) >= self.count)
 
     @property
-    def was_still_climbing(self) -> bool:
+    def was_still_growing(self) -> bool:
         """When the process ended, or its recording did. Only then can it be extrapolated."""
-        climb, totals = self.climb, self.process.totals
+        trend, totals = self.trend, self.process.totals
         calls_after = totals.calls - self.row.peak_call
         closing_calls = int(totals.released.sum()) + _CLOSING_CALLS
         ns_after = self.process.end_ns - self.row.peak_ns
         return (
             self.lasts_to_the_end
             and not self.is_used_later
-            and (climb.waits >= LEAST_WAITS or self.count >= _LEAST_WITHOUT_WORK)
-            and calls_after <= closing_calls + _MOST_WORK_AFTER * climb.calls
-            and ns_after <= max(climb.duration_ns, _CLOSING_NS)
+            and (trend.waits >= LEAST_WAITS or self.count >= _LEAST_WITHOUT_WORK)
+            and calls_after <= closing_calls + _MOST_WORK_AFTER * trend.calls
+            and ns_after <= max(trend.duration_ns, _CLOSING_NS)
         )
 
 
-def piles(process: Process) -> list[Pile]:
-    return [pile for series in _found(process) if (pile := pile_of(process, series))]
+def accumulations(process: Process) -> list[Accumulation]:
+    return [growth for series in _found(process) if (growth := accumulation_of(process, series))]
 
 
-def pile_of(process: Process, series: int) -> Pile | None:
+def accumulation_of(process: Process, series: int) -> Accumulation | None:
     if series not in (found := _found(process)):
         return None
-    shares, climb = found[series]
-    return Pile(process, series, climb.row, shares, climb)
+    shares, trend = found[series]
+    return Accumulation(process, series, trend.row, shares, trend)
 
 
 def _found(process: Process) -> _Found:
@@ -135,31 +132,34 @@ def _found(process: Process) -> _Found:
 
 
 def _find(process: Process) -> _Found:
-    found = climbs(process)
-    at_peak, at_crest = shares_at(process, found), shares_at(process, found, at_crest=True)
+    found = growth_trends(process)
+    at_peak, at_latest_peak = (
+        shares_at(process, found),
+        shares_at(process, found, at_latest_peak=True),
+    )
     by_series = {}
-    for row, climb in found.items():
-        shares = (at_crest if climb.ends_at_crest else at_peak)[row]
-        by_series[row] = _growing_shares(process, climb, shares), climb
+    for row, trend in found.items():
+        shares = (at_latest_peak if trend.ends_at_latest_peak else at_peak)[row]
+        by_series[row] = _growing_shares(process, trend, shares), trend
     return by_series
 
 
-def _growing_shares(process: Process, climb: Climb, shares: list[Share]) -> list[Share]:
-    """The stacks whose own counts rose with the climb, where they explain it."""
+def _growing_shares(process: Process, trend: Trend, shares: list[Share]) -> list[Share]:
+    """The stacks whose own counts rose with the trend, where they explain it."""
     shares = [share for share in shares if share.count]
     origins = process.origins[[share.origin for share in shares]]
     counts = np.array([share.count for share in shares])
     rising = (
         origins.rising_calls_at_latest_peak
-        if climb.ends_at_crest
+        if trend.ends_at_latest_peak
         else origins.rising_calls_at_series_peak
     )
     kept_up_briefly = (
         (counts >= LEAST_FROM_ONE_STACK)
-        & (counts <= 2 * climb.per_call * rising)
+        & (counts <= 2 * trend.per_call * rising)
         & (2 * counts >= origins.created)
     )
-    rose = (rising >= _LEAST_RISING_SHARE * climb.calls) | kept_up_briefly
-    if 2 * counts[rose].sum() < climb.per_call * climb.calls:
+    rose = (rising >= _LEAST_RISING_SHARE * trend.calls) | kept_up_briefly
+    if 2 * counts[rose].sum() < trend.per_call * trend.calls:
         return shares
     return [shares[i] for i in np.flatnonzero(rose)]
