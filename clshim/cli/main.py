@@ -46,14 +46,6 @@ class Parser(argparse.ArgumentParser):
         raise ClshimError(f"{message} (see `{self.prog} --help`)")
 
 
-class ShowVersion(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
-        from importlib.metadata import version
-
-        print("clshim", version("clshim"))
-        parser.exit()
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     _replace_closed_streams()
@@ -81,8 +73,11 @@ def _dispatch(words: list[str]) -> int:
 
 
 def _overview(words: list[str]) -> int:
+    from importlib.metadata import version
+
     parser = Parser(prog="clshim", description=DESCRIPTION)
-    parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
+    shown, meaning = f"clshim {version('clshim')}", "show the version and exit"
+    parser.add_argument("--version", action="version", version=shown, help=meaning)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)

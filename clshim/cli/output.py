@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
-from clshim.cli.draft import Draft
+from clshim.cli.draft import open_draft
 from clshim.errors import ClshimError
 from clshim.trace.format.run import read_run
 from clshim.trace.storage import Folder
@@ -56,12 +56,12 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))
     if _holds_trace(target):
         raise ClshimError(f"{path} holds a trace, and is never overwritten: choose another name")
-    draft = Draft(target)
+    hidden = target.with_name(f".clshim-{os.urandom(6).hex()}")
     try:
-        with draft.open() as file:
+        with open_draft(target, hidden) as file:
             yield file
     except OSError as error:
-        if error.filename is None or str(draft.path) in (error.filename, error.filename2):
+        if error.filename is None or str(hidden) in (error.filename, error.filename2):
             raise ClshimError(f"cannot write {path}: {error.strerror}") from error
         raise
 

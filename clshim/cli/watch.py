@@ -11,14 +11,17 @@ examples:
 from __future__ import annotations
 
 import argparse
+import os
+import select
 import signal
 import sys
+import termios
 import time
-from collections.abc import Callable
-from contextlib import suppress
+import tty
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from clshim.cli.keyboard import Keyboard
 from clshim.cli.loading import add_trace_argument, progress_bar, trace_path
 from clshim.cli.streaming import parse_time, warn_of_gaps
 from clshim.errors import ClshimError
@@ -83,10 +86,33 @@ def _on_screen(monitor: Monitor, console: Console, interval: float) -> None:
 
     from clshim.report.text.dashboard import dashboard
 
-    with Keyboard() as keyboard, Live(console=console, screen=True, auto_refresh=False) as live:
+    with _keyboard() as wait, Live(console=console, screen=True, auto_refresh=False) as live:
         while not monitor.has_ended:
             live.update(dashboard(monitor, console.height), refresh=True)
-            _advance(monitor, interval, keyboard.wait)
+            _advance(monitor, interval, wait)
+
+
+@contextmanager
+def _keyboard() -> Iterator[Callable[[float], None]]:
+    """Gives a way to sleep that q ends, if our input is a terminal that is ours to read."""
+    modes = None
+    with suppress(OSError, termios.error):
+        if os.tcgetpgrp(0) == os.getpgrp():
+            modes = termios.tcgetattr(0)
+            tty.setcbreak(0)
+    try:
+        yield _wait_for_q if modes else time.sleep
+    finally:
+        if modes:
+            with suppress(termios.error):  # the terminal may have gone
+                termios.tcsetattr(0, termios.TCSAFLUSH, modes)
+
+
+def _wait_for_q(seconds: float) -> None:
+    if select.select([0], [], [], seconds)[0]:
+        keys = os.read(0, 64)
+        if not keys or b"q" in keys.lower():
+            raise KeyboardInterrupt
 
 
 def _in_pipe(monitor: Monitor, console: Console, interval: float) -> None:
