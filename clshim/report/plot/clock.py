@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,12 +25,7 @@ _FOLD_WIDTH = 0.022
 _TICKS = 7
 
 Fold = tuple[float, float]  # its start and end
-
-
-@dataclass(frozen=True)
-class Tick:
-    position: float
-    label: str
+Tick = tuple[float, str]  # its position and label
 
 
 class Clock:
@@ -57,7 +51,7 @@ class Clock:
         """The longest first."""
         folds = sorted(self.folds, key=lambda fold: fold[0] - fold[1])
         return [
-            Tick(float(self.position([start, end]).mean()), f"+{units.duration(end - start)}")
+            (float(self.position([start, end]).mean()), f"+{units.duration(end - start)}")
             for start, end in folds
         ]
 
@@ -72,9 +66,7 @@ class Clock:
             if start < end
         ]
         return [
-            Tick(
-                float(self.position(value * unit)), f"{value:,.{digits}f} {name}" if value else "0"
-            )
+            (float(self.position(value * unit)), f"{value:,.{digits}f} {name}" if value else "0")
             for value in values
         ]
 

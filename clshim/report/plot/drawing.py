@@ -8,16 +8,20 @@ import matplotlib
 import matplotlib.style
 from matplotlib.figure import Figure
 
+from clshim.diagnose.wording import place
+from clshim.report.coverage import coverage
 from clshim.report.plot.choice import choose_panels
-from clshim.report.plot.heading import write_heading
-from clshim.report.plot.lettering import SMALL
-from clshim.report.plot.panel import WIDE, Layout, Panel
-from clshim.report.plot.scene import Scene
-from clshim.report.plot.sheet import Sheet
+from clshim.report.plot.lettering import BODY, CODE, HEADLINE, SMALL, TITLE
+from clshim.report.plot.palette import FINDINGS
+from clshim.report.plot.panel import MARGIN, WIDE, Layout, Panel
+from clshim.report.plot.scene import Entry, Scene
+from clshim.report.plot.sheet import CHIP, Sheet
 from clshim.report.plot.time_axis import TimeAxis, axis_note
 from clshim.report.report import Report
+from clshim.report.summary import outcome, tally
 
 _MOST_PANELS = 7
+_INDENT = MARGIN + CHIP + 0.11
 
 
 def figure(report: Report) -> Figure:
@@ -26,7 +30,7 @@ def figure(report: Report) -> Figure:
     panels = choose_panels(scene)[:_MOST_PANELS]
     with _own_settings():
         sheet = Sheet(top=0.22)
-        write_heading(sheet, scene)
+        _write_heading(sheet, scene)
         if panels:
             sheet.rule()
             sheet.top += 0.14
@@ -51,13 +55,44 @@ def save(drawing: Figure, file: BinaryIO, kind: str) -> None:
         drawing.savefig(file, format=kind, metadata=dates.get(kind))
 
 
+def _write_heading(sheet: Sheet, scene: Scene) -> None:
+    """The run, the verdict and the worst findings."""
+    sheet.paragraph(f"clshim · {scene.command}", SMALL)
+    sheet.paragraph(outcome(scene.report), HEADLINE, most_lines=2)
+    if not scene.report.alarms:
+        sheet.paragraph(str(coverage(scene.model)), BODY, most_lines=2)
+    listed = [entry for entry in scene.entries[: len(FINDINGS)] if entry.is_shown]
+    for entry in listed:
+        _write_entry(sheet, scene, entry)
+    if others := [entry.finding for entry in scene.entries if entry not in listed]:
+        sheet.top += 0.08
+        sheet.paragraph(
+            f"clshim report --all shows {'a further ' * bool(listed)}{tally(others)}.", SMALL
+        )
+    sheet.top += 0.14
+
+
+def _write_entry(sheet: Sheet, scene: Scene, entry: Entry) -> None:
+    finding = entry.finding
+    sheet.top += 0.11
+    sheet.chip(MARGIN, sheet.top + TITLE.line_height / 2, entry.colour, entry.number)
+    if finding.message != outcome(scene.report):
+        sheet.paragraph(finding.message, TITLE, _INDENT, most_lines=3)
+    where = f" in {place(finding.site)}" if finding.site else ""
+    sheet.paragraph(f"{finding.severity}: {finding.kind}{where}", BODY, _INDENT)
+    if line := scene.source_line(finding.site):
+        sheet.paragraph(line, CODE, _INDENT)
+    if finding.inference:
+        sheet.paragraph(f"Inferred: {finding.inference}", SMALL, _INDENT, most_lines=2)
+    if not finding.site:
+        sheet.paragraph(" ".join([*finding.evidence, finding.advice]), SMALL, _INDENT, most_lines=3)
+
+
 def _add_panels(sheet: Sheet, scene: Scene, panels: list[Panel]) -> None:
     first_timed = next((panel for panel in panels if panel.is_timed), None)
     width = sheet.layout.plot_width
     for panel in panels:
-        axis = (
-            TimeAxis(scene, width, names_moments=panel is first_timed) if panel.is_timed else None
-        )
+        axis = TimeAxis(scene, width, panel is first_timed) if panel.is_timed else None
         sheet.panel(panel, axis.headroom if axis else 0, axis)
 
 

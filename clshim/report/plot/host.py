@@ -7,11 +7,11 @@ from clshim import units
 from clshim.model.columns import Array
 from clshim.model.process import Process
 from clshim.report.plot import palette
-from clshim.report.plot.areas import fill_steps, line_steps
 from clshim.report.plot.bands import thinned, with_brief_peaks
 from clshim.report.plot.panel import Key, Panel
 from clshim.report.plot.scales import scale_bytes
 from clshim.report.plot.scene import Entry, Scene
+from clshim.report.plot.time_axis import fill_steps, line_steps
 
 
 def host_panel(scene: Scene, entry: Entry | None) -> Panel | None:

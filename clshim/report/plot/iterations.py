@@ -33,12 +33,7 @@ def iterations_panel(scene: Scene, entry: Entry) -> Panel:
         scale_durations(axes, top)
 
     keys = [
-        Key(
-            f"{units.duration(last)} by the end",
-            _companion(entry),
-            entry.colour,
-            entry.number,
-        ),
+        Key(f"{units.duration(last)} by the end", _companion(entry), entry.colour, entry.number),
         Key(
             f"{units.duration(first)} at first", "median of the first tenth", palette.INK, line="--"
         ),

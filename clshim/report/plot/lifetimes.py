@@ -24,16 +24,10 @@ _SHORTEST = 0.005  # of the axis, so that the briefest life shows
 
 
 @dataclass(frozen=True)
-class Lifetime:
-    created_ns: int
-    released_ns: int | None
-
-
-@dataclass(frozen=True)
-class _Group:
+class _SiteLifetimes:
     key: Key
-    lifetimes: list[Lifetime]
-    entry: Entry | None
+    lifetimes: list[list[int]]  # when each was created, and released or else -1
+    is_leak: bool
 
 
 def lifetimes_panel(scene: Scene) -> Panel | None:
@@ -53,7 +47,7 @@ def lifetimes_panel(scene: Scene) -> Panel | None:
             _draw_group(axes, scene, group, row, lines)
 
     remark = "of a sample of objects, from creation to release"
-    if any(life.released_ns is None for group in groups for life in group.lifetimes):
+    if any(released < 0 for group in groups for _, released in group.lifetimes):
         remark += "; an arrow is one that was never released"
     height = len(groups) * lines * _LINE_HEIGHT
     keys = [group.key for group in groups]
@@ -69,11 +63,12 @@ def _series_of(scene: Scene, site: SiteObjects) -> list[tuple[Process, int]]:
     return found
 
 
-def _group(series: list[tuple[Process, int]], entry: Entry | None, lines: int) -> _Group:
+def _group(series: list[tuple[Process, int]], entry: Entry | None, lines: int) -> _SiteLifetimes:
     rows = [process.series[row] for process, row in series]
     created, live = sum(row.created for row in rows), sum(row.count for row in rows)
     thing = noun(OBJECT_TYPES[rows[0].kind])
-    fate = "leaked" if entry and entry.kind == "leak" else "still held" if live else "released"
+    is_leak = entry is not None and entry.kind == "leak"
+    fate = "leaked" if is_leak else "still held" if live else "released"
     name = f"{units.counted(created, thing)}, {'all ' * (created > 1)}{fate}"
     if 0 < live < created:
         name = (
@@ -81,21 +76,20 @@ def _group(series: list[tuple[Process, int]], entry: Entry | None, lines: int) -
         )
     where = place(series[0][0].sites[rows[0].site])
     colour, number = (entry.colour, entry.number) if entry else (palette.BLAMELESS, None)
-    return _Group(Key(name, where, colour, number), _sample(series, lines), entry)
+    return _SiteLifetimes(Key(name, where, colour, number), _sample(series, lines), is_leak)
 
 
-def _draw_group(axes: Axes, scene: Scene, group: _Group, row: int, most_lines: int) -> None:
-    is_leak = group.entry is not None and group.entry.kind == "leak"
+def _draw_group(axes: Axes, scene: Scene, group: _SiteLifetimes, row: int, most_lines: int) -> None:
     lines, ends = [], []
-    for number, life in enumerate(group.lifetimes):
+    for number, (created_ns, released_ns) in enumerate(group.lifetimes):
         y = row + 0.5 + (number - (len(group.lifetimes) - 1) / 2) * 0.82 / most_lines
-        start = float(scene.clock.position(life.created_ns))
-        if life.released_ns is None:
+        start = float(scene.clock.position(created_ns))
+        if released_ns < 0:
             lines.append((y, start, _PAST_THE_END, group.key.colour))
             ends.append(y)
         else:
-            end = max(float(scene.clock.position(life.released_ns)), start + _SHORTEST)
-            lines.append((y, start, end, palette.BLAMELESS if is_leak else group.key.colour))
+            end = max(float(scene.clock.position(released_ns)), start + _SHORTEST)
+            lines.append((y, start, end, palette.BLAMELESS if group.is_leak else group.key.colour))
     if lines:
         heights, starts, stops, colours = zip(*lines, strict=True)
         axes.hlines(heights, starts, stops, colours, lw=1.2, clip_on=False, snap=False)
@@ -106,7 +100,7 @@ def _draw_group(axes: Axes, scene: Scene, group: _Group, row: int, most_lines: i
         axes.axhline(row, color=palette.RULE, lw=0.6)
 
 
-def _sample(series: list[tuple[Process, int]], most: int) -> list[Lifetime]:
+def _sample(series: list[tuple[Process, int]], most: int) -> list[list[int]]:
     """Oldest first, spread over the run. Neither live nor released ones get crowded out."""
     parts, created, live = [], 0, 0
     for process, row in series:
@@ -118,7 +112,7 @@ def _sample(series: list[tuple[Process, int]], most: int) -> list[Lifetime]:
     live_share = min(live_share, most - min(created - live, least))
     is_live = known[:, 1] < 0
     chosen = _spread(known[is_live], live_share) + _spread(known[~is_live], most - live_share)
-    return [Lifetime(start, end if end >= 0 else None) for start, end in sorted(chosen)]
+    return sorted(chosen)
 
 
 def _known(process: Process, series: int) -> Array:

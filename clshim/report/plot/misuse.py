@@ -1,7 +1,5 @@
 """An object's life in three steps, for a call that came after its end."""
 
-from dataclasses import dataclass
-
 from matplotlib.axes import Axes
 
 from clshim.diagnose.callers import function_of, site_index
@@ -17,13 +15,6 @@ _ROW_HEIGHT = 0.46
 _TEXT_LEFT = 0.045
 
 
-@dataclass(frozen=True)
-class _Step:
-    key: Key
-    site: str
-    source: str
-
-
 def misuse_panel(scene: Scene, entry: Entry) -> Panel | None:
     finding = entry.finding
     keys = {
@@ -32,41 +23,39 @@ def misuse_panel(scene: Scene, entry: Entry) -> Panel | None:
         "called": Key(finding.rule.offence, finding.call or "", entry.colour, entry.number),
     }
     commonest = {stack.role: stack for stack in reversed(finding.stacks)}
-    steps = [_step(scene, key, commonest[role]) for role, key in keys.items() if role in commonest]
+    steps = [(key, commonest[role]) for role, key in keys.items() if role in commonest]
     if len(steps) < 2:
         return None
 
     def draw(axes: Axes) -> None:
         axes.set_ylim(len(steps) - 0.5, -0.5)
-        for row, step in enumerate(steps):
-            _draw_step(axes, row, step, is_last=row == len(steps) - 1)
+        for row, (key, stack) in enumerate(steps):
+            _draw_step(axes, row, key.colour, is_last=row == len(steps) - 1)
+            _write_step(axes, row, scene, stack)
 
     thing = finding.examples[0] if finding.examples else f"the {noun(finding.object or 'object')}"
     return Panel(
         "The object's life",
         f"what happened to {thing}, in order",
         draw,
-        [step.key for step in steps],
+        [key for key, _ in steps],
         [entry],
         len(steps) * _ROW_HEIGHT,
         has_x_axis=False,
     )
 
 
-def _step(scene: Scene, key: Key, stack: Stack) -> _Step:
-    source = scene.source_line(stack.site)
+def _draw_step(axes: Axes, row: int, colour: str, is_last: bool) -> None:
+    x = _TEXT_LEFT / 3
+    if not is_last:
+        width, style = (3, "-") if colour == palette.BLAMELESS else (1.5, ":")  # alive, or not
+        axes.plot([x, x], [row, row + 1], c=colour, lw=width, ls=style)
+    axes.plot(x, row, "X" if is_last else "o", c=colour, ms=11, mew=0, zorder=3)
+
+
+def _write_step(axes: Axes, row: int, scene: Scene, stack: Stack) -> None:
+    source, room = scene.source_line(stack.site), width_of(axes) * (1 - _TEXT_LEFT)
     if not source and (depth := site_index(stack)):  # as when a destructor runs at a closing brace
         source = f"through {function_of(stack.frames[depth - 1]) or 'a library'}"
-    return _Step(key, place(stack.site), source)
-
-
-def _draw_step(axes: Axes, row: int, step: _Step, is_last: bool) -> None:
-    x, colour, room = _TEXT_LEFT / 3, step.key.colour, width_of(axes) * (1 - _TEXT_LEFT)
-    if not is_last:
-        is_alive = colour == palette.BLAMELESS
-        axes.plot(
-            [x, x], [row, row + 1], c=colour, lw=3 if is_alive else 1.5, ls="-" if is_alive else ":"
-        )
-    axes.plot(x, row, "X" if is_last else "o", c=colour, ms=11, mew=0, zorder=3)
-    axes.text(_TEXT_LEFT, row - 0.08, LABEL.fit(step.site, room), **LABEL.options)
-    axes.text(_TEXT_LEFT, row + 0.28, CODE.fit(step.source, room), **CODE.options)
+    axes.text(_TEXT_LEFT, row - 0.08, LABEL.fit(place(stack.site), room), **LABEL.options)
+    axes.text(_TEXT_LEFT, row + 0.28, CODE.fit(source, room), **CODE.options)

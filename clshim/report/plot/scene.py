@@ -34,6 +34,10 @@ class Entry:
         return self.finding.kind
 
     @property
+    def is_shown(self) -> bool:
+        return self.finding.severity > Severity.NOTE or self.kind == "crash"
+
+    @property
     def series(self) -> list[tuple[Process, int]]:
         return [(process, at.series) for process, at in self.subjects if at.series is not None]
 
@@ -106,8 +110,7 @@ class Scene:
             times = [at.time_ns for _, at in entry.subjects if at.time_ns is not None]
             if entry.kind == "incomplete":
                 times = [_known_ns(each) for each, _ in entry.subjects if not each.is_complete]
-            is_shown = entry.finding.severity > Severity.NOTE or entry.kind == "crash"
-            if times and is_shown and entry.finding.rule.moment:
+            if times and entry.is_shown and entry.finding.rule.moment:
                 moments.append(Moment(min(times), _moment_label(entry), entry))
         marks = self.marks[:: len(self.marks) // (_MOST_MOMENTS + 1) + 1]
         return moments[:_MOST_MOMENTS] + [Moment(mark.time_ns, mark.text, None) for mark in marks]

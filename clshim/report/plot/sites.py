@@ -1,8 +1,5 @@
 """The worst sites side by side, by bytes and by count: events have no size."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 from matplotlib.axes import Axes
 
 from clshim import units
@@ -17,29 +14,6 @@ _MOST_SITES = 6
 _LONGEST_BAR = 0.24  # of the width; the rest of each half is for its label
 
 
-@dataclass(frozen=True)
-class _Column:
-    left: float
-    amount: Callable[[Entry], int]
-    label: Callable[[Entry], str]
-
-
-_COLUMNS = (
-    _Column(
-        0,
-        lambda entry: entry.finding.bytes or 0,
-        lambda entry: units.size(entry.finding.bytes) if entry.finding.bytes else "no size",
-    ),
-    _Column(
-        0.42,
-        lambda entry: entry.finding.count or 0,
-        lambda entry: units.counted(
-            entry.finding.count or 0, noun(entry.finding.object or "object")
-        ),
-    ),
-)
-
-
 def sites_panel(scene: Scene) -> Panel | None:
     entries = scene.alarms(*tagged(Tag.OBJECTS))
     if len(entries) < 2:
@@ -48,8 +22,12 @@ def sites_panel(scene: Scene) -> Panel | None:
 
     def draw(axes: Axes) -> None:
         axes.set_ylim(len(worst) - 0.5, -0.5)
-        for column in _COLUMNS:
-            _draw_column(axes, column, worst)
+        sizes = [each.finding.bytes or 0 for each in worst]
+        labels = [units.size(size) if size else "no size" for size in sizes]
+        _draw_column(axes, 0, worst, sizes, labels)
+        counts = [each.finding.count or 0 for each in worst]
+        nouns = [noun(each.finding.object or "object") for each in worst]
+        _draw_column(axes, 0.42, worst, counts, list(map(units.counted, counts, nouns)))
 
     keys = [
         Key(place(each.finding.site), each.finding.call or "", each.colour, each.number)
@@ -61,11 +39,11 @@ def sites_panel(scene: Scene) -> Panel | None:
     return Panel("Worst sites", remark, draw, keys, least_height=0, has_x_axis=False)
 
 
-def _draw_column(axes: Axes, column: _Column, entries: list[Entry]) -> None:
-    most = max(max(map(column.amount, entries)), 1)
-    for row, entry in enumerate(entries):
-        length = max(_LONGEST_BAR * column.amount(entry) / most, 0.002)
-        axes.barh(row, length, 0.5, column.left, color=entry.colour)
-        left = column.left + length + 0.012
-        label = LABEL.fit(column.label(entry), width_of(axes) * (1 - left))
-        axes.text(left, row, label, va="center", **LABEL.options)
+def _draw_column(
+    axes: Axes, left: float, entries: list[Entry], amounts: list[int], labels: list[str]
+) -> None:
+    for row, (entry, amount, label) in enumerate(zip(entries, amounts, labels, strict=True)):
+        length = max(_LONGEST_BAR * amount / max(*amounts, 1), 0.002)
+        axes.barh(row, length, 0.5, left, color=entry.colour)
+        x = left + length + 0.012
+        axes.text(x, row, LABEL.fit(label, width_of(axes) * (1 - x)), va="center", **LABEL.options)

@@ -13,11 +13,11 @@ from clshim.model.columns import Array
 from clshim.model.process import Process
 from clshim.opencl.types import OBJECT_TYPES, noun
 from clshim.report.plot import palette
-from clshim.report.plot.areas import fill_steps
 from clshim.report.plot.bands import NO_BAND, Grouping, Measure, banded, with_brief_peaks
 from clshim.report.plot.panel import Key, Panel
 from clshim.report.plot.scales import scale_bytes, scale_counts
 from clshim.report.plot.scene import Entry, Scene
+from clshim.report.plot.time_axis import fill_steps
 from clshim.report.summary import peak_caveat
 
 _NEAR = 4  # a device's limit is drawn once this many times the peak would reach it

@@ -1,9 +1,12 @@
-"""Draws the clock on a panel: ticks, folds, and the moments of failures and the user's marks."""
+"""Draws against the clock: values as steps, ticks, folds, and the moments of failures and marks."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patches import Polygon
 
+from clshim.model.columns import Array
 from clshim.report.plot import palette
 from clshim.report.plot.clock import Clock
 from clshim.report.plot.lettering import LABEL, SMALL
@@ -14,20 +17,7 @@ _ROW_HEIGHT = 0.19
 _MOST_ROWS = 3
 _LONGEST_LABEL = 2.8
 
-
-@dataclass
-class _Row:
-    """A line of labels that keep their distance."""
-
-    taken: list[tuple[float, float]] = field(default_factory=list)
-
-    def is_free(self, left: float, right: float) -> bool:
-        return all(right + 0.1 < start or end + 0.1 < left for start, end in self.taken)
-
-    def claim(self, left: float, right: float) -> bool:
-        if is_free := self.is_free(left, right):
-            self.taken.append((left, right))
-        return is_free
+_Span = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -61,6 +51,23 @@ class TimeAxis:
             _draw_flag(axes, flag, float(clock.position(flag.moment.time_ns)))
 
 
+def fill_steps(axes: Axes, scene: Scene, values: Array, colour: str, label: str) -> None:
+    corners = _corners(scene, values)
+    outline = np.vstack([[0, 0], corners, [corners[-1, 0], 0]])
+    axes.add_artist(Polygon(outline, facecolor=colour, linewidth=0, label=label))
+
+
+def line_steps(axes: Axes, scene: Scene, values: Array, colour: str, label: str) -> None:
+    axes.plot(*_corners(scene, values).T, color=colour, lw=1.8, clip_on=False, label=label)
+
+
+def _corners(scene: Scene, values: Array) -> Array:
+    """Only where the value changes."""
+    changes = np.flatnonzero(np.diff(values, prepend=np.nan))
+    edges = np.minimum(np.append(scene.clock.edges[changes], 1), scene.known_until)
+    return np.column_stack([edges.repeat(2)[1:-1], values[changes].repeat(2)])
+
+
 def axis_note(scene: Scene) -> str:
     note = "Times count from the start of the program."
     if scene.clock.folds:
@@ -72,25 +79,32 @@ def _colour(moment: Moment) -> str:
     return moment.entry.colour if moment.entry else palette.INK
 
 
+def _claim(row: list[_Span], left: float, right: float) -> bool:
+    """Take room for a label, if it keeps its distance from the others in its row."""
+    if is_free := all(right + 0.1 < start or end + 0.1 < left for start, end in row):
+        row.append((left, right))
+    return is_free
+
+
 def _draw_ticks(axes: Axes, clock: Clock) -> None:
-    row, ticks = _Row(), []
-    for tick in clock.fold_ticks() + clock.ticks():
-        middle, half = tick.position * width_of(axes), SMALL.width(tick.label) / 2
-        if row.claim(middle - half, middle + half):
-            ticks.append(tick)
-    axes.set_xticks([tick.position for tick in ticks], [tick.label for tick in ticks])
+    row, ticks = list[_Span](), []
+    for position, label in clock.fold_ticks() + clock.ticks():
+        middle, half = position * width_of(axes), SMALL.width(label) / 2
+        if _claim(row, middle - half, middle + half):
+            ticks.append((position, label))
+    axes.set_xticks([position for position, _ in ticks], [label for _, label in ticks])
 
 
 def _flags(scene: Scene, plot_width: float) -> list[_Flag]:
     """A label that finds no room is left out; its line stays."""
-    rows, flags = [_Row() for _ in range(_MOST_ROWS)], []
+    rows, flags = [list[_Span]() for _ in range(_MOST_ROWS)], []
     for moment in scene.moments:
         text = f"{moment.entry.number}: {moment.label}" if moment.entry else moment.label
         text = LABEL.fit(text, min(_LONGEST_LABEL, plot_width * 0.55))
         pole, width = float(scene.clock.position(moment.time_ns)) * plot_width, LABEL.width(text)
         points_left = pole + width > plot_width
         span = (pole - width - 0.15, pole) if points_left else (pole, pole + width + 0.15)
-        row = next((number for number, row in enumerate(rows) if row.claim(*span)), None)
+        row = next((number for number, row in enumerate(rows) if _claim(row, *span)), None)
         if row is not None:
             flags.append(_Flag(moment, text, row, points_left))
     return flags
