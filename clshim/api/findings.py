@@ -63,6 +63,7 @@ def findings_of(report: Report) -> list[Finding]:
 
 
 def _finding(report: Report, finding: internal.Finding) -> Finding:
+    shown = replace(finding, stacks=list(map(_without_test_runner, finding.stacks)))
     return Finding(
         kind=finding.kind,
         severity=cast(Severity, str(finding.severity)),
@@ -76,7 +77,7 @@ def _finding(report: Report, finding: internal.Finding) -> Finding:
         examples=tuple(finding.examples),
         stacks=tuple(map(_stack, finding.stacks)),
         details=finding.details,
-        _text=_text(report, finding),
+        _text=plain(finding_lines(report, shown)).rstrip(),
     )
 
 
@@ -86,11 +87,6 @@ def _stack(stack: internal.Stack) -> Stack:
 
 def _frame(frame: frames.Frame) -> Frame:
     return Frame(frame.function, frame.file, frame.line, frame.module)
-
-
-def _text(report: Report, finding: internal.Finding) -> str:
-    stacks = list(map(_without_test_runner, finding.stacks))
-    return plain(finding_lines(report, replace(finding, stacks=stacks))).rstrip()
 
 
 def _without_test_runner(stack: internal.Stack) -> internal.Stack:

@@ -11,9 +11,9 @@ from clshim import units
 from clshim.api.blocks import open_block
 from clshim.api.judging import close, judge
 from clshim.diagnose.kinds import Tag, tagged
+from clshim.diagnose.wording import place
 from clshim.errors import ClshimError
 from clshim.model import totals
-from clshim.trace.symbols.frames import describe
 
 _MOST_HOLDERS = 5
 
@@ -57,8 +57,7 @@ class Check:
             f"max_peak_bytes is {self._cap:,.0f}."
         ]
         for holder in [each for each in peak.holders if each.bytes][:_MOST_HOLDERS]:
-            place = describe(holder.site) if holder.site else "an unknown place"
-            lines.append(f"{units.size(holder.bytes)} from {place}")
+            lines.append(f"{units.size(holder.bytes)} from {place(holder.site)}")
         return ["\n  ".join(lines)]
 
 

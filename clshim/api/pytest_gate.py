@@ -1,14 +1,16 @@
 """What `pytest --clshim` does to each test."""
 
-from collections.abc import Generator
+from bdb import BdbQuit
+from collections.abc import Callable, Generator
 from contextlib import nullcontext
+from functools import partial
+from typing import Literal
 from unittest import TestCase
 
 import pytest
 
 from clshim import units
 from clshim.api.pytest_check import Check
-from clshim.api.pytest_phases import run_phases
 from clshim.errors import ClshimError
 from clshim.report.coverage import limits
 
@@ -33,9 +35,9 @@ class Gate:
         try:
             self._check = check = Check(item)
         except ClshimError as error:
-            return _amended(run_phases(item, nextitem), [str(error)])
+            return _amended(_run_phases(item, nextitem), [str(error)])
         try:
-            reports = run_phases(item, nextitem)
+            reports = _run_phases(item, nextitem)
             _forget_instance(item)
         finally:
             self._check = None
@@ -74,6 +76,33 @@ class Gate:
                 else f"clshim: saw no OpenCL call in {tests}, so nothing was checked",
                 yellow=not self._tests_with_calls,
             )
+
+
+def _run_phases(item: pytest.Item, nextitem: pytest.Item | None) -> list[pytest.TestReport]:
+    """Setup, call and teardown, through pytest's public hooks. No report is logged."""
+    hooks = item.ihook
+    reports = [_run_phase(item, "setup", hooks.pytest_runtest_setup)]
+    if reports[0].passed and not item.config.getoption("setuponly", False):
+        reports.append(_run_phase(item, "call", hooks.pytest_runtest_call))
+    if item.session.shouldfail or item.session.shouldstop:
+        nextitem = None  # tears down the wider fixtures too
+    teardown = partial(hooks.pytest_runtest_teardown, nextitem=nextitem)
+    reports.append(_run_phase(item, "teardown", teardown))
+    getattr(item, "funcargs", {}).clear()  # or the fixtures' values would outlive the test
+    return reports
+
+
+def _run_phase(
+    item: pytest.Item, when: Literal["setup", "call", "teardown"], hook: Callable[..., None]
+) -> pytest.TestReport:
+    ends_the_session: tuple[type[BaseException], ...] = (pytest.exit.Exception,)
+    if not item.config.getoption("usepdb", False):
+        ends_the_session += (KeyboardInterrupt,)
+    call = pytest.CallInfo.from_call(partial(hook, item=item), when, reraise=ends_the_session)
+    report: pytest.TestReport = item.ihook.pytest_runtest_makereport(item=item, call=call)
+    if report.failed and call.excinfo and not call.excinfo.errisinstance(BdbQuit):
+        item.ihook.pytest_exception_interact(node=item, call=call, report=report)  # for --pdb
+    return report
 
 
 def _forget_instance(item: pytest.Item) -> None:

@@ -1,10 +1,9 @@
 """Reads a trace that `clshim trace` or `clshim pack` wrote."""
 
-import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -58,10 +57,7 @@ class Trace:
         """The figure that `clshim plot` draws."""
         from clshim.report.plot import figure
 
-        drawn = figure(self._report)
-        # A notebook shows a bare figure only once pyplot has been used.
-        vars(drawn)["_repr_png_"] = partial(_png, drawn)
-        return drawn
+        return figure(self._report)
 
 
 def load(path: str | os.PathLike[str]) -> Trace:
@@ -81,9 +77,3 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise ClshimError(printable(f"cannot read {path}: {error.strerror}")) from error
-
-
-def _png(figure: "Figure") -> bytes:
-    image = io.BytesIO()
-    figure.savefig(image, format="png")
-    return image.getvalue()

@@ -12,57 +12,47 @@ from clshim.opencl.types import OBJECT_TYPES
 from clshim.query import records
 from clshim.trace.symbols.frames import Frame, describe
 
-Columns = dict[str, Array]
-
 
 def calls(model: Model) -> Array:
     rows = np.concatenate([np.empty(0, records.CALL), *records.call_records(model)])
-    return _table(_call_columns(model, rows))
+    return _table(
+        process=rows["process"],
+        thread=rows["thread"],
+        function=_texts(rows["function"], function_name),
+        start_ns=rows["start_ns"],
+        duration_ns=rows["duration_ns"],
+        error=_texts(rows["status"], lambda status: error_name(status) if status else ""),
+        bytes=rows["bytes"],
+        kernel=_kernel_names(model, rows),
+        **_places(model, rows["site"]),
+    )
 
 
 def objects(model: Model) -> Array:
     rows = np.concatenate([np.empty(0, records.OBJECT), *records.object_records(model)])
-    in_order = rows[np.lexsort((rows["number"], rows["created_call"], rows["process"]))]
-    return _table(_object_columns(model, in_order))
-
-
-def _call_columns(model: Model, rows: Array) -> Columns:
-    return {
-        "process": rows["process"],
-        "thread": rows["thread"],
-        "function": _texts(rows["function"], function_name),
-        "start_ns": rows["start_ns"],
-        "duration_ns": rows["duration_ns"],
-        "error": _texts(rows["status"], lambda status: error_name(status) if status else ""),
-        "bytes": rows["bytes"],
-        "kernel": _kernel_names(model, rows),
+    rows = rows[np.lexsort((rows["number"], rows["created_call"], rows["process"]))]
+    return _table(
+        process=rows["process"],
+        type=_texts(rows["type"], OBJECT_TYPES.__getitem__),
+        number=rows["number"],
+        function=_texts(rows["function"], function_name),
+        created_ns=rows["created_ns"],
+        released_ns=rows["released_ns"],
+        references=rows["references"].astype(np.int64),
+        bytes=np.where(rows["is_alias"], 0, rows["size"].astype(np.int64)),
+        kernel=_kernel_names(model, rows),
         **_places(model, rows["site"]),
-    }
+    )
 
 
-def _object_columns(model: Model, rows: Array) -> Columns:
-    return {
-        "process": rows["process"],
-        "type": _texts(rows["type"], OBJECT_TYPES.__getitem__),
-        "number": rows["number"],
-        "function": _texts(rows["function"], function_name),
-        "created_ns": rows["created_ns"],
-        "released_ns": rows["released_ns"],
-        "references": rows["references"].astype(np.int64),
-        "bytes": np.where(rows["is_alias"], 0, rows["size"].astype(np.int64)),
-        "kernel": _kernel_names(model, rows),
-        **_places(model, rows["site"]),
-    }
-
-
-def _table(columns: Columns) -> Array:
+def _table(**columns: Array) -> Array:
     table = np.empty(len(columns["process"]), [(name, c.dtype) for name, c in columns.items()])
     for name, column in columns.items():
         table[name] = column
     return table
 
 
-def _places(model: Model, sites: Array) -> Columns:
+def _places(model: Model, sites: Array) -> dict[str, Array]:
     known = [model.sites[site] for site in range(int(sites.max(initial=0)) + 1)]
     return {
         "site": np.array([describe(frame) if frame else "" for frame in known], object)[sites],

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clshim.model.columns import tuples
+from clshim.model.columns import Array, tuples
 from clshim.model.model import Model
 from clshim.model.process import Process
 from clshim.model.tables import Origins
@@ -33,6 +33,20 @@ class FunctionTotals:
     total_ns: int = 0
     longest_ns: int = 0
 
+    def add(self, other: "FunctionTotals") -> None:
+        self.calls += other.calls
+        self.failures += other.failures
+        self.moved_bytes += other.moved_bytes
+        self.total_ns += other.total_ns
+        self.longest_ns = max(self.longest_ns, other.longest_ns)
+
+
+def add_by_function(sums: dict[str, FunctionTotals], *columns: Array) -> None:
+    """The columns are FunctionTotals' fields, with a row for each function's number."""
+    for number in np.flatnonzero(columns[0]).tolist():
+        more = FunctionTotals(*(int(column[number]) for column in columns))
+        sums.setdefault(function_name(number), FunctionTotals()).add(more)
+
 
 @dataclass
 class Holder:
@@ -45,7 +59,7 @@ class Holder:
 
 
 @dataclass(frozen=True)
-class Peak:
+class MemoryPeak:
     """The most bytes that any one process held: processes may well be on different devices."""
 
     bytes: int
@@ -55,11 +69,7 @@ class Peak:
 
 
 def total_calls(model: Model) -> int:
-    return sum(calls_of(process) for process in model.processes)
-
-
-def calls_of(process: Process) -> int:
-    return process.totals.calls
+    return sum(process.totals.calls for process in model.processes)
 
 
 def type_totals(model: Model) -> dict[str, TypeTotals]:
@@ -81,24 +91,20 @@ def function_totals(model: Model) -> dict[str, FunctionTotals]:
     """For each function that was called, the most time first."""
     sums: dict[str, FunctionTotals] = {}
     for process in model.processes:
-        tallies = process.function_tallies
-        for number in np.flatnonzero(tallies.calls).tolist():
-            each = sums.setdefault(function_name(number), FunctionTotals())
-            each.calls += int(tallies.calls[number])
-            each.failures += int(tallies.failures[number])
-            each.moved_bytes += int(tallies.moved_bytes[number])
-            each.total_ns += int(tallies.total_ns[number])
-            each.longest_ns = max(each.longest_ns, int(tallies.longest_ns[number]))
+        own = process.function_tallies
+        add_by_function(
+            sums, own.calls, own.failures, own.moved_bytes, own.total_ns, own.longest_ns
+        )
     return dict(sorted(sums.items(), key=lambda item: -item[1].total_ns))
 
 
-def peak(model: Model) -> Peak | None:
+def peak(model: Model) -> MemoryPeak | None:
     """None where the trace has no process."""
     if not model.processes:
         return None
     process = max(model.processes, key=lambda each: each.totals.peak_bytes)
     totals = process.totals
-    return Peak(totals.peak_bytes, totals.peak_ns, process, _holders(process))
+    return MemoryPeak(totals.peak_bytes, totals.peak_ns, process, _holders(process))
 
 
 def origins_at_peak(process: Process) -> Origins:

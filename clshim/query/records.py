@@ -9,7 +9,6 @@ began. Columns that stand for text hold numbers:
     status     `error_name(status)`, or 0 for success
     kernel     `process.text(kernel)`, or 0 for none
     *site      `model.sites[site]`, or 0 for an unknown place
-    *stack     `process.frames(stack)`
 """
 
 from collections.abc import Iterator
@@ -26,7 +25,6 @@ from clshim.trace.format.layout import lib
 CALL = np.dtype(
     [
         ("process", np.int32),
-        ("index", np.int64),  # within its process, from 0
         ("thread", np.uint32),  # the kernel's id for it
         ("function", np.uint16),
         ("start_ns", np.int64),
@@ -35,7 +33,6 @@ CALL = np.dtype(
         ("bytes", np.uint64),  # that it asked to allocate, move or map
         ("kernel", np.uint32),  # the name of the one that it creates or uses
         ("site", np.int32),
-        ("stack", np.uint32),
     ]
 )
 
@@ -53,9 +50,7 @@ OBJECT = np.dtype(
         ("released_ns", np.int64),  # -1 where the program still holds it
         ("references", np.uint32),  # that the program still holds
         ("site", np.int32),
-        ("stack", np.uint32),
         ("released_site", np.int32),  # of its last release, or 0
-        ("released_stack", np.uint32),
     ]
 )
 
@@ -67,13 +62,10 @@ def call_records(model: Model, progress: Progress | None = None) -> Iterator[Arr
     for batch in filter(len, batches(model, progress)):
         records = np.empty(len(batch), CALL)
         records["process"] = batch.process.number
-        records["index"] = np.arange(len(batch)) + int(batch.indexes[0])
         records["thread"], records["function"] = batch.threads, batch.functions
         records["start_ns"], records["duration_ns"] = batch.start_ns, batch.duration_ns
-        records["status"], records["stack"] = batch.statuses, batch.stacks
-        records["bytes"] = batch.bytes
-        records["kernel"] = batch.kernel_names
-        records["site"] = batch.sites
+        records["status"], records["bytes"] = batch.statuses, batch.bytes
+        records["kernel"], records["site"] = batch.kernel_names, batch.sites
         yield records
 
 
@@ -106,8 +98,7 @@ def _object_rows(process: Process, objects: Array) -> Array:
     records["process"] = process.number
     records["is_alias"] = objects["flags"] & lib.OBJECT_ALIAS
     records["kernel"] = np.where(objects["type"] == lib.TYPE_KERNEL, objects["kernel_name"], 0)
-    records["stack"] = objects["created_stack"]
-    records["site"] = sites_of(process, records["stack"])
-    records["released_stack"] = np.where(objects["references"], 0, objects["released_stack"])
-    records["released_site"] = sites_of(process, records["released_stack"])
+    records["site"] = sites_of(process, objects["created_stack"])
+    released_stacks = np.where(objects["references"], 0, objects["released_stack"])
+    records["released_site"] = sites_of(process, released_stacks)
     return records

@@ -11,8 +11,8 @@ from clshim.errors import ClshimError
 from clshim.model.columns import Array
 from clshim.model.model import Model, Progress
 from clshim.model.process import Process
-from clshim.model.totals import FunctionTotals, function_totals
-from clshim.opencl.functions import FUNCTIONS, Trait, function_name
+from clshim.model.totals import FunctionTotals, add_by_function, function_totals
+from clshim.opencl.functions import FUNCTIONS, Trait
 from clshim.query.batches import Batch, batches
 from clshim.query.object_history import ObjectHistory, ObjectName, some
 from clshim.trace.format.notes import Mark
@@ -94,13 +94,7 @@ class CallTotals:
         moved = folded(np.add, batch.bytes[rows] * moves if moves.any() else moves)
         failures = folded(np.add, failed)
         times, longest = folded(np.add, np.maximum(durations, 0)), folded(np.maximum, durations)
-        for function in np.flatnonzero(counts).tolist():
-            totals = self.functions.setdefault(function_name(function), FunctionTotals())
-            totals.calls += int(counts[function])
-            totals.failures += int(failures[function])
-            totals.moved_bytes += int(moved[function])
-            totals.total_ns += int(times[function])
-            totals.longest_ns = max(totals.longest_ns, int(longest[function]))
+        add_by_function(self.functions, counts, failures, moved, times, longest)
 
 
 def find_functions(model: Model, pattern: str, progress: Progress | None = None) -> list[int]:

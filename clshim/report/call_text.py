@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from clshim import units
+from clshim.diagnose.wording import place
 from clshim.model.columns import Array
 from clshim.model.process import Process
 from clshim.opencl.errors import error_name
@@ -13,7 +14,6 @@ from clshim.opencl.functions import Trait, function_name
 from clshim.opencl.types import OBJECT_TYPES
 from clshim.query.batches import Batch, NamedObjects
 from clshim.report.columns import Column, Labels, decimal, digits, label, on_rows
-from clshim.trace.symbols.frames import describe
 
 TIMING_HEADING = f"{'TIME (s)':>11} {'THREAD':>8} {'TOOK':>9}  "
 
@@ -26,7 +26,7 @@ class CallText:
     def __init__(self, process: Process, escape: Callable[[str], str] = str) -> None:
         self.process = process
         self.functions = Labels(function_name)
-        self.sites = Labels(lambda site: escape(site_name(process, site)))
+        self.sites = Labels(lambda site: escape(label(place(process.sites[site]))))
         self._kernels = Labels(lambda name: escape(f' "{label(process.text(name) or "")}"'))
         self._types = Labels(lambda number: f" {process.prefix}{OBJECT_TYPES[number]}#")
         self._errors = Labels(lambda status: f" FAILED: {error_name(status)}")
@@ -74,9 +74,9 @@ class CallText:
         firsts = np.cumsum(counts) - counts
 
         columns = [remark(counts, lead)] if lead else []
-        for place in range(min(counts.max(initial=0), _MOST_OBJECTS)):
-            having = np.flatnonzero(counts > place)
-            shown = operands[firsts[having] + place]
+        for position in range(min(counts.max(initial=0), _MOST_OBJECTS)):
+            having = np.flatnonzero(counts > position)
+            shown = operands[firsts[having] + position]
             numbers = digits(objects.numbers[shown])
             numbers[objects.numbers[shown] == 0] = b"?"
             types = self._types(objects.types[shown])
@@ -90,11 +90,6 @@ def seconds(nanoseconds: Array) -> Array:
 
 def remark(applies: Array, text: bytes) -> Column:
     return on_rows(np.flatnonzero(applies), len(applies), text)
-
-
-def site_name(process: Process, site: int) -> str:
-    frame = process.sites[site]
-    return label(describe(frame)) if frame else "an unknown place"
 
 
 def process_name(process: Process) -> str:

@@ -79,7 +79,7 @@ def _process(process: Process) -> Fields:
         "command": process.header.command,
         "host": process.header.host,
         "rank": process.rank,
-        "calls": totals.calls_of(process),
+        "calls": process.totals.calls,
         "ending": process.ending.value,
         "exit_code": process.exit_code,
         "signal": process.signal,
@@ -103,7 +103,7 @@ def _references(each: totals.TypeTotals) -> Fields:
     return {"created": each.created, "retained": each.retained, "released": each.released}
 
 
-def _peak(peak: totals.Peak) -> Fields:
+def _peak(peak: totals.MemoryPeak) -> Fields:
     holders = peak.holders[:MOST_HOLDERS]
     return {
         "process": peak.process.number,

@@ -133,7 +133,6 @@ def _environment(most_letters: int) -> jinja2.Environment:
         "story": _story,
         "site_index": site_index,
         "ending": ending,
-        "calls": totals.calls_of,
         "process_name": process_name,
         "listed": listed,
         "ink": ink_on,

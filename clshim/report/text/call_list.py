@@ -10,6 +10,7 @@ from clshim.model.totals import FunctionTotals
 from clshim.query.selection import CallTotals, Chosen
 from clshim.report.call_text import TIMING_HEADING, CallText, process_name, seconds
 from clshim.report.columns import label, side_by_side, unpadded
+from clshim.report.text.lines import table
 
 
 def listing(choices: Iterable[Chosen]) -> Iterator[bytes]:
@@ -42,19 +43,12 @@ def summary(totals: CallTotals) -> Iterator[bytes]:
     if not totals.functions:
         return
     functions = sorted(totals.functions.items(), key=lambda item: -item[1].total_ns)
-    overall = FunctionTotals(
-        calls=sum(each.calls for _, each in functions),
-        failures=sum(each.failures for _, each in functions),
-        moved_bytes=sum(each.moved_bytes for _, each in functions),
-        total_ns=sum(each.total_ns for _, each in functions),
-        longest_ns=max(each.longest_ns for _, each in functions),
-    )
-    table = [["FUNCTION", "CALLS", "FAILED", "TIME", "SHARE", "MEAN", "LONGEST", "MOVED"]]
-    table += [_cells(name, each, overall) for name, each in [*functions, ("total", overall)]]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for name, *figures in table:
-        cells = [name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]
-        yield f"{'  '.join(cells)}\n".encode()
+    overall = FunctionTotals()
+    for _, each in functions:
+        overall.add(each)
+    rows = [["FUNCTION", "CALLS", "FAILED", "TIME", "SHARE", "MEAN", "LONGEST", "MOVED"]]
+    rows += [_cells(name, each, overall) for name, each in [*functions, ("total", overall)]]
+    yield from (f"{row}\n".encode() for row in table(rows, "<>>>>>>>"))
     if totals.in_flight:
         untimed = units.counted(totals.in_flight, "call")
         yield f"Counted, but not timed: {untimed} in flight.\n".encode()

@@ -31,8 +31,8 @@ class Diff:
 
 
 def verdict(diff: Diff) -> str:
-    comparison = diff.comparison
     """Such as `1 new, 2 fixed and 1 unchanged.`"""
+    comparison = diff.comparison
     counts = {name: len(findings) for name, findings in _groups(comparison).items()}
     words = [f"{count:,} {name}" for name, count in counts.items() if count]
     if not words:

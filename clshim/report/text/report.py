@@ -27,11 +27,6 @@ def render(report: Report) -> str:
     return plain(report_lines(report))
 
 
-def render_findings(report: Report) -> str:
-    """Only the errors and warnings."""
-    return plain(_findings(report, report.alarms, whole=False)).lstrip("\n")
-
-
 def report_lines(report: Report, whole: bool = False, prefix: str = "") -> Iterator[Line]:
     """`whole` gives notes, and every finding, stack and frame."""
     yield _verdict(report, prefix)
@@ -182,7 +177,7 @@ def _totals(report: Report, whole: bool) -> Iterator[Line]:
         yield from _peak(report, peak, MOST_HOLDERS_WHOLE if whole else MOST_HOLDERS)
 
 
-def _peak(report: Report, peak: totals.Peak, most: int) -> Iterator[Line]:
+def _peak(report: Report, peak: totals.MemoryPeak, most: int) -> Iterator[Line]:
     where = f" in p{peak.process.number}" if len(report.model.processes) > 1 else ""
     yield Line(f"Peak of {units.size(peak.bytes)}{where}{peak_caveat(report)}, held by", "bold")
     holders = [holder for holder in peak.holders if holder.bytes]
@@ -201,18 +196,15 @@ def _peak(report: Report, peak: totals.Peak, most: int) -> Iterator[Line]:
 
 
 def _next_steps(report: Report, whole: bool) -> Iterator[Line]:
+    path = report.model.path
     if not totals.total_calls(report.model):
         steps = [["clshim doctor", "# check that tracing works here"]]
     else:
-        steps = [[_command(report.model.path, "plot"), "# the run as a picture"]]
+        steps = [[_command(path, "plot"), "# the run as a picture"]]
         if examples := [name for each in report.alarms if each.object for name in each.examples]:
-            steps.append(
-                [_command(report.model.path, "history", examples[0]), "# that object's life"]
-            )
+            steps.append([_command(path, "history", examples[0]), "# that object's life"])
         if not whole:
-            steps.append(
-                [_command(report.model.path, "report", "--all"), "# every finding and stack"]
-            )
+            steps.append([_command(path, "report", "--all"), "# every finding and stack"])
     yield Line("Next", "bold")
     width = max(len(command) for command, _ in steps) + 1
     yield from (Line([command.ljust(width), why], label="  ", indent=6) for command, why in steps)
