@@ -42,7 +42,7 @@ class Incident(IncidentRecord):
         return [self.process.object_name(self.object_type or "", number) for number in numbers]
 
     def site(self, stack: int | None = None) -> Frame | None:
-        return self.process.sites[self.process.site_id(self.stack if stack is None else stack)]
+        return self.process.site(self.stack if stack is None else stack)
 
 
 def incidents_of(process: Process, *kinds: int) -> Iterator[Incident]:

@@ -27,7 +27,7 @@ class StackTally:
     def _merged(self, role: str) -> Iterable[Stack]:
         merged: dict[object, Stack] = {}
         for rank, ((process, stack), count) in enumerate(self._counts[role].most_common()):
-            site = process.sites[process.site_id(stack)]
+            site = process.site(stack)
             frames = process.frames(stack) if rank < MOST_STACKS else (site,) if site else ()
             is_truncated = rank >= MOST_STACKS or process.stacks.is_truncated(stack)
             key = tuple(map(_line, frames)), is_truncated

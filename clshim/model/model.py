@@ -7,6 +7,7 @@ from clshim.model.call_sites import Sites
 from clshim.model.process import Process
 from clshim.trace.format.calls import CallReader, Chunk
 from clshim.trace.format.header import UnreadableError
+from clshim.trace.format.run import RunInfo
 from clshim.trace.parts import Part, read_parts
 from clshim.trace.storage import open_storage
 
@@ -26,6 +27,10 @@ class Model:
         self.start_wall_ns: int | None = None
         self.discover()
 
+    @property
+    def runs(self) -> list[RunInfo]:
+        return [part.run for part in self.parts if part.run]
+
     def discover(self) -> None:
         """Find the processes that have started, and the runs that have ended, since last time."""
         parts = {part.folder: part for part in self.parts}
@@ -35,8 +40,7 @@ class Model:
             known.roster = part.roster
         self.parts = list(parts.values())
         if self.start_wall_ns is None:
-            starts = [part.run.start_wall_ns for part in self.parts if part.run]
-            self.start_wall_ns = min(starts, default=None)
+            self.start_wall_ns = min((run.start_wall_ns for run in self.runs), default=None)
         self.processes += sorted(self._new_processes(), key=_starting_order)
         for number, process in enumerate(self.processes, 1):
             process.number = number

@@ -181,9 +181,8 @@ class Process:
 
     @property
     def exit_code(self) -> int | None:
-        return (
-            self.part.run.exit_code if self.part.run and self._was_reaped else self.header.exit_code
-        )
+        run = self.part.run
+        return run.exit_code if run and self._was_reaped else self.header.exit_code
 
     @property
     def is_program(self) -> bool:
@@ -244,6 +243,9 @@ class Process:
     def site_id(self, stack: int) -> int:
         sites = self.stack_tallies.site
         return int(sites[stack]) if stack < len(sites) else 0
+
+    def site(self, stack: int) -> Frame | None:
+        return self.sites[self.site_id(stack)]
 
     def text(self, note_id: int) -> str | None:
         """A kernel's name, by the id that the tables hold."""

@@ -110,15 +110,14 @@ class Monitor:
 
     @property
     def knows_ending(self) -> bool:
-        return all(part.run.end_wall_ns for part in self.model.parts if part.run)
+        return all(run.end_wall_ns for run in self.model.runs)
 
     def is_alive(self) -> bool:
         """A quick look, which reads nothing of the trace."""
         if not isinstance(self.model.storage, Folder):
             return False
-        runs = [part.run for part in self.model.parts if part.run]
         pids = [process.header.pid for process in self.running]
-        return any(map(_is_under_way, runs)) or any(map(_start_seconds, pids))
+        return any(map(_is_under_way, self.model.runs)) or any(map(_start_seconds, pids))
 
     def refresh(self, progress: Progress | None = None) -> None:
         """Read what is new."""

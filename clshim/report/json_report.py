@@ -1,6 +1,7 @@
 """The report as JSON. docs/reports.md lists the fields, and each must stay for ever."""
 
 import json
+import re
 from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
@@ -8,8 +9,8 @@ from typing import Any
 from clshim.diagnose.finding import Finding, Stack
 from clshim.model import totals
 from clshim.model.process import Process
+from clshim.printable import printable
 from clshim.report.coverage import coverage
-from clshim.report.json_text import dumps
 from clshim.report.report import Report
 from clshim.report.summary import verdict
 from clshim.trace.format.notes import Device
@@ -29,7 +30,7 @@ def render(report: Report) -> str:
         "schema": SCHEMA,
         "verdict": verdict(report),
         **coverage_fields(report),
-        "runs": [_run(part.run) for part in model.parts if part.run],
+        "runs": [_run(run) for run in model.runs],
         "processes": [_process(process) for process in model.processes],
         "devices": list({str(device): device for device in devices}.values()),
         "objects": {name: _references(each) for name, each in totals.type_totals(model).items()},
@@ -40,6 +41,17 @@ def render(report: Report) -> str:
         "unused_suppressions": report.unused_suppressions,
     }
     return dumps(document) + "\n"
+
+
+def dumps(document: object, indent: int | None = 2) -> str:
+    """ASCII only, which every parser accepts. A byte that is not UTF-8 is spelled out, as `\\xff`."""
+    text = json.dumps(document, indent=indent, ensure_ascii=False)
+    return text if text.isascii() and "\x7f" not in text else re.sub("[^\0-~]", _escape, text)
+
+
+def _escape(match: re.Match[str]) -> str:
+    is_lone_byte = "\ud800" <= match[0] <= "\udfff"
+    return json.dumps(printable(match[0]) if is_lone_byte else match[0])[1:-1]
 
 
 def coverage_fields(report: Report) -> Fields:

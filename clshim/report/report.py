@@ -26,7 +26,7 @@ class Report:
     @property
     def command(self) -> list[str]:
         """What was traced, or nothing where that is unknown."""
-        commands = [part.run.command for part in self.model.parts if part.run]
+        commands = [run.command for run in self.model.runs]
         commands += [process.header.command for process in self.model.processes[:1]]
         return commands[0] if commands else []
 

@@ -42,7 +42,8 @@ def outcome(report: Report) -> str:
             f"No errors or warnings in {scope}, apart from {len(report.suppressed):,} suppressed."
         )
     if unjudged := [process for process in report.model.processes if not process.has_exited]:
-        if len(unjudged) < len(report.model.processes) or not _was_signalled(report):
+        was_signalled = any(run.signal for run in report.model.runs)
+        if len(unjudged) < len(report.model.processes) or not was_signalled:
             names = listed(map(process_name, unjudged), 2)
             why = f"a signal ended {names} before leaks could show"
             return f"No errors or warnings in {scope}, but {why}."
@@ -50,10 +51,6 @@ def outcome(report: Report) -> str:
     if any(finding.kind == "leak" for finding in report.findings):  # only a note
         return f"No errors or warnings in {scope}."
     return f"No leaks found in {scope}."
-
-
-def _was_signalled(report: Report) -> bool:
-    return any(part.run and part.run.signal for part in report.model.parts)
 
 
 def peak_caveat(report: Report) -> str:

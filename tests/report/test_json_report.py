@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import ROOT, clshim, line_of, report_of
 
-from clshim.report.json_text import dumps
+from clshim.report.json_report import dumps
 
 FINDING_KEYS = {"kind", "severity", "object", "count", "bytes", "call", "message", "advice"}
 FINDING_KEYS |= {"examples", "site", "stacks", "details"}

@@ -75,9 +75,7 @@ class SignalRelay:
         signal.set_wakeup_fd(-1)
         os.close(self._received)
         os.close(self._sink)
-        for number in (
-            TERMINATING | STOPS
-        ):  # the others are meant for the program, and stay harmless
+        for number in TERMINATING | STOPS:  # the others are for the program, and stay harmless
             signal.signal(number, self._previous_handlers[number])
 
     def wait(self, seconds: float) -> int | None:

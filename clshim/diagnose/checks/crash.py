@@ -18,7 +18,6 @@ from clshim.model.tables import (
 from clshim.opencl.functions import FUNCTIONS, Trait
 from clshim.trace.format.run import RunInfo
 from clshim.trace.parts import Part
-from clshim.trace.symbols.frames import Frame
 
 ASKED_TO_END = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE}
 _FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGTRAP}
@@ -75,7 +74,7 @@ def _of_process(process: Process, finding: Finding, earlier: Sequence[Finding]) 
     in_exit = bool(calls) and _is_in_exit(process, calls[0])
     during_exit = in_exit or _had_begun_to_exit(process)
     if calls:
-        finding.call, finding.site = calls[0].function, _site(process, calls[0])
+        finding.call, finding.site = calls[0].function, process.site(calls[0].stack)
     finding.message = f"{finding.message.removesuffix('.')}{_when(process, calls, during_exit)}."
 
     tally = StackTally()
@@ -132,16 +131,14 @@ def _when(process: Process, calls: list[Call], during_exit: bool) -> str:
     return f"{where or ' outside any OpenCL call'}{exiting}, after {made} in {elapsed}"
 
 
-def _site(process: Process, call: Call) -> Frame | None:
-    return process.sites[process.site_id(call.stack)]
-
-
 def _activity(process: Process, calls: list[Call]) -> Iterator[str]:
     if len(calls) > 1:
-        others = listed(f"{call.function} in {place(_site(process, call))}" for call in calls[1:])
+        others = listed(
+            f"{call.function} in {place(process.site(call.stack))}" for call in calls[1:]
+        )
         yield f"Also in flight: {others}. The trace cannot tell which one it was."
     elif not calls and process.is_complete and (last := process.last_call):
-        yield f"The last call was {last.function} in {place(_site(process, last))}."
+        yield f"The last call was {last.function} in {place(process.site(last.stack))}."
 
 
 def _memory_held(process: Process) -> Iterator[str]:

@@ -102,7 +102,7 @@ def _describe(process: Process, trend: HostTrend, suspect: Suspect) -> Finding:
         "there is none, the driver keeps the memory: report it to its vendor.",
         bytes=int(trend.whole_bytes),
         call=suspect.call,
-        site=process.sites[process.site_id(suspect.stack)],
+        site=process.site(suspect.stack),
         evidence=[_extent(process, trend), _fate(trend, comes_back)],
         inference="The program or the driver keeps host memory in each iteration. This call site "
         "is the likeliest: the trace does not record host allocations.",

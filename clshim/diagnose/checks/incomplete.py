@@ -64,7 +64,7 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
     for process in processes:
         for call in process.in_flight:
             tally.add("in flight", process, call.stack)
-            site = place(process.sites[process.site_id(call.stack)])
+            site = place(process.site(call.stack))
             evidence.append(f"{process_name(process)} was inside {call.function} in {site}.")
     evidence = list(dict.fromkeys(evidence))[:_MOST_EVIDENCE]
     if unjudged := [process_name(process) for process in processes if not process.has_exited]:

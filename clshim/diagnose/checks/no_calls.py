@@ -13,7 +13,7 @@ _USUAL_REASONS = (
 
 
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
-    runs = [part.run for part in model.parts if part.run]
+    runs = model.runs
     if (
         any(process.reader.calls_read or process.in_flight for process in model.processes)
         or any(process.problems for process in model.processes)

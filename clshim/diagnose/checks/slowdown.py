@@ -88,7 +88,7 @@ def _finding(group: list[_Slowed]) -> Finding:
         "If the iterations should cost the same, profile an early one against a late one.",
         count=sum(each.loop.iterations for each in group),
         call=call,
-        site=process.sites[process.site_id(loop.stack)],
+        site=process.site(loop.stack),
         evidence=[
             _where_time_goes(worst, call),
             "The calls, work-items and bytes per iteration did not grow with it. The loop lost "

@@ -145,7 +145,7 @@ def _finding(children: list[_Child]) -> Finding:
         tally.add("parent", parent, start.stack)
         finding.stacks += tally.stacks()
         finding.details["parent_call"] = start.function
-        site = place(parent.sites[parent.site_id(start.stack)])
+        site = place(parent.site(start.stack))
         finding.evidence.append(
             f"The parent's first OpenCL call, before the fork, was {start.function} in {site}."
         )
@@ -201,7 +201,7 @@ def _inherited_driver(children: list[_Child]) -> Finding:
         _ADVICE,
         count=count,
         call=call.function,
-        site=process.sites[process.site_id(call.stack)],
+        site=process.site(call.stack),
         evidence=[f"{process_name(process)} never returned from {call.function}."] * bool(stuck),
         stacks=tally.stacks(),
         details={"broken_processes": [each.number for each in stuck]},

@@ -10,8 +10,7 @@ from urllib.parse import quote
 
 from clshim.diagnose.finding import Finding, Stack
 from clshim.diagnose.kinds import Rule
-from clshim.report.json_report import coverage_fields
-from clshim.report.json_text import dumps
+from clshim.report.json_report import coverage_fields, dumps
 from clshim.report.report import Report
 from clshim.report.summary import TRUNCATED, verdict
 from clshim.trace.symbols.frames import Frame, describe

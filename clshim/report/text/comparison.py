@@ -11,8 +11,7 @@ from clshim.diagnose.wording import listed, place
 from clshim.gate.compare import Change, Comparison, compare
 from clshim.model import totals
 from clshim.report.coverage import limits
-from clshim.report.json_report import SCHEMA, Fields, finding_fields
-from clshim.report.json_text import dumps
+from clshim.report.json_report import SCHEMA, Fields, dumps, finding_fields
 from clshim.report.report import Report
 from clshim.report.summary import amount, title
 from clshim.report.text.finding import finding_lines

@@ -36,7 +36,7 @@ def dashboard(monitor: Monitor, height: int) -> RenderableType:
 
 def _title(monitor: Monitor) -> str:
     model = monitor.model
-    runs = [part.run for part in model.parts if part.run]
+    runs = model.runs
     killers = [run.signal for run in runs if run.signal]
     codes = [run.exit_code for run in runs if run.exit_code is not None]
     if not monitor.has_ended:

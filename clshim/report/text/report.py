@@ -55,7 +55,7 @@ def _endings(report: Report) -> Iterator[str]:
     """How the program ended, unless with status 0 or in a crash that has its own finding."""
     crashes = {each.details.get("signal") for each in report.alarms if each.kind == "crash"}
     ranks: dict[str, list[int | None]] = {}
-    for run in (part.run for part in report.model.parts if part.run):
+    for run in report.model.runs:
         if run.signal and run.signal not in crashes:
             ranks.setdefault(f"ended on {signal_name(run.signal)}", []).append(run.rank)
         elif run.exit_code:
