@@ -44,7 +44,7 @@ def render(report: Report) -> str:
 
 
 def dumps(document: object, indent: int | None = 2) -> str:
-    """ASCII only, which every parser accepts. A byte that is not UTF-8 is spelled out, as `\\xff`."""
+    """ASCII only, for any parser. A byte that is not UTF-8 is spelled out, as `\\xff`."""
     text = json.dumps(document, indent=indent, ensure_ascii=False)
     return text if text.isascii() and "\x7f" not in text else re.sub("[^\0-~]", _escape, text)
 

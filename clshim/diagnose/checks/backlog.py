@@ -12,9 +12,7 @@ from clshim.diagnose.trends.peaks import Peak, peaks, stacks_of
 from clshim.diagnose.wording import listed, place
 from clshim.model.model import Model
 from clshim.model.process import Process
-from clshim.model.tables import (
-    Kind,
-)
+from clshim.model.tables import Kind
 from clshim.opencl.functions import FUNCTIONS
 
 _LEAST_COUNT, _LEAST_BYTES = 10, 16 << 20

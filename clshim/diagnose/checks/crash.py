@@ -12,9 +12,7 @@ from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.wording import listed, place, process_name, signal_name
 from clshim.model.model import Model
 from clshim.model.process import Call, Process
-from clshim.model.tables import (
-    ExitPath,
-)
+from clshim.model.tables import ExitPath
 from clshim.opencl.functions import FUNCTIONS, Trait
 from clshim.trace.format.run import RunInfo
 from clshim.trace.parts import Part

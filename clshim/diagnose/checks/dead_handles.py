@@ -7,9 +7,7 @@ from clshim.diagnose.incidents import Incident, by_site, incidents_of
 from clshim.diagnose.wording import listed, place
 from clshim.model.model import Model
 from clshim.model.process import Ending, Process
-from clshim.model.tables import (
-    IncidentKind,
-)
+from clshim.model.tables import IncidentKind
 from clshim.opencl.errors import error_name
 from clshim.opencl.types import OBJECT_TYPES
 

@@ -8,10 +8,7 @@ from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, calls_in, finding_of
 from clshim.diagnose.wording import exact_size, listed, place, times
 from clshim.model.model import Model
-from clshim.model.tables import (
-    UNRESTRICTED_SIZE_FLAG,
-    IncidentKind,
-)
+from clshim.model.tables import UNRESTRICTED_SIZE_FLAG, IncidentKind
 from clshim.opencl.errors import error_name
 from clshim.opencl.functions import Trait
 

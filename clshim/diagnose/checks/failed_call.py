@@ -7,10 +7,7 @@ from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, calls_in, counts_by, finding_of
 from clshim.diagnose.wording import listed, times
 from clshim.model.model import Model
-from clshim.model.tables import (
-    IncidentKind,
-    Kind,
-)
+from clshim.model.tables import IncidentKind, Kind
 from clshim.opencl.errors import error_name
 from clshim.opencl.functions import Trait
 

@@ -18,9 +18,7 @@ from clshim.diagnose.trends.forecast import forecast
 from clshim.diagnose.trends.peaks import stacks_of
 from clshim.model.model import Model
 from clshim.model.process import Ending, Process
-from clshim.model.tables import (
-    Kind,
-)
+from clshim.model.tables import Kind
 from clshim.opencl.functions import FUNCTIONS, Trait, release_function
 from clshim.opencl.types import OBJECT_TYPES, noun
 

@@ -16,9 +16,7 @@ from clshim.diagnose.trends.host_memory import host_bytes_at, machine_bytes
 from clshim.diagnose.trends.host_suspects import Suspect, suspect_of
 from clshim.model.model import Model
 from clshim.model.process import Process
-from clshim.model.tables import (
-    Kind,
-)
+from clshim.model.tables import Kind
 from clshim.opencl.functions import FUNCTIONS
 from clshim.opencl.types import OBJECT_TYPES
 

@@ -16,13 +16,7 @@ from clshim.model.columns import Array, sums_by
 from clshim.model.model import Model
 from clshim.model.process import Process
 from clshim.model.retention import retention_of
-from clshim.model.tables import (
-    ExitPath,
-    Kind,
-    LinkKind,
-    Links,
-    Objects,
-)
+from clshim.model.tables import ExitPath, Kind, LinkKind, Links, Objects
 from clshim.opencl.functions import function_name, release_function
 from clshim.opencl.types import OBJECT_TYPES, noun
 from clshim.trace.symbols.frames import Frame

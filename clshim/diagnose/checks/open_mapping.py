@@ -12,9 +12,7 @@ from clshim.diagnose.stacks import StackTally
 from clshim.model.columns import sums_by
 from clshim.model.model import Model
 from clshim.model.process import Process
-from clshim.model.tables import (
-    Objects,
-)
+from clshim.model.tables import Objects
 from clshim.opencl.functions import function_name
 
 

@@ -7,9 +7,7 @@ from clshim.diagnose.checks.limits import Cause, Request, is_probe
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, finding_of
 from clshim.model.model import Model
-from clshim.model.tables import (
-    IncidentKind,
-)
+from clshim.model.tables import IncidentKind
 
 
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:

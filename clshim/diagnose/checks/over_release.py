@@ -7,9 +7,7 @@ from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, calls_in, finding_of
 from clshim.diagnose.wording import times
 from clshim.model.model import Model
-from clshim.model.tables import (
-    IncidentKind,
-)
+from clshim.model.tables import IncidentKind
 from clshim.opencl.types import noun
 
 

@@ -7,9 +7,7 @@ from clshim import units
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, calls_in, finding_of, incidents_of
 from clshim.model.model import Model
-from clshim.model.tables import (
-    IncidentKind,
-)
+from clshim.model.tables import IncidentKind
 
 LEAST_BUILDS = 3  # of one source, with the same options, for the same devices, in one process
 WARNING_BUILDS = 5

@@ -12,10 +12,7 @@ from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.wording import listed, process_name, signal_name
 from clshim.model.model import Model
 from clshim.model.process import Process
-from clshim.model.tables import (
-    Kind,
-    Objects,
-)
+from clshim.model.tables import Kind, Objects
 from clshim.opencl.types import OBJECT_TYPES, noun
 
 _ADVICE = "Let it run to its end, or have it handle the signal, release its objects and exit."

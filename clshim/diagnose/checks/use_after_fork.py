@@ -12,10 +12,7 @@ from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.wording import listed, place, process_name, times
 from clshim.model.model import Model
 from clshim.model.process import Ending, Process
-from clshim.model.tables import (
-    IncidentKind,
-    Kind,
-)
+from clshim.model.tables import IncidentKind, Kind
 from clshim.opencl.errors import ERROR_NAMES, error_name
 from clshim.opencl.functions import Trait
 from clshim.opencl.types import noun

@@ -7,9 +7,7 @@ from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, calls_in, finding_of
 from clshim.diagnose.wording import times
 from clshim.model.model import Model
-from clshim.model.tables import (
-    IncidentKind,
-)
+from clshim.model.tables import IncidentKind
 from clshim.opencl.functions import FUNCTIONS
 from clshim.opencl.types import noun
 
