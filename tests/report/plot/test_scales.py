@@ -16,8 +16,8 @@ def test_a_start_up_is_folded_away():
     work = np.linspace(1500 * MS, 1503 * MS, 500)
     clock = clock_for(np.concatenate([[200 * MS, 201 * MS, 1400 * MS], work]))
     assert np.ptp(clock.position(work)) > 0.9
-    assert [tick.label for tick in clock.fold_ticks()] == ["+1.5 s"]
-    assert "1.5020 s" in [tick.label for tick in clock.ticks()]
+    assert [label for _, label in clock.fold_ticks()] == ["+1.5 s"]
+    assert "1.5020 s" in [label for _, label in clock.ticks()]
 
 
 def test_a_steady_loop_is_not_folded():
@@ -30,7 +30,7 @@ def test_any_clock_runs_forwards_to_its_end(gaps):
     clock = clock_for(times)
     assert (np.diff(clock.position(times)) >= 0).all()
     assert abs(clock.position(clock.end_ns) - END) < 1e-9
-    labels = [tick.label for tick in clock.ticks()]
+    labels = [label for _, label in clock.ticks()]
     assert len(set(labels)) == len(labels) <= 12
 
 
