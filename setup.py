@@ -72,7 +72,9 @@ shim = CffiExtension("shim", ["control.h"], "python_module.h")
 shim.extra_link_args = [*SHIM_LINKER_FLAGS, NO_UNDEFINED_SYMBOLS]
 shim.libraries = SHIM_LIBRARIES
 
-replay = CffiExtension("replay", ["../format.h", "decode.h", "replay.h"], "replay.h")
+replay = CffiExtension(
+    "replay", ["../format.h", "decoded.h", "format1.h", "format2.h", "replay.h"], "python_module.h"
+)
 # A damaged trace can hold any numbers, and their sums may wrap.
 replay.extra_compile_args = [*COMPILER_FLAGS, "-fwrapv", "-fno-strict-aliasing"]
 

@@ -1,14 +1,11 @@
-// The layout of a process's trace file. docs/trace-format.md describes it in words.
+// The layout of a process's files. docs/trace-format.md describes it in words.
 // cffi reads this file too, so it holds only enums and structs. Numbers here never change meaning.
 #ifndef CLSHIM_FORMAT_H
 #define CLSHIM_FORMAT_H
 
 #include <stdint.h>
 
-enum { FORMAT_VERSION = 1, HEADER_BYTES = 4096, SLOT_BYTES = 128, RECORD_BYTES = 48 };
-
-// This word of a thread's slot is 1 while it writes records that no call in the slot accounts for.
-enum { SLOT_WRITING_WORD = 12 };
+enum { FORMAT_VERSION = 2, HEADER_BYTES = 4096 };
 
 enum header_flag {
     HEADER_FORKED = 1, // the parent had called OpenCL before it forked this process
@@ -31,7 +28,7 @@ struct file_header {
     uint32_t pid;
     uint32_t parent_pid;
     uint32_t flags;
-    uint32_t slot_count;
+    uint32_t slot_count;    // format 1 only
     uint64_t process_start; // field 22 of /proc/PID/stat, which tells a reused pid apart
     uint64_t start_ticks;
     int64_t start_monotonic_ns;
@@ -42,68 +39,93 @@ struct file_header {
     char command[3792];
 
     // These change during the run. Each is sealed: the high half is the complement of the low.
-    uint64_t tick_ns;    // a float
-    uint64_t ending;     // enum ending, and the exit status shifted left by 8
-    uint64_t stop;       // enum stop_reason, and errno shifted left by 8
-    uint64_t slots_used; // the most that were ever taken at once
-    uint64_t exit_path;  // enum exit_path; all zeros until it is known
-    uint64_t unused[3];
-
-    uint64_t reserved_records; // alone in its cache line, since every call adds to it
+    uint64_t tick_ns;   // a float
+    uint64_t ending;    // enum ending, and the exit status shifted left by 8
+    uint64_t stop;      // enum stop_reason, and errno shifted left by 8
+    uint64_t streams;   // how many buffers follow; in format 1, the slots in use
+    uint64_t exit_path; // enum exit_path; all zeros until it is known
+    // In a copy of a running process's file: the watermark, and its complement. Otherwise zeros.
+    uint64_t cut, cut_complement;
+    uint64_t unused;
+    uint64_t reserved_records; // format 1 only
     uint64_t padding[7];
 };
 
-// A kind below RECORD_OPERANDS is a call, and is the function's number in functions.table.
-enum record_kind {
-    RECORD_UNWRITTEN = 0,
-    RECORD_OPERANDS = 0xff00, // more operands of the call that follows
-    RECORD_PART = 0xff01,     // leading bytes of the note that follows
-    RECORD_CANCELLED = 0xff02,
+// Each thread writes a stream of its own, so that threads share no memory that a call changes.
+// Stream 0 holds the notes. A stream is a series of packets: the open one is in the stream's
+// buffer, which is mapped from the process's file, and the full ones are in segment files.
+enum { NOTE_STREAM = 0, MOST_STREAMS = 65536, BUFFER_BYTES = 32768 };
+enum { TOKEN_ROOM = 26624, TIME_ROOM = 6080 };
+
+struct buffer_head {
+    // Bits 0 to 15: bytes of tokens. 16 to 28: bytes of times. 29 to 31: the packet number's low
+    // bits. 32 to 63: the check. One store publishes all four, so a kill leaves all or nothing.
+    uint64_t state;
+    uint64_t packet;      // sealed: the open packet's number, or for a moment the one before
+    uint64_t latest;      // the stream's latest time, in ticks
+    uint64_t is_stamping; // it may have read the clock for a call that `state` does not show yet
+    uint64_t padding[4];
+};
+
+struct stream_buffer {
+    struct buffer_head head;
+    uint8_t times[6080];
+    uint8_t tokens[26624];
+};
+
+enum { PACKET_MAGIC = 0x32504c43 };
+
+// The tokens and the times follow, each padded with zeros to a multiple of 8 bytes.
+struct packet_header {
+    uint32_t magic;
+    uint32_t number;
+    uint16_t stream;
+    uint16_t token_bytes;
+    uint16_t time_bytes;
+    uint16_t unused;
+    uint64_t check;
+};
+
+// Any other token is an operand's role, and its value follows: a varint of the zigzagged difference
+// from the packet's previous value of that role, or of that type of object.
+enum token {
+    TOKEN_ENTER = 0x70, // plus the flags below; the function and the stack follow as varints
+    ENTER_RELEASES = 1, // its place in the order is its start, and not its return
+    ENTER_NESTED = 2,
+    ENTER_UNTIMED = 4, // only the time that gives it its place was read
+    ENTER_FLAGS = 7,
+    TOKEN_RETURN = 0x78,
+    TOKEN_THREAD = 0x79, // the tid of the calls from here on follows as a varint
+    TOKEN_CONTINUED =
+        0x7a, // first in a packet that starts within a call; its TOKEN_ENTER or 0 follows
+};
+
+// In the stream of notes. The note follows, padded with zeros to a multiple of 8 bytes.
+struct note_header {
+    uint32_t kind;
+    uint32_t bytes;
+};
+
+// The file `budget`, which all processes of a trace map.
+struct budget {
+    int64_t max_size, keep;
+    int64_t taken; // by the processes
+    int64_t freed; // by whoever compresses and deletes segments
+};
+
+// Readers skip a kind that they do not know, so a new one needs no new version.
+enum note_kind {
     NOTE_STACK = 0xff10,
     NOTE_MODULE = 0xff11,
     NOTE_TEXT = 0xff12,
     NOTE_DEVICES = 0xff13,
-    NOTE_THREAD = 0xff14,
     NOTE_MARK = 0xff15,
     NOTE_PYTHON_CODE = 0xff16,
     NOTE_UNKNOWN_FUNCTION = 0xff17, // text: the program fetched a function that has no row
-    NOTE_UNWRAPPED = 0xff18,        // text: the program got a function that we could not wrap
+    NOTE_NO_TRAMPOLINE = 0xff18,    // text: the program got a function that we could not wrap
     NOTE_UNKNOWN_PYTHON = 0xff19,   // text: the version of an interpreter that we cannot read
     NOTE_DEEP_BOUND = 0xff1a,       // text: a library whose calls go past the hooks
-    NOTE_TAKEN_CALLS = 0xff1b,      // text: a library ahead of the shim that keeps calls to itself
-};
-
-enum call_flag {
-    CALL_NESTED = 1, // made inside another call on its thread, so from a callback
-};
-
-enum { CALL_OPERANDS = 3, MORE_OPERANDS = 4, NOTE_BYTES = 40, DURATION_UNFINISHED = 0xffff };
-
-struct call_record {
-    uint16_t kind;
-    uint16_t check;
-    uint16_t duration; // ticks, as bits 15 to 30 of a float
-    uint16_t thread;   // the latest NOTE_THREAD with this number names the thread
-    uint8_t roles[3];
-    uint8_t flags;
-    uint32_t stack; // a NOTE_STACK's id, or 0
-    uint64_t start; // ticks
-    uint64_t values[3];
-};
-
-struct operands_record {
-    uint16_t kind;
-    uint16_t check;
-    uint8_t roles[4];
-    uint64_t unused;
-    uint64_t values[4];
-};
-
-struct note_record {
-    uint16_t kind;
-    uint16_t check;
-    uint32_t bytes; // of the whole note, parts included
-    uint8_t data[40];
+    NOTE_UNFORWARDED = 0xff1b,      // text: a library ahead of the shim that keeps calls to itself
 };
 
 // An operand's role is an action on an object (action | type) or a plain value (enum value_role).
@@ -134,7 +156,7 @@ enum action {
     ACTION_MASK = 0xf0,
 };
 
-// A value of 0 is left out.
+// A value of 0 is left out. These stay below TOKEN_ENTER.
 enum value_role {
     ROLE_NONE = 0,
     ROLE_STATUS = 1,
@@ -202,11 +224,6 @@ struct device_facts {
     uint64_t shares_host_memory;
     char name[128];
     char version[64];
-};
-
-struct thread_note {
-    uint32_t thread;
-    uint32_t tid;
 };
 
 // The text follows.

@@ -1,7 +1,8 @@
-"""Writes a trace from docs/trace-format.md alone, for calls that no real program should make."""
+"""Writes traces from docs/trace-format.md alone, for calls that no real program should make."""
 
 import struct
 import zlib
+from functools import reduce
 
 from clshim.opencl.functions import FUNCTIONS
 from clshim.trace.format.run import RunInfo, write_run
@@ -36,14 +37,112 @@ def sealed(value):
     return struct.pack("<II", value, value ^ 0xFFFFFFFF)
 
 
-def write_trace(folder, calls):
-    """A process that made these calls, each a function's name and its operands, and exited."""
-    records = [r for n, call in enumerate(calls) for r in call_records(*call, start=1000 * n)]
+def write_process(folder, version, streams, body, records=0):
+    """A process that exited, and whose ticks are nanoseconds."""
     fixed = struct.pack("<4I2Q2q40s68sI3792s", PID, 1, 0, 0, 0, 0, 0, 1, b"", b"host", 3, b"app")
     one = int.from_bytes(struct.pack("<f", 1.0), "little")
-    changing = sealed(one) + sealed(1) + sealed(0) + sealed(0) + bytes(32)
-    header = b"CLSHIM\r\n" + struct.pack("<II", 1, zlib.crc32(fixed)) + fixed + changing
-    header += struct.pack("<Q56x", len(records))
-    (folder / f"{PID}-0.calls").write_bytes(header + b"".join(records))
+    changing = sealed(one) + sealed(1) + sealed(0) + sealed(streams) + bytes(32)
+    header = b"CLSHIM\r\n" + struct.pack("<II", version, zlib.crc32(fixed)) + fixed + changing
+    (folder / f"{PID}-0.calls").write_bytes(header + struct.pack("<Q56x", records) + body)
     write_run(folder, RunInfo(["app"], "/", "host", None, 1, 1 << 30, 1 << 30, [], [], PID, 2, 0))
     return folder
+
+
+def write_format_1(folder, calls):
+    """A process that made these calls, each a function's name and its operands."""
+    records = [r for n, call in enumerate(calls) for r in call_records(*call, start=1000 * n)]
+    return write_process(folder, 1, 0, b"".join(records), len(records))
+
+
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def padded(data):
+    return data + bytes(-len(data) % 8)
+
+
+def full_packet(stream, number, tokens, times):
+    head = b"CLP2" + struct.pack("<I4H", number, stream, len(tokens), len(times), 0)
+    body = padded(tokens) + padded(times)
+    a = b = 0
+    for (word,) in struct.iter_unpack("<Q", head + body):
+        a = (a + word) % 2**64
+        b = (b + a) % 2**64
+    return head + struct.pack("<Q", a ^ (b << 29 | b >> 35) % 2**64) + body
+
+
+def buffer(number, tokens=b"", times=b""):
+    def hashed(data):
+        return reduce(lambda total, byte: (total * 0x2C9277B5 + byte) % 2**32, data, ~number)
+
+    check = (hashed(tokens) + 2 * hashed(times)) % 2**32
+    state = len(tokens) | len(times) << 16 | number % 8 << 29 | check << 32
+    head = struct.pack("<Q8s48x", state, sealed(number))
+    return head + times.ljust(6080, b"\0") + tokens.ljust(26624, b"\0")
+
+
+class Stream:
+    """Cuts a packet after so many tokens, even within a call."""
+
+    def __init__(self, tid, tokens_per_packet=1000):
+        self.tid, self.tokens_per_packet = tid, tokens_per_packet
+        self.packets, self.latest, self.entered = [], 0, None
+        self._open_packet()
+
+    def _open_packet(self):
+        continued = b"" if self.entered is None else bytes([0x7A, self.entered])
+        self.tokens = bytearray(continued + b"\x79" + varint(self.tid))
+        self.times = bytearray(varint(self.latest))
+        self.packets.append((self.tokens, self.times))
+        self.previous, self.count = {}, 0
+
+    def _make_room(self):
+        if self.count == self.tokens_per_packet:
+            self._open_packet()
+        self.count += 1
+
+    def _time(self, ticks):
+        if ticks is not None:
+            self.times += varint(ticks - self.latest)
+            self.latest = ticks
+
+    def call(self, function, operands, start, end, returns=True):
+        """A time of None makes it untimed."""
+        for role, value in operands:
+            self._make_room()
+            self.entered, slot = 0, role if role < 0x80 else -1 - role % 16
+            change = (value - self.previous.get(slot, 0) + 2**63) % 2**64 - 2**63
+            self.previous[slot] = value
+            self.tokens += bytes([role]) + varint(change << 1 ^ change >> 63)
+        self._make_room()
+        releases = function.startswith(("clRelease", "clSVMFree", "clMemFree", "clMemBlocking"))
+        self.entered = 0x70 | releases | 4 * (None in (start, end))
+        self.tokens += bytes([self.entered]) + varint(NUMBERS[function]) + b"\0"
+        self._time(start)
+        if returns:
+            self._make_room()
+            self.tokens.append(0x78)
+            self._time(end)
+            self.entered = None
+
+
+def write_streams(folder, streams, notes=(), packets_per_segment=3):
+    """Each stream is a list of packets: tokens and times. A note is a kind and its contents."""
+    note_bytes = b"".join(padded(struct.pack("<II", k, len(data)) + data) for k, data in notes)
+    buffers = []
+    for stream, (*full, last) in enumerate([[(note_bytes, b"")], *streams]):
+        for first in range(0, len(full), packets_per_segment):
+            numbered = enumerate(full[first : first + packets_per_segment], first)
+            packets = [full_packet(stream, number, *packet) for number, packet in numbered]
+            (folder / f"{PID}-0.{stream}-{first}.segment").write_bytes(b"".join(packets))
+        buffers.append(buffer(len(full), *last))
+    return write_process(folder, 2, len(buffers), b"".join(buffers))
+
+
+def write_trace(folder, calls):
+    """A process that made these calls, each a function's name and its operands, in format 2."""
+    stream = Stream(PID)
+    for number, (function, operands) in enumerate(calls, 1):
+        stream.call(function, operands, 1000 * number, 1000 * number)
+    return write_streams(folder, [stream.packets], packets_per_segment=100)

@@ -111,13 +111,13 @@ class Recorder:
     def _read(self) -> list[Gap]:
         reader = self.source.reader
         self._hand_out()
-        end, deadline = self.source.bytes_reserved, time.monotonic() + _PATIENCE_SECONDS
-        while reader.bytes_read < end and not reader.header.stopped:
+        end, deadline = reader.buffers.latest, time.monotonic() + _PATIENCE_SECONDS
+        while reader.position.ticks < end and not reader.header.stopped:
             if time.monotonic() > deadline:
                 return [Gap(Reason.DAMAGED, "a thread did not finish writing its record")]
             time.sleep(0.001)
             self._hand_out()
-        self.recording.discard_up_to(reader.bytes_read)
+        self.recording.discard(reader)
         return [self.recording.reworded(problem) for problem in reader.problems()]
 
     def _hand_out(self) -> None:

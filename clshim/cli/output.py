@@ -67,7 +67,7 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def _holds_trace(file: Path) -> bool:
-    from clshim.capture.launch.folder import BUDGET_FILE
+    from clshim.trace.format.budget import BUDGET_FILE
     from clshim.trace.pack.archive import TRACE_FILE, is_pack
 
     if not (file.exists() and (TRACE_FILE.fullmatch(file.name) or file.name == BUDGET_FILE)):

@@ -9,8 +9,10 @@ import numpy as np
 from clshim.model.model import Model
 from clshim.model.process import Process
 from clshim.model.tables import HostMemory
-from clshim.trace.format.calls import CallReader, Chunk
-from clshim.trace.format.layout import Rows, lib
+from clshim.trace.format.calls import Chunk
+from clshim.trace.format.format2 import Format2Reader
+from clshim.trace.format.header import read_header
+from clshim.trace.format.layout import Rows
 from clshim.trace.parts import Part
 from clshim.trace.symbols.symbol_cache import SymbolCache
 
@@ -22,14 +24,8 @@ class Source:
         self.model = Model(path.parent)
         storage = self.model.storage
         part = Part("", None, SymbolCache(storage, "", just_ended=True), [path.name])
-        self.reader = CallReader(storage, path.name)
+        self.reader = Format2Reader(storage, path.name, read_header(storage, path.name), None)
         self.process = Process(self.reader, part, self.model.sites)
-
-    @property
-    def bytes_reserved(self) -> int:
-        """Where the file's records end, counting those that a thread is still writing."""
-        header = self.reader.header
-        return header.records_offset + int(header.reserved_records * lib.RECORD_BYTES)
 
 
 def call_indices(chunk: Chunk, tid: int | None = None) -> Rows:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from clshim.model.call_sites import Sites
 from clshim.model.process import Process
-from clshim.trace.format.calls import CallReader, Chunk
+from clshim.trace.format.calls import Chunk
 from clshim.trace.format.header import UnreadableError
 from clshim.trace.format.run import RunInfo
+from clshim.trace.format.versions import open_reader
 from clshim.trace.parts import Part, read_parts
 from clshim.trace.storage import open_storage
 
@@ -52,7 +53,7 @@ class Model:
         for part in self.parts:
             for name in (name for name in part.files if name not in known):
                 try:
-                    reader = CallReader(self.storage, name, self.start_wall_ns)
+                    reader = open_reader(self.storage, name, self.start_wall_ns)
                 except UnreadableError as error:
                     self.unreadable.append(str(error))
                 else:
@@ -60,12 +61,12 @@ class Model:
 
     def read(self, progress: Progress | None = None) -> Iterator[tuple[Process, Chunk]]:
         """Replay the new calls, process by process, and give each chunk on the way."""
-        sizes = [self.storage.size(process.reader.name) for process in self.processes]
+        sizes = [process.reader.progress()[1] for process in self.processes]
         done, total = 0, sum(sizes)
         for process, size in zip(self.processes, sizes, strict=True):
             for chunk in process.read():
                 if progress:
-                    progress(done + min(process.reader.bytes_read, size), total)
+                    progress(done + min(process.reader.progress()[0], size), total)
                 yield process, chunk
             done += size
 

@@ -14,7 +14,7 @@ from clshim.model.columns import Table
 from clshim.model.replay import Replay
 from clshim.opencl.functions import function_name
 from clshim.opencl.types import OBJECT_TYPES
-from clshim.trace.format.calls import CHUNK_RECORDS, CallReader, Chunk
+from clshim.trace.format.calls import CHUNK_CALLS, CallReader, Chunk
 from clshim.trace.format.header import CALLS_SUFFIX, Header
 from clshim.trace.format.layout import Row, Rows, lib
 from clshim.trace.format.memory import MEMORY_SUFFIX, read_memory
@@ -103,11 +103,11 @@ class Process:
         self.replay = Replay(logs_every_object)
         self._stacks_defined = self._devices_defined = 0
 
-    def read(self, records_per_read: int = CHUNK_RECORDS) -> Iterator[Chunk]:
+    def read(self, calls_per_chunk: int = CHUNK_CALLS) -> Iterator[Chunk]:
         """Replay the new calls, giving each chunk with its operands' objects filled in."""
         if self._has_read_ending:
             return
-        for chunk in self.reader.chunks(records_per_read):
+        for chunk in self.reader.chunks(calls_per_chunk):
             self._replay(chunk)
             if not self.header.running and len(self._unfinished_releases) < _MOST_UNFINISHED:
                 self._unfinished_releases += _unfinished(chunk)
@@ -115,7 +115,7 @@ class Process:
                 self.first_call = self.first_call or _call(chunk.calls[0], chunk)
                 self.last_call = _call(chunk.calls[-1], chunk)
             yield chunk
-        slots = self.slots = self.reader.slots()
+        slots = self.slots = self.reader.in_flight()
         if not self.header.running:  # or else the slots may be ahead of what was read
             self._replay(slots)
             self._has_read_ending = True

@@ -101,6 +101,8 @@ def _description(function: Function) -> str:
         fields[supplied] = str(parameters.index(supplied))
     if Trait.COMMAND not in function.traits and any(word[0] == "-" for word in parameters):
         fields["releases"] = "true"
+    if function.traits & (Trait.COMMAND | Trait.WAITS | Trait.BUILDS):
+        fields["is_always_timed"] = "true"
     for when, rules in _operand_rules(function).items():
         fields[when] = f"{{{', '.join([*rules, _LAST_RULE])}}}"
     listed = ", ".join(f".{field} = {value}" for field, value in sorted(fields.items()))
@@ -111,9 +113,9 @@ def _hook(function: Function) -> str:
     names = [f"a{index}" for index in range(_arity(function))]
     declared = ", ".join(f"word {name}" for name in names) or "void"
     room = REGISTER_ARGUMENTS if len(names) <= REGISTER_ARGUMENTS else MOST_ARGUMENTS
-    return (
-        f"HOOK({function.number}, {function.name}, ({declared}), {room}, {', '.join(names) or 0})"
-    )
+    macro = "FREQUENT" if Trait.FREQUENT in function.traits else "HOOK"
+    arguments = ", ".join(names) or 0
+    return f"{macro}({function.number}, {function.name}, ({declared}), {room}, {arguments})"
 
 
 def _traits(function: Function) -> str:
@@ -125,8 +127,8 @@ def generated_files() -> dict[str, str]:
     functions = FUNCTIONS.values()
     lines = {
         "descriptions.inc": [_description(function) for function in functions],
-        "frequent.inc": [f"FREQUENT({f.number})" for f in functions if Trait.FREQUENT in f.traits],
-        "hooks.inc": [_hook(function) for function in functions if function.exported],
+        "frequent.inc": [_hook(f) for f in functions if Trait.FREQUENT in f.traits],
+        "hooks.inc": [_hook(f) for f in functions if f.exported and Trait.FREQUENT not in f.traits],
         "table.h": [
             f"enum {{ FUNCTION_COUNT = {max(FUNCTIONS) + 1} }};",
             f"enum {{ REGISTER_ARGUMENTS = {REGISTER_ARGUMENTS} }};",

@@ -35,7 +35,7 @@ static void retain(struct replay *replay, struct replay_step *step, uint32_t row
 static void release(struct replay *replay, struct replay_step *step, uint32_t row)
 {
     // A command that frees is recorded when it returns, and the address may be in new use by then.
-    if (step->traits & TRAIT_COMMAND && OBJECT(row)->created_ns > step->call->start_ns)
+    if (step->traits & TRAIT_COMMAND && OBJECT(row)->created_ns > step->call->earliest_ns)
         return;
     if (incident_check_handle(replay, step, row, INCIDENT_OVER_RELEASE, 0) && step->succeeded)
         object_release(replay, step, row);
@@ -108,7 +108,7 @@ static void read_argument(struct replay *replay, struct replay_step *step, struc
 
 static bool was_live(const struct replay_step *step, const struct object *block)
 {
-    return block->references || block->released_ns > step->call->start_ns;
+    return block->references || block->released_ns > step->call->earliest_ns;
 }
 
 // A range that runs past a freed block's end is other memory, which has taken its place.

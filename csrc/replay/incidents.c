@@ -100,7 +100,7 @@ bool incident_check_handle(struct replay *replay, struct replay_step *step, uint
     const struct object *object = OBJECT(row);
     // Another thread or a callback may release an object while a call that names it is returning.
     const bool was_live =
-        kind != INCIDENT_OVER_RELEASE && object->released_ns > step->call->start_ns;
+        kind != INCIDENT_OVER_RELEASE && object->released_ns > step->call->earliest_ns;
     if (object->references || was_live || may_be_used(step, object, kind))
         return true;
     if (!step->has_misuse && !(step->call->flags & CALL_AFTER_GAP)) {

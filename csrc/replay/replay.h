@@ -3,7 +3,7 @@
 #ifndef CLSHIM_REPLAY_H
 #define CLSHIM_REPLAY_H
 
-#include "decode.h"
+#include "decoded.h"
 
 // Further kinds of object and of series, after enum object_type.
 enum { KIND_MAPPING = 13, KIND_BACKLOG = 14, KIND_LAUNCHES = 15 };

@@ -23,7 +23,6 @@ void reset_after_fork(void)
 {
     const int error = errno;
     shim_lock_reset();
-    writers_abandon();
     threads_abandon();
     trace_abandon();
     roster_forked();

@@ -19,28 +19,36 @@ enum { CLONE_STACK_BYTES = 64 << 10, LONGEST_COMMAND = 4096 };
 enum { NAME_FIELD = 2, PARENT_FIELD = 4, START_FIELD = 22 }; // of /proc/PID/stat
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static sigset_t holder_signals;
-static int holder_cancellation;
+static struct interruptions before_lock;
+
+struct interruptions hold_interruptions(void)
+{
+    struct interruptions before;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before.signals);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before.cancellation);
+    return before;
+}
+
+void allow_interruptions(const struct interruptions *before)
+{
+    pthread_setcancelstate(before->cancellation, NULL);
+    pthread_sigmask(SIG_SETMASK, &before->signals, NULL);
+}
 
 void shim_lock(void)
 {
-    sigset_t all, signals;
-    int cancellation;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &signals);
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    const struct interruptions before = hold_interruptions();
     pthread_mutex_lock(&mutex);
-    holder_signals = signals;
-    holder_cancellation = cancellation;
+    before_lock = before;
 }
 
 void shim_unlock(void)
 {
-    const sigset_t signals = holder_signals;
-    const int cancellation = holder_cancellation;
+    const struct interruptions before = before_lock;
     pthread_mutex_unlock(&mutex);
-    pthread_setcancelstate(cancellation, NULL);
-    pthread_sigmask(SIG_SETMASK, &signals, NULL);
+    allow_interruptions(&before);
 }
 
 void shim_lock_reset(void)

@@ -2,9 +2,19 @@
 #ifndef CLSHIM_SYSTEM_H
 #define CLSHIM_SYSTEM_H
 
+#include <signal.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
+
+// Signals and cancellation, which must wait while the shim has a descriptor or the lock.
+struct interruptions {
+    sigset_t signals;
+    int cancellation;
+};
+
+struct interruptions hold_interruptions(void);
+void allow_interruptions(const struct interruptions *before);
 
 // The shim's only lock, for slow paths. Never hold it across the driver or the dynamic linker.
 // It blocks signals and cancellation: a signal handler may call exit(), and so OpenCL.

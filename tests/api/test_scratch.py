@@ -8,7 +8,7 @@ BLOCKS = """
 import clshim, pyopencl as cl
 from clshim.capture.inprocess import scratch
 
-scratch.MOST_BYTES, scratch.STEP_BYTES = 8 << 20, 1 << 20
+scratch.MOST_BYTES = 1 << 20
 context = cl.Context(cl.get_platforms()[0].get_devices())
 
 def block(buffers):
@@ -18,7 +18,7 @@ def block(buffers):
     return " ".join(finding.message for finding in run.findings)
 
 print([block(10_000) for _ in range(15)] == [""] * 15)  # together, well over the cap
-print(block(150_000))
+print(block(100_000))
 """
 
 
@@ -27,4 +27,4 @@ def test_read_calls_are_freed_and_one_long_block_meets_the_cap(tmp_path):
     short_ones, long_one = result.stdout.splitlines()
     assert short_ones == "True", result.stderr
     assert "incomplete" in long_one
-    assert "cap of 8 MiB in TMPDIR" in long_one
+    assert "cap of 1 MiB in TMPDIR" in long_one

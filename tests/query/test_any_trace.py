@@ -9,6 +9,8 @@ import shutil
 import pytest
 from support import clshim
 
+from clshim.trace.format.layout import lib
+
 COMMANDS = {
     "calls": ["calls"],
     "summary": ["calls", "--summary"],
@@ -43,7 +45,7 @@ def empty(trace):
 def cut(tour, tmp_path_factory):
     copy = shutil.copytree(tour, tmp_path_factory.mktemp("cut") / "run")
     (calls,) = copy.glob("*.calls")
-    os.truncate(calls, calls.stat().st_size - 1000)
+    os.truncate(calls, calls.stat().st_size - lib.TOKEN_ROOM + 200)
     return copy
 
 

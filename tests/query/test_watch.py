@@ -113,7 +113,7 @@ def test_a_refresh_reads_only_what_is_new_and_keeps_nothing(start, steered):
     positions = []
     for _ in range(20):
         monitor.refresh(lambda done, total: positions.append(done))
-    assert set(positions) <= {process.reader.bytes_read}
+    assert set(positions) <= {process.reader.progress()[0]}
     assert len(process.replay.table("samples")) == samples
     assert monitor.now.levels[BUFFERS].count == 20000
 

@@ -8,6 +8,7 @@ from support import PROGRAMS
 
 from clshim.cli.loading import load_report
 from clshim.report.html import render
+from clshim.trace.format.layout import lib
 
 CASES = tomllib.loads((PROGRAMS / "cases" / "expected.toml").read_text())
 HOSTILE = ["warm up", "W" * 300, "$x^$", "</script><script>alert(1)</script>", "日本語"]
@@ -46,7 +47,7 @@ def empty(trace):
 def cut(clean, tmp_path_factory):
     copy = shutil.copytree(clean.model.path, tmp_path_factory.mktemp("cut") / "cut.clshim")
     (calls,) = copy.glob("*.calls")
-    calls.write_bytes(calls.read_bytes()[: calls.stat().st_size // 4])
+    calls.write_bytes(calls.read_bytes()[: -lib.TOKEN_ROOM + 100])
     return load_report(copy)
 
 

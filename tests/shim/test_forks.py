@@ -13,8 +13,3 @@ def test_a_childs_calls_are_its_own(build, trace, how, when):
     assert child["calls"] == 2 * 5
     assert traced.report["objects"]["mem"] == {"created": 8, "retained": 0, "released": 8}
     assert "incomplete" not in [finding["kind"] for finding in traced.report["findings"]]
-
-
-def test_a_fork_just_after_the_shim_has_unmapped_part_of_its_file(build, trace):
-    traced = trace(build("shim/forks.c", "-rdynamic"), "fork", "unmapping")
-    assert traced.result.returncode == 0, traced.result.stderr

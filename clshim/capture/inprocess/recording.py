@@ -10,6 +10,7 @@ from clshim.capture.inprocess.ctypes_watch import CtypesWatch
 from clshim.capture.inprocess.scratch import Scratch
 from clshim.capture.launch.environment import shim_path
 from clshim.errors import ClshimError
+from clshim.trace.format.format2 import Format2Reader
 from clshim.trace.gaps import Gap, Reason
 
 _USE_THE_LAUNCHER = "start Python under the launcher, as in `clshim trace python app.py`"
@@ -56,9 +57,10 @@ class Recording:
         if self._folder:
             self._shim.clshim_pause()
 
-    def discard_up_to(self, bytes_read: int) -> None:
+    def discard(self, reader: Format2Reader) -> None:
+        """Delete what the reader is done with, unless the trace is the launcher's."""
         if self._folder:
-            self._folder.free(self.path, bytes_read)
+            self._folder.free(each.name for each in reader.finished_segments(reader.position))
 
     def reworded(self, gap: Gap) -> Gap:
         """Without the launcher, the cap is no option of the user's."""

@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from clshim.errors import ClshimError
+from clshim.trace.format.budget import BUDGET_FILE, write_budget
 from clshim.trace.format.roster import ROSTER_FILE
 from clshim.trace.format.run import RUN_FILE, RunInfo, read_run, write_run
 from clshim.trace.storage import Folder
 
-BUDGET_FILE = "budget"  # the bytes left, which all processes map and take their space from
 RANK_PREFIX = "rank-"
 
 
@@ -31,7 +31,7 @@ class TraceFolder:
 
     def begin(self, run: RunInfo) -> None:
         try:
-            (self.path / BUDGET_FILE).write_bytes(run.max_size.to_bytes(8, "little"))
+            write_budget(self.path, run.max_size)
             write_run(self.path, run)
         except OSError as error:
             raise ClshimError(f"cannot write to {self.trace}: {error.strerror}") from error

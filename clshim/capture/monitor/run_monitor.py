@@ -8,7 +8,6 @@ from pathlib import Path
 from clshim.capture.launch.roster import RosterWriter
 from clshim.capture.monitor.exit_status import ExitStatuses
 from clshim.capture.monitor.polling import SHORTEST_SECONDS, CpuBudget, PollSchedule
-from clshim.capture.monitor.prefault import Prefaulter
 from clshim.capture.monitor.process_tree import Descendant, ProcessTree
 from clshim.capture.monitor.sampler import Sampler
 
@@ -23,7 +22,6 @@ class RunMonitor:
         self.roster = RosterWriter(folder)
         self.exit_statuses = ExitStatuses()
         self.sampler = Sampler(folder, self.exit_statuses)
-        self._prefaulter = Prefaulter()
         self._scans = PollSchedule(share_of_age=1 / 20, longest=LONGEST_SCAN_SECONDS)
         self._scan_budget, self._sample_budget = CpuBudget(SCANS_SHARE), CpuBudget(SAMPLES_SHARE)
 
@@ -37,9 +35,8 @@ class RunMonitor:
         if time.monotonic() >= self._next_sample():
             with self._sample_budget.charged():
                 self.sampler.sample()
-        pause = self._prefaulter.prepare(self.sampler.growing_files)
         next_scan = max(self._scans.next_time, self._scan_budget.next_time)
-        return max(0.0, min(pause, min(next_scan, self._next_sample()) - time.monotonic()))
+        return max(0.0, min(next_scan, self._next_sample()) - time.monotonic())
 
     def wait_for_descendants(self, seconds: float) -> tuple[bool, list[Descendant]]:
         """Give descendants a moment to end. Returns whether any run on, and which."""

@@ -80,10 +80,6 @@ class Sampler:
     def pids(self) -> set[int]:
         return {process.pid for process in self._processes}
 
-    @property
-    def growing_files(self) -> list[Path]:
-        return [process.calls for process in self._processes]
-
     def next_times(self) -> list[float]:
         return [process.schedule.next_time for process in self._processes]
 

@@ -16,7 +16,7 @@ from clshim.trace.storage import Folder, Storage
 
 CALLS_SUFFIX = ".calls"
 MAGIC = b"CLSHIM\r\n"
-_SEALED = ("tick_ns", "ending", "stop", "slots_used")
+_SEALED = ("tick_ns", "ending", "stop", "streams")
 _MOST_SLOTS = 1 << 16
 
 
@@ -26,13 +26,13 @@ class UnreadableError(ClshimError):
 
 @dataclass(frozen=True)
 class Header:
+    version: int
     pid: int
     parent_pid: int
     host: str
     command: list[str]
     forked: bool  # from a process that had called OpenCL
     running: bool
-    unmapped: bool  # provably, by every process
     start_ticks: int
     start_monotonic_ns: int
     start_wall_ns: int
@@ -41,14 +41,11 @@ class Header:
     exit_path: int | None  # enum exit_path
     exit_code: int | None
     stopped: Gap | None  # why recording stopped early
-    slot_count: int
-    slots_used: int
-    reserved_records: int
+    streams: int  # in format 1, the slots in use
+    cut: int | None  # the watermark, in a copy of a running process's file
+    slot_count: int  # format 1 only
+    reserved_records: int  # likewise
     damaged: bool
-
-    @property
-    def records_offset(self) -> int:
-        return int(lib.HEADER_BYTES + self.slot_count * lib.SLOT_BYTES)
 
 
 def read_header(storage: Storage, name: str) -> Header:
@@ -60,20 +57,23 @@ def read_header(storage: Storage, name: str) -> Header:
     running = in_folder and (held or _is_alive(header))
     if not running:
         header, data = _checked(storage, name)  # it may have ended since
-    tick_bits, ending, stop, slots_used = (_unseal(int(header[field])) for field in _SEALED)
+    tick_bits, ending, stop, streams = (_unseal(int(header[field])) for field in _SEALED)
     if not tick_bits:
         raise UnreadableError(f"{name} is damaged")
     offset = dtype_of("file_header").fields["command"][1]  # type: ignore[index]
     command = data[offset : offset + int(header["command_bytes"])].removesuffix(b"\0")
     exit_code, ended_by = divmod(ending or 0, 256)
+    most_streams = int(header["slot_count"] if header["version"] == 1 else lib.MOST_STREAMS)
+    cut, complement = int(header["cut"]), int(header["cut_complement"])
+    has_cut = cut ^ complement == (1 << 64) - 1
     return Header(
+        version=int(header["version"]),
         pid=int(header["pid"]),
         parent_pid=int(header["parent_pid"]),
         host=os.fsdecode(header["host"]),
         command=os.fsdecode(command).split("\0"),
         forked=bool(header["flags"] & lib.HEADER_FORKED),
         running=running and ended_by != lib.ENDING_EXEC,
-        unmapped=held is False,
         start_ticks=int(header["start_ticks"]),
         start_monotonic_ns=int(header["start_monotonic_ns"]),
         start_wall_ns=int(header["start_wall_ns"]),
@@ -83,9 +83,10 @@ def read_header(storage: Storage, name: str) -> Header:
         exit_code=exit_code if ended_by == lib.ENDING_EXIT else None,
         stopped=_stop_reason(stop) if stop else None,
         slot_count=int(header["slot_count"]),
-        slots_used=min(slots_used or 0, int(header["slot_count"])),
+        streams=min(streams or 0, most_streams),
+        cut=cut if has_cut else None,
         reserved_records=int(header["reserved_records"]),
-        damaged=None in (ending, stop, slots_used),
+        damaged=None in (ending, stop, streams) or (bool(cut or complement) and not has_cut),
     )
 
 
@@ -109,9 +110,10 @@ def _checked(storage: Storage, name: str) -> tuple[Row, bytes]:
     assert fields
     fixed_part = data[fields["pid"][1] : fields["tick_ns"][1]]
     if (
-        (header["magic"], header["version"]) != (MAGIC, lib.FORMAT_VERSION)
+        header["magic"] != MAGIC
+        or not header["version"]
         or header["crc"] != zlib.crc32(fixed_part)
-        or header["slot_count"] > _MOST_SLOTS
+        or header["slot_count"] > (_MOST_SLOTS if header["version"] == 1 else 0)
     ):
         raise UnreadableError(f"{name} is damaged")
     return header, data

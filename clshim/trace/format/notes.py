@@ -3,12 +3,12 @@
 import os
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from clshim.trace.format.layout import Row, Rows, dtype_of, lib, unpack
+from clshim.trace.format.layout import Row, dtype_of, lib, unpack
 from clshim.trace.symbols.frames import Frame, Module
 
 Address = tuple[Module | None, int]  # a return address: in the module's file, or else in memory
@@ -96,17 +96,18 @@ class Notes:
         words, space = self._stacks.get(stack, (b"", self._address_space))
         return words[: 8 * count], id(space)
 
-    def add(self, notes: Rows, data: bytes) -> None:
+    def add(self, notes: Iterable[tuple[int, bytes]]) -> None:
+        """Each is a kind and its contents. A kind that only a later release knows is skipped."""
         stacks: list[bytes] = []
-        for kind, first, size in notes.tolist():
+        for kind, note in notes:
             self._count += 1
             if kind == lib.NOTE_MODULE:
                 self._locate(stacks)
             try:
                 if kind == lib.NOTE_STACK:
-                    stacks.append(self._add_stack(data[first : first + size]))
+                    stacks.append(self._add_stack(note))
                 else:
-                    self._add_other(kind, data[first : first + size])
+                    self._add_other(kind, note)
             except ValueError:
                 self.damaged = True
         self._locate(stacks)
@@ -136,15 +137,15 @@ class Notes:
             self.marks.append(Mark(self._to_ns(int(head["ticks"])), os.fsdecode(text)))
         elif kind == lib.NOTE_UNKNOWN_FUNCTION:
             self.unknown_functions.add(os.fsdecode(note))
-        elif kind == lib.NOTE_UNWRAPPED:
+        elif kind == lib.NOTE_NO_TRAMPOLINE:
             self.unwrapped_functions.add(os.fsdecode(note))
         elif kind == lib.NOTE_DEEP_BOUND:
             self.deep_bound.add(os.fsdecode(note))
-        elif kind == lib.NOTE_TAKEN_CALLS:
+        elif kind == lib.NOTE_UNFORWARDED:
             self.taken_calls.add(os.fsdecode(note))
         elif kind == lib.NOTE_UNKNOWN_PYTHON:
             self.unknown_python = os.fsdecode(note)
-        else:
+        elif kind in (lib.NOTE_TEXT, lib.NOTE_PYTHON_CODE, lib.NOTE_DEVICES):
             head, rest = unpack("id_note", note)
             self._define(kind, int(head["id"]), rest)
 
@@ -154,7 +155,7 @@ class Notes:
         elif kind == lib.NOTE_PYTHON_CODE:
             function, file, *_ = os.fsdecode(contents).split("\0")
             self.python_code[note_id] = function, file
-        elif kind == lib.NOTE_DEVICES and contents:
+        elif contents:
             facts = np.frombuffer(contents, dtype_of("device_facts"))
             self.devices[note_id] = tuple(map(_device, facts))
         else:

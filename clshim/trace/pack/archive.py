@@ -18,9 +18,11 @@ from clshim.errors import ClshimError
 from clshim.trace.files import open_regular
 from clshim.trace.pack.byte_shuffle import RECORD_BYTES, shuffle, unshuffle
 
-VERSION = 1
+VERSION = 2  # laid out as 1, but it may hold files that version 1 did not know
 BLOCK_BYTES = 32000 * RECORD_BYTES  # a power of two would transpose four times as slowly
-TRACE_FILE = re.compile(r"(rank-[^/]*/)?(run\.json|names\.json|[^/]*\.(calls|memory|roster))")
+TRACE_FILE = re.compile(
+    r"(rank-[^/]*/)?(run\.json|names\.json|[^/]*\.(calls|memory|roster|segment(\.zst)?))"
+)
 
 _SKIPPABLE_FRAME = struct.Struct("<II")  # a magic number and a length; zstd passes over these
 _SKIPPABLE_MAGIC = 0x184D2A5C
@@ -115,7 +117,7 @@ class Pack:
                 f"{self.path} is a pack of format version {version}, and this clshim reads "
                 f"version {VERSION}: upgrade clshim"
             )
-        if version != VERSION:
+        if version < 1:
             raise ValueError("no such version")
         index = _decompress(file.read(min(index_size, _MAX_INDEX_BYTES)), _MAX_INDEX_BYTES)
         return _laid_out(json.loads(index), _HEADER.size + index_size)

@@ -4,6 +4,8 @@
 #include "resolve/binding.h"
 #include "write/notes.h"
 
+#include <stdlib.h>
+
 enum {
     CL_DEVICE_TYPE = 0x1000,
     CL_DEVICE_MAX_MEM_ALLOC_SIZE = 0x1010,

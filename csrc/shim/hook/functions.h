@@ -2,13 +2,11 @@
 #ifndef CLSHIM_FUNCTIONS_H
 #define CLSHIM_FUNCTIONS_H
 
+#include "compiler.h"
 #include "format.h"
 #include "table.h"
 
 #include <stdbool.h>
-
-#define EXPORT __attribute__((visibility("default")))
-#define HOT static inline __attribute__((always_inline))
 
 // OpenCL passes only integers and pointers, and 64-bit Linux gives each a word of its own. So one
 // hook can forward any call untouched. The upper half of a 32-bit argument's word is undefined.
@@ -58,6 +56,7 @@ struct function {
     uint8_t result, result_role;
     uint8_t status, written; // indexes of out-parameters that we supply if NULL, or 0
     bool releases;
+    bool is_always_timed; // it may wait or take long, and so hang
     struct operand_rule entered[MAX_OPERAND_RULES], succeeded[3],
         failed[3]; // each ends with READ_END
 };

@@ -1,5 +1,6 @@
 // The exported OpenCL functions, which linked programs call in place of the ICD loader's. The build
-// generates a HOOK line for each row of functions.table.
+// generates a HOOK line for each row of functions.table, but for the frequent ones, whose hooks
+// are compiled whole in intercept.c.
 #include "hook/intercept.h"
 
 __attribute__((noinline)) static word enter_hook(unsigned number, word *arguments,

@@ -24,59 +24,6 @@ unsigned function_number(const char *name)
     return 0;
 }
 
-// Records are built as whole words: loading a word just stored as bytes stalls the processor.
-HOT uint64_t first_word(unsigned kind, uint16_t duration, const struct thread *thread)
-{
-    return kind | (uint64_t)duration << 32 | (uint64_t)thread->number << 48;
-}
-
-HOT uint16_t short_duration(uint64_t start, uint64_t end)
-{
-    const float ticks = (float)(int64_t)(end > start ? end - start : 0);
-    uint32_t bits;
-    memcpy(&bits, &ticks, sizeof bits);
-    return (uint16_t)(bits >> 15);
-}
-
-HOT void put_operands(uint64_t words[RECORD_WORDS], const struct operands *operands)
-{
-    words[1] = (words[1] & ~(uint64_t)0xffffff) | operands->first_roles;
-    words[3] = operands->first_values[0];
-    words[4] = operands->first_values[1];
-    words[5] = operands->first_values[2];
-}
-
-static void store_more_operands(uint64_t *place, const struct operand *more, size_t count)
-{
-    struct operands_record record = {.kind = RECORD_OPERANDS};
-    for (size_t i = 0; i < MORE_OPERANDS && i < count; i++) {
-        record.roles[i] = more[i].role;
-        record.values[i] = more[i].value;
-    }
-    uint64_t words[RECORD_WORDS];
-    memcpy(words, &record, sizeof words);
-    record_store(place, words);
-}
-
-HOT void show_in_flight(uint64_t *slot, const uint64_t *words, const struct operands *operands)
-{
-    if (operands->count > CALL_OPERANDS)
-        store_more_operands(slot + RECORD_WORDS, operands->more, operands->count - CALL_OPERANDS);
-    else
-        slot[RECORD_WORDS] = RECORD_UNWRITTEN;
-    record_store(slot, words);
-}
-
-HOT void append_call(struct thread *thread, const uint64_t *words, const struct operands *operands)
-{
-    const size_t more = (operands->count + MORE_OPERANDS - 1 - CALL_OPERANDS) / MORE_OPERANDS;
-    const uint64_t first = writer_reserve(more + 1);
-    for (size_t i = 0, done = 0; i < more; i++, done += MORE_OPERANDS)
-        store_more_operands(writer_locate(&thread->writer, first + i), operands->more + done,
-                            operands->count - CALL_OPERANDS - done);
-    record_store(writer_locate(&thread->writer, first + more), words);
-}
-
 HOT int32_t status_of(const struct function *function, const word *arguments, word result)
 {
     if (function->result == RESULT_STATUS)
@@ -86,74 +33,60 @@ HOT int32_t status_of(const struct function *function, const word *arguments, wo
     return function->result == RESULT_VALUE && !result ? STATUS_RETURNED_NULL : 0;
 }
 
-HOT void read_outcome(const struct function *function, const struct call *call,
-                      struct operands *operands, word result, int32_t status)
+HOT void record_outcome(const struct function *function, const struct call *call, unsigned flags,
+                        word result)
 {
+    struct stream *stream = &call->thread->stream;
+    const uint64_t end = stream_end_time(stream, flags);
+    const int32_t status = status_of(function, call->arguments, result);
+    struct cursor cursor = stream->tokens;
     if (function->result == RESULT_VALUE) // a failed link still gives a program
-        operands_add(operands, function->result_role, result);
-    if (status) {
-        operands_add(operands, ROLE_STATUS, (uint64_t)(int64_t)status);
-        operands_read(operands, call, function->failed);
+        cursor = stream_put(stream, cursor, function->result_role, result);
+    if (UNLIKELY(status)) {
+        cursor = stream_put(stream, cursor, ROLE_STATUS, (uint64_t)(int64_t)status);
+        cursor = operands_read(call, cursor, function->failed);
     } else {
-        operands_read(operands, call, function->succeeded);
+        cursor = operands_read(call, cursor, function->succeeded);
         if (function->result_role == (ACTION_CREATE | TYPE_CONTEXT))
-            operands_add(operands, ROLE_DEVICES, describe_devices(call, result));
+            cursor = stream_put(stream, cursor, ROLE_DEVICES, describe_devices(call, result));
     }
+    stream_return(stream, cursor, flags, end);
+    if (UNLIKELY(end > atomic_load_explicit(&clock_calibration_due, memory_order_relaxed)))
+        clock_calibrate(trace_header);
 }
 
-HOT word record_call(unsigned number, const struct call *call, uint32_t stack, uint8_t flags,
-                     int error)
+HOT word record_call(unsigned number, const struct call *call, uint32_t stack, uintptr_t caller,
+                     bool is_nested)
 {
     const struct function *function = &functions[number];
-    struct thread *thread = call->thread;
+    struct stream *stream = &call->thread->stream;
+    int *const thread_errno = call->thread->errno_location;
     word *arguments = call->arguments;
-    struct operand few[FEW_OPERANDS];
-    struct operands operands = {.more = few, .room = FEW_OPERANDS};
-    operands_read(&operands, call, function->entered);
+    int error = *thread_errno;
 
+    stream_begin_call(stream);
+    const struct cursor cursor = operands_read(call, stream->tokens, function->entered);
     word own_status = 0, own_written = 0;
     if (function->status && !arguments[function->status])
         arguments[function->status] = (word)&own_status;
     if (function->written && !arguments[function->written] && arguments[function->written - 1])
         arguments[function->written] = (word)&own_written;
+    struct site_timing *const site =
+        function->is_always_timed ? NULL : timing_at(call->thread->timing, caller);
+    const unsigned flags = (function->releases ? ENTER_RELEASES : 0) |
+                           (is_nested ? ENTER_NESTED : 0) |
+                           (site && timing_can_skip(site) ? ENTER_UNTIMED : 0);
+    const uint64_t previous_time = stream->buffer->head.latest;
+    stream_enter(stream, cursor, flags, number, stack);
 
-    thread_mark_writing(thread, true);
-    // A release is ordered on entry: another thread may be given the same handle before it returns.
-    uint64_t *early = function->releases ? writer_locate(&thread->writer, writer_reserve(1)) : NULL;
-    uint64_t words[RECORD_WORDS] = {
-        first_word(number, DURATION_UNFINISHED, thread),
-        (uint64_t)flags << 24 | (uint64_t)stack << 32,
-        clock_ticks(),
-    };
-    put_operands(words, &operands);
-    record_store(early, words);
-    show_in_flight(thread->slot, words, &operands);
-    thread_mark_writing(thread, false);
-
-    errno = error;
+    *thread_errno = error;
     const word result = function_call(function, call->real, arguments);
-    const uint64_t end = clock_ticks();
-    error = errno;
-
-    if (thread_is_current(thread)) { // or else this is a child, forked during the call
-        const int32_t status = status_of(function, arguments, result);
-        const bool is_placed = early && !status;
-        const uint16_t duration = short_duration(words[2], end);
-        words[0] = first_word(early && status ? RECORD_CANCELLED : number, duration, thread);
-        if (early)
-            record_commit(early, words);
-        if (!is_placed) {
-            read_outcome(function, call, &operands, result, status);
-            words[0] = first_word(number, duration, thread);
-            put_operands(words, &operands);
-            append_call(thread, words, &operands);
-        }
-        __atomic_store_n(thread->slot, RECORD_UNWRITTEN, __ATOMIC_RELEASE);
-        if (end > atomic_load_explicit(&clock_calibration_due, memory_order_relaxed))
-            clock_calibrate(trace_header);
-    }
-    operands_free(&operands);
-    errno = error;
+    error = *thread_errno;
+    if (LIKELY(thread_is_current(call->thread))) // or else this is a child, forked during the call
+        record_outcome(function, call, flags, result);
+    if (site)
+        timing_count(site, stream->buffer->head.latest - previous_time);
+    *thread_errno = error;
     return result;
 }
 
@@ -195,10 +128,9 @@ HOT word forward(unsigned number, struct target target, word *arguments, const v
     struct thread *const thread = trace_is_recording() ? thread_enter() : NULL;
     word result;
     if (thread) {
-        const int error = errno;
         const struct call call = {target.real, arguments, thread};
         const uint32_t stack = stack_identify(thread, frame, caller);
-        result = record_call(number, &call, stack, outer_frame ? CALL_NESTED : 0, error);
+        result = record_call(number, &call, stack, caller, outer_frame);
         thread_leave(outer);
     } else {
         result = function_call(function, target.real, arguments);
@@ -216,7 +148,19 @@ static word forward_generic(unsigned number, struct target target, word *argumen
     return forward(number, target, arguments, frame, caller);
 }
 
-#define FREQUENT(known)                                                                            \
+// A frequent function gets two copies that are compiled for its row: its hook, and one for calls
+// that come through a trampoline.
+#define FREQUENT(known, name, parameters, room, ...)                                               \
+    EXPORT word name parameters                                                                    \
+    {                                                                                              \
+        word arguments[room] = {__VA_ARGS__};                                                      \
+        const void *const frame = __builtin_frame_address(0);                                      \
+        const uintptr_t caller = (uintptr_t)__builtin_return_address(0);                           \
+        const struct target target = binding_target(known, caller);                                \
+        if (UNLIKELY(preloads_define_opencl))                                                      \
+            return intercept(known, target, arguments, frame, caller);                             \
+        return forward(known, target, arguments, frame, caller);                                   \
+    }                                                                                              \
     static word forward_##known(unsigned number, struct target target, word *arguments,            \
                                 const void *frame, uintptr_t caller)                               \
     {                                                                                              \
@@ -226,7 +170,7 @@ static word forward_generic(unsigned number, struct target target, word *argumen
 #include "frequent.inc"
 #undef FREQUENT
 
-#define FREQUENT(known) [known] = forward_##known,
+#define FREQUENT(known, ...) [known] = forward_##known,
 static forward_function *const specialized[FUNCTION_COUNT] = {
 #include "frequent.inc"
 };

@@ -4,9 +4,6 @@
 #include "hook/driver_facts.h"
 #include "hook/images.h"
 #include "write/notes.h"
-#include "write/trace_file.h"
-
-#include <errno.h>
 
 enum {
     CL_MEM_USE_HOST_PTR = 1 << 3,
@@ -45,66 +42,37 @@ static const struct {
     {0x4092, TYPE_CONTEXT}, // CL_ACCELERATOR_CONTEXT_INTEL
 };
 
-struct operands operands_with_more(struct operands operands, uint8_t role, uint64_t value)
-{
-    const size_t held = operands.count - CALL_OPERANDS;
-    if (held == operands.room) {
-        const size_t room = 4 * held + FEW_OPERANDS;
-        struct operand *larger = room <= UINT32_MAX ? malloc(room * sizeof *larger) : NULL;
-        if (!larger) {
-            trace_stop(STOP_SYSTEM_ERROR, ENOMEM);
-            return operands;
-        }
-        memcpy(larger, operands.more, held * sizeof *larger);
-        operands_free(&operands);
-        operands.more = larger;
-        operands.room = (uint32_t)room;
-    }
-    operands.more[held] = (struct operand){value, role};
-    operands.count++;
-    return operands;
-}
-
-static uint64_t word_at(word address, size_t index)
-{
-    uint64_t value;
-    memcpy(&value, (const char *)address + index * sizeof value, sizeof value);
-    return value;
-}
-
-static void add_list(struct operands *operands, uint8_t role, word list, size_t count)
+static void add_list(const struct call *call, uint8_t role, word list, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        operands_add(operands, role, word_at(list, i));
+        operands_add(call, role, word_at(list, i));
 }
 
-static void add_new_list(struct operands *operands, const struct call *call,
-                         struct operand_rule rule)
+static void add_new_list(const struct call *call, struct operand_rule rule)
 {
     const word *argument = &call->arguments[rule.argument];
     const uint32_t room = (uint32_t)call->arguments[rule.related];
     const uint32_t written = *(const uint32_t *)argument[1];
     for (uint32_t i = 0; i < written && i < room; i++) {
         const word handle = word_at(*argument, i);
-        operands_add(operands, rule.role, handle);
+        operands_add(call, rule.role, handle);
         if (rule.role == (ACTION_CREATE | TYPE_KERNEL))
-            operands_add(operands, ROLE_NAME, describe_kernel(call, handle));
+            operands_add(call, ROLE_NAME, describe_kernel(call, handle));
     }
 }
 
-static void add_answer(struct operands *operands, const word *answer)
+static void add_answer(const struct call *call, const word *answer)
 {
     const uint32_t query = (uint32_t)answer[-2];
     const size_t room = answer[-1], written = word_at(answer[1], 0);
     const size_t bytes = written < room ? written : room;
     if (query == CL_EVENT_COMMAND_EXECUTION_STATUS && bytes == sizeof(int32_t)) {
         const int64_t status = *(const int32_t *)*answer;
-        operands_add(operands, ROLE_ENDED, status <= 0 ? (uint64_t)(1 - status) : 0);
+        operands_add(call, ROLE_ENDED, status <= 0 ? (uint64_t)(1 - status) : 0);
     }
     for (size_t i = 0; i < sizeof HANDLE_QUERIES / sizeof *HANDLE_QUERIES; i++)
         if (HANDLE_QUERIES[i].query == query)
-            add_list(operands, ACTION_BORROW | HANDLE_QUERIES[i].type, *answer,
-                     bytes / sizeof(word));
+            add_list(call, ACTION_BORROW | HANDLE_QUERIES[i].type, *answer, bytes / sizeof(word));
 }
 
 static uint64_t product(word factors, uint32_t count)
@@ -147,12 +115,6 @@ static uint64_t single_value(const struct call *call, struct operand_rule rule)
     const word *argument = &call->arguments[rule.argument];
     const word related = call->arguments[rule.related];
     switch (rule.reading) {
-    case READ_UINT:
-        return (uint32_t)*argument;
-    case READ_NEW:
-        return word_at(*argument, 0);
-    case READ_ARGUMENT:
-        return argument[-1] == sizeof(word) ? word_at(*argument, 0) : 0;
     case READ_WORK_SIZE:
         return product(*argument, (uint32_t)related);
     case READ_REGION:
@@ -182,38 +144,30 @@ static uint64_t single_value(const struct call *call, struct operand_rule rule)
     }
 }
 
-static void add_by_rule(struct operands *operands, const struct call *call,
-                        struct operand_rule rule)
+void operands_add_by_rule(const struct call *call, struct operand_rule rule)
 {
     const word *argument = &call->arguments[rule.argument];
     switch (rule.reading) {
     case READ_FREED_LIST:
     case READ_LIST:
         if (rule.reading == READ_LIST || !argument[1])
-            add_list(operands, rule.role, *argument, (uint32_t)call->arguments[rule.related]);
+            add_list(call, rule.role, *argument, (uint32_t)call->arguments[rule.related]);
         break;
     case READ_NEW_LIST:
-        add_new_list(operands, call, rule);
+        add_new_list(call, rule);
         break;
     case READ_ANSWER:
-        add_answer(operands, argument);
+        add_answer(call, argument);
         break;
     case READ_BUFFER_REGION:
-        operands_add(operands, ROLE_OFFSET, word_at(*argument, 0));
-        operands_add(operands, ROLE_SIZE, word_at(*argument, 1));
+        operands_add(call, ROLE_OFFSET, word_at(*argument, 0));
+        operands_add(call, ROLE_SIZE, word_at(*argument, 1));
         break;
     case READ_IMAGE:
-        operands_add(operands, ROLE_SIZE, image_bytes(argument[-1], *argument));
-        operands_add(operands, ACTION_HOLD | TYPE_MEM, image_source(*argument));
+        operands_add(call, ROLE_SIZE, image_bytes(argument[-1], *argument));
+        operands_add(call, ACTION_HOLD | TYPE_MEM, image_source(*argument));
         break;
     default:
-        operands_add(operands, rule.role, single_value(call, rule));
+        operands_add(call, rule.role, single_value(call, rule));
     }
-}
-
-struct operands operands_with_rule(struct operands operands, const struct call *call,
-                                   struct operand_rule rule)
-{
-    add_by_rule(&operands, call, rule);
-    return operands;
 }

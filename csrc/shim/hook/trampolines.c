@@ -76,6 +76,6 @@ void *trampoline_for(const char *name, void *real)
     }
     void *trampoline = allocate_trampoline((uint64_t)number << NUMBER_SHIFT | (uintptr_t)real);
     if (!trampoline)
-        note_blind_spot(NOTE_UNWRAPPED, name);
+        note_blind_spot(NOTE_NO_TRAMPOLINE, name);
     return trampoline ? trampoline : real;
 }

@@ -24,7 +24,7 @@ struct target {
 
 struct target binding_resolve(unsigned number, uintptr_t caller);
 
-static inline struct target binding_target(unsigned number, uintptr_t caller)
+HOT struct target binding_target(unsigned number, uintptr_t caller)
 {
     if (__builtin_expect(shim_loaded_late, false))
         modules_drop_unloaded();

@@ -120,7 +120,7 @@ static void note_if_linked(struct preload *preload, bool must_be_bound)
     struct importer_search search = {preload, must_be_bound};
     if (dl_iterate_phdr(stop_at_importer, &search)) {
         preload->forwarding = FORWARDING_NOTED;
-        note_blind_spot(NOTE_TAKEN_CALLS, basename(preload->path));
+        note_blind_spot(NOTE_UNFORWARDED, basename(preload->path));
     }
 }
 

@@ -1,5 +1,5 @@
-// Unwind caches live in one fixed-size table, so a thread needs no memory of its own. A call locks
-// the entry chosen by its frame and call site; threads differ in frame, and so rarely collide.
+// Each thread caches its latest unwinds, by the hook's frame and call site. A nested call has a
+// `struct thread` of its own, so nothing here is shared or needs a lock.
 #include "unwind/stacks.h"
 
 #include "hash.h"
@@ -8,51 +8,67 @@
 #include "unwind/python_frames.h"
 #include "unwind/unwinders.h"
 #include "write/notes.h"
+#include "write/threads.h"
 
 #include <errno.h>
 #include <stdalign.h>
-#include <sys/mman.h>
 
-enum { SET_BITS = 6, WAYS = 8, CACHE_LINE = 64 };
+// A few threads make most programs' calls. The rest get less, since an entry in use takes a page.
+enum { MOST_SETS = 128, FEW_SETS = 8, WAYS = 4, THREADS_WITH_MOST = 4, CACHE_LINE = 64 };
 
 struct cached_stack {
-    alignas(CACHE_LINE) atomic_bool in_use;
-    uint32_t id;   // 0 until it is known
-    uint64_t hash; // of the native frames
+    alignas(CACHE_LINE) uint32_t id; // 0 until it is known
+    bool is_settled;                 // `id` holds if the stack is the same, as it was last time
+    uint64_t hash;                   // of the native frames
     struct unwind_cache cache;
     struct frames frames;
 };
 
-static struct cached_stack table[1 << SET_BITS][WAYS];
+struct stack_cache {
+    struct cached_stack *in_use; // still set if a signal handler jumped out of an unwind
+    unsigned set_mask, turn;
+    // Only hints, since an entry is checked against the real stack before it is believed.
+    uint32_t tags[MOST_SETS][WAYS];
+    struct cached_stack entries[];
+};
 
-// Only hints, since an entry is checked against the real stack before it is believed.
-static _Atomic uint32_t tags[1 << SET_BITS][WAYS];
-
-static bool try_acquire(struct cached_stack *entry)
+__attribute__((cold)) static struct stack_cache *make_cache(void)
 {
-    return !atomic_exchange_explicit(&entry->in_use, true, memory_order_acquire);
+    static _Atomic unsigned made;
+    const int program_errno = errno;
+    const size_t sets = made++ < THREADS_WITH_MOST ? MOST_SETS : FEW_SETS;
+    struct stack_cache *stacks = map_memory(sizeof *stacks + sets * WAYS * sizeof *stacks->entries);
+    if (stacks)
+        stacks->set_mask = sets - 1;
+    errno = program_errno;
+    return stacks;
 }
 
-// NULL where the whole set is in use.
-static struct cached_stack *acquire_entry(const void *frame, uintptr_t caller)
+HOT uint64_t key_of(const void *frame, uintptr_t caller)
 {
-    uint64_t key = hash_word(caller << 16, (uintptr_t)frame);
-    unsigned set = key >> (64 - SET_BITS);
-    uint32_t tag = key;
-    for (unsigned way = 0; way < WAYS; way++)
-        if (atomic_load_explicit(&tags[set][way], memory_order_relaxed) == tag &&
-            try_acquire(&table[set][way]))
-            return &table[set][way];
+    return (caller << 16 ^ (uintptr_t)frame) * 0x9e3779b97f4a7c15U;
+}
 
-    static _Atomic unsigned turns[1 << SET_BITS];
-    for (unsigned tries = 0; tries < WAYS; tries++) {
-        unsigned way = atomic_fetch_add_explicit(&turns[set], 1, memory_order_relaxed) % WAYS;
-        if (try_acquire(&table[set][way])) {
-            atomic_store_explicit(&tags[set][way], tag, memory_order_relaxed);
-            return &table[set][way];
-        }
-    }
-    return NULL;
+HOT unsigned set_of(const struct stack_cache *stacks, uint64_t key)
+{
+    return key >> 56 & stacks->set_mask;
+}
+
+HOT uint32_t tag_of(uint64_t key)
+{
+    return (uint32_t)(key >> 24);
+}
+
+HOT struct cached_stack *entry_for(struct stack_cache *stacks, const void *frame, uintptr_t caller)
+{
+    const uint64_t key = key_of(frame, caller);
+    uint32_t *tags = stacks->tags[set_of(stacks, key)];
+    unsigned way = 0;
+    while (way < WAYS && tags[way] != tag_of(key) && tags[way])
+        way++;
+    way = way < WAYS ? way : stacks->turn++ % WAYS;
+    tags[way] = tag_of(key);
+    return &stacks->entries[set_of(stacks, key) * WAYS + way];
 }
 
 static uint64_t hash_frames(const struct cached_stack *entry, enum unwound unwound, uint32_t epoch)
@@ -65,7 +81,8 @@ static uint64_t hash_frames(const struct cached_stack *entry, enum unwound unwou
                : hash_word(seed, entry->cache.sum);
 }
 
-static uint32_t write_stack(struct thread *thread, struct frames *frames, uint64_t hash)
+__attribute__((noinline)) static uint32_t write_stack(struct thread *thread, struct frames *frames,
+                                                      uint64_t hash)
 {
     int program_errno = errno;
     uint32_t native_count = frames->count;
@@ -106,29 +123,41 @@ static inline uint32_t identify(struct thread *thread, struct cached_stack *entr
         return find_or_write(thread, &entry->frames, python_hash_frames(entry->hash));
     if (!entry->id)
         entry->id = find_or_write(thread, &entry->frames, entry->hash);
+    entry->is_settled = unwound == UNWOUND_SAME;
     return entry->id;
 }
 
-__attribute__((cold)) static uint32_t identify_without_table(struct thread *thread,
-                                                             const void *frame, uintptr_t caller)
+__attribute__((noinline)) static uint32_t identify_anew(struct thread *thread, const void *frame,
+                                                        uintptr_t caller)
 {
-    int program_errno = errno;
-    uint32_t id = 0;
-    struct cached_stack *spare = map_memory(sizeof *spare);
-    if (spare) {
-        id = identify(thread, spare, frame, caller);
-        munmap(spare, sizeof *spare);
-    }
-    errno = program_errno;
+    if (UNLIKELY(!thread->stacks) && !(thread->stacks = make_cache()))
+        return 0;
+    struct stack_cache *stacks = thread->stacks;
+    if (UNLIKELY(stacks->in_use))
+        memset(stacks->in_use, 0, sizeof *stacks->in_use);
+    struct cached_stack *entry = stacks->in_use = entry_for(stacks, frame, caller);
+    entry->is_settled = false;
+    atomic_signal_fence(memory_order_seq_cst);
+    const uint32_t id = identify(thread, entry, frame, caller);
+    atomic_signal_fence(memory_order_seq_cst);
+    stacks->in_use = NULL;
     return id;
 }
 
+// A loop's calls end here, in code that saves no register.
 uint32_t stack_identify(struct thread *thread, const void *frame, uintptr_t caller)
 {
-    struct cached_stack *entry = acquire_entry(frame, caller);
-    if (!entry)
-        return identify_without_table(thread, frame, caller);
-    uint32_t id = identify(thread, entry, frame, caller);
-    atomic_store_explicit(&entry->in_use, false, memory_order_release);
-    return id;
+    const struct stack_cache *stacks = thread->stacks;
+    const uint64_t key = key_of(frame, caller);
+    const unsigned set = LIKELY(stacks) ? set_of(stacks, key) : 0;
+    for (unsigned way = 0; LIKELY(stacks) && way < WAYS; way++) {
+        const struct cached_stack *entry = &stacks->entries[set * WAYS + way];
+        if (LIKELY(stacks->tags[set][way] == tag_of(key))) {
+            const uint32_t epoch = atomic_load_explicit(&module_epoch, memory_order_acquire);
+            if (LIKELY(entry->is_settled && unwind_is_same(&entry->cache, frame, epoch)))
+                return entry->id;
+            break;
+        }
+    }
+    return identify_anew(thread, frame, caller);
 }

@@ -3,6 +3,7 @@
 // would: never a stale or unmapped slot.
 #include "unwind/unwinders.h"
 
+#include "compiler.h"
 #include "hash.h"
 
 #if defined(__x86_64__) && defined(__LP64__) && !defined(CLSHIM_PORTABLE)
@@ -41,50 +42,18 @@ static inline struct frame_slots follow_rbp(const char *frame, struct frame_slot
                                         : (struct frame_slots){0};
 }
 
-static bool has_resized(const struct cached_frame *cached, const char *frame)
-{
-    if (cached->rule.kind == RULE_FROM_RBP)
-        return word_at(frame, cached->slots.rbp) + cached->rule.offset !=
-               (uintptr_t)frame + cached[1].slots.address;
-    if (cached->rule.kind != RULE_REALIGNED)
-        return false;
-    struct frame_slots now = follow_rbp(frame, cached->slots, cached->rule);
-    return now.address != cached[1].slots.address || now.rbp != cached[1].slots.rbp;
-}
-
-static bool is_same(const struct cached_frame *cached, const char *frame)
-{
-    return word_at(frame, cached->slots.address) == cached->address;
-}
-
-// The depth of the first frame that has changed. Its slots are still valid.
-static uint32_t first_change(const struct unwind_cache *cache, const char *frame)
-{
-    const struct cached_frame *cached = cache->frames;
-    const struct cached_frame *end = cached + cache->count;
-    if (cache->uses_rbp) {
-        while (cached < end && is_same(cached, frame) && !has_resized(cached, frame))
-            cached++;
-    } else {
-        while (cached + 3 < end && is_same(cached, frame) && is_same(cached + 1, frame) &&
-               is_same(cached + 2, frame) && is_same(cached + 3, frame))
-            cached += 4;
-        while (cached < end && is_same(cached, frame))
-            cached++;
-    }
-    return cached - cache->frames;
-}
-
 static uint64_t frame_hash(uint32_t depth, uintptr_t address)
 {
     return hash_word(hash_word(hash_word(0, address), depth), address);
 }
 
-static void change_address(struct unwind_cache *cache, uint32_t depth, uintptr_t address)
+HOT void change_address(struct unwind_cache *cache, uint32_t depth, uintptr_t address)
 {
     struct cached_frame *cached = &cache->frames[depth];
+    const uint64_t hash = frame_hash(depth, address);
     if (depth < cache->summed)
-        cache->sum += frame_hash(depth, address) - frame_hash(depth, cached->address);
+        cache->sum += hash - cached->hash;
+    cached->hash = hash;
     cached->address = address;
     cached->rule = frame_rule_at(address, cache->epoch);
 }
@@ -92,9 +61,22 @@ static void change_address(struct unwind_cache *cache, uint32_t depth, uintptr_t
 static void update_sum(struct unwind_cache *cache)
 {
     for (; cache->summed < cache->count; cache->summed++)
-        cache->sum += frame_hash(cache->summed, cache->frames[cache->summed].address);
+        cache->sum += cache->frames[cache->summed].hash;
     for (; cache->summed > cache->count; cache->summed--)
-        cache->sum -= frame_hash(cache->summed - 1, cache->frames[cache->summed - 1].address);
+        cache->sum -= cache->frames[cache->summed - 1].hash;
+}
+
+static void add_probe(struct unwind_cache *cache, const char *frame, uint32_t slot, uint32_t depth,
+                      bool is_return_address)
+{
+    cache->probes[cache->probe_count++] =
+        (struct probe){word_at(frame, slot), slot, (uint16_t)depth, is_return_address};
+}
+
+// No hook returns to address 0.
+static void end_probes(struct unwind_cache *cache)
+{
+    cache->probes[cache->probe_count] = (struct probe){.value = 0, .slot = first_slots.address};
 }
 
 // Unwinds from a frame whose slots are valid. Returns the number of frames, or 0 on failure.
@@ -109,15 +91,18 @@ static uint32_t unwind_from(uint32_t depth, struct unwind_cache *cache, struct f
         if (__builtin_expect(address != cached->address, 0))
             change_address(cache, depth, address);
         frames->words[depth] = address;
+        add_probe(cache, frame, slots.address, depth, true);
 
         struct frame_rule rule = cached->rule;
         if (__builtin_expect(rule.kind == RULE_FROM_RSP, 1)) {
             slots = move_to(slots.address + WORD + rule.offset, slots, rule);
         } else if (rule.kind == RULE_FROM_RBP || rule.kind == RULE_REALIGNED) {
-            cache->uses_rbp = true;
+            add_probe(cache, frame, slots.rbp, depth, false);
             slots = follow_rbp(frame, slots, rule);
             if (!slots.address)
                 return 0;
+            if (rule.kind == RULE_REALIGNED)
+                add_probe(cache, frame, slots.rbp - rule.offset, depth, false);
         } else {
             return rule.kind == RULE_OUTERMOST ? depth + 1 : 0;
         }
@@ -134,17 +119,36 @@ static void reset_cache(struct unwind_cache *cache, uint32_t epoch)
         cache->frames[depth] = (struct cached_frame){0};
     cache->frames[0].slots = first_slots;
     cache->epoch = epoch;
-    cache->count = cache->summed = 0;
+    cache->count = cache->summed = cache->probe_count = 0;
     cache->sum = 0;
-    cache->uses_rbp = false;
+    end_probes(cache);
 }
 
-// Not inlined, so that an unchanged stack does not pay for saving its registers.
-__attribute__((noinline)) static enum unwound
-unwind_changed(uint32_t depth, struct unwind_cache *cache, struct frames *frames, const void *frame)
+// Mostly a function was called from another line of the same caller, and so the frames above it are
+// where they were. False where they are not.
+static bool patch_frame(struct unwind_cache *cache, struct frames *frames, struct probe *probe,
+                        const char *frame)
 {
+    const struct frame_rule *rule = &cache->frames[probe->depth].rule, before = *rule;
+    if (!probe->is_return_address || before.kind == RULE_OUTERMOST)
+        return false;
+    frames->words[probe->depth] = probe->value = word_at(frame, probe->slot);
+    change_address(cache, probe->depth, probe->value);
+    return !memcmp(&before, rule, sizeof before);
+}
+
+__attribute__((noinline)) static enum unwound unwind_again(const struct probe *changed,
+                                                           struct unwind_cache *cache,
+                                                           struct frames *frames, const void *frame)
+{
+    const uint32_t depth = changed->depth;
+    while (changed > cache->probes && changed[-1].depth == depth)
+        changed--;
+    cache->probe_count = changed - cache->probes;
     frames->truncated = false;
     cache->count = unwind_from(depth, cache, frames, frame);
+    cache->probe_count = cache->count ? cache->probe_count : 0;
+    end_probes(cache);
     if (!cache->count)
         return UNWOUND_FAILED;
     update_sum(cache);
@@ -156,11 +160,18 @@ unwind_changed(uint32_t depth, struct unwind_cache *cache, struct frames *frames
 enum unwound unwind_cached(struct unwind_cache *cache, struct frames *frames, const void *frame,
                            uint32_t epoch)
 {
-    if (__builtin_expect(cache->epoch != epoch, false))
+    if (UNLIKELY(cache->epoch != epoch))
         reset_cache(cache, epoch);
-    uint32_t depth = first_change(cache, frame);
-    return depth && depth == cache->count ? UNWOUND_SAME
-                                          : unwind_changed(depth, cache, frames, frame);
+    const struct probe *const end = &cache->probes[cache->probe_count];
+    enum unwound unwound = UNWOUND_SAME;
+    for (struct probe *probe = cache->probes;; probe++) {
+        probe += first_change(probe, frame) - probe;
+        if (probe == end && cache->probe_count)
+            return unwound;
+        if (!patch_frame(cache, frames, probe, frame))
+            return unwind_again(probe, cache, frames, frame);
+        unwound = UNWOUND_CHANGED;
+    }
 }
 
 #else

@@ -4,10 +4,14 @@
 #include "system.h"
 
 #include <string.h>
+#ifdef CLOCK_HAS_COUNTER
+#include <cpuid.h>
+#endif
 
 enum { LEAST_CALIBRATION_NS = 50000, PAIRING_TRIES = 3 };
 
 bool clock_uses_counter;
+_Alignas(128) const void *_Atomic clock_lone_reader;
 _Atomic uint64_t clock_calibration_due;
 
 // Reads both clocks at one moment. Keeps the quickest try, as the least likely to be preempted.
@@ -26,13 +30,28 @@ static void read_both(uint64_t *ticks, int64_t *ns)
     }
 }
 
+// Other clocks may tick more slowly than threads hand objects over, so ties are broken here.
+uint64_t clock_unique_ns(void)
+{
+    static _Atomic uint64_t latest;
+    const uint64_t now = (uint64_t)clock_ns(CLOCK_MONOTONIC);
+    uint64_t seen = atomic_load_explicit(&latest, memory_order_relaxed), unique;
+    do
+        unique = now > seen ? now : seen + 1;
+    while (!atomic_compare_exchange_weak(&latest, &seen, unique));
+    return unique;
+}
+
 void clock_start(struct file_header *header)
 {
 #ifdef CLOCK_HAS_COUNTER
+    const unsigned CPUID_EXTENDED_FEATURES = 0x80000001, HAS_RDTSCP = 1 << 27;
     char source[8];
     read_small_file("/sys/devices/system/clocksource/clocksource0/current_clocksource", source,
                     sizeof source);
-    clock_uses_counter = !strcmp(source, "tsc\n");
+    unsigned unused, features = 0;
+    __get_cpuid(CPUID_EXTENDED_FEATURES, &unused, &unused, &unused, &features);
+    clock_uses_counter = !strcmp(source, "tsc\n") && features & HAS_RDTSCP;
 #endif
     read_both(&header->start_ticks, &header->start_monotonic_ns);
     header->start_wall_ns = clock_ns(CLOCK_REALTIME);

@@ -2,6 +2,7 @@
 #ifndef CLSHIM_CLOCK_H
 #define CLSHIM_CLOCK_H
 
+#include "compiler.h"
 #include "format.h"
 
 #include <stdatomic.h>
@@ -12,7 +13,12 @@
 #define CLOCK_HAS_COUNTER 1
 #endif
 
+// Finer steps would only add noise that does not compress. No thread can learn of another's call
+// within one.
+enum { COUNTER_SHIFT = 3 };
+
 extern bool clock_uses_counter;
+extern const void *_Atomic clock_lone_reader;
 extern _Atomic uint64_t clock_calibration_due;
 
 static inline int64_t clock_ns(clockid_t clock)
@@ -26,9 +32,45 @@ static inline uint64_t clock_ticks(void)
 {
 #ifdef CLOCK_HAS_COUNTER
     if (__builtin_expect(clock_uses_counter, true))
-        return __builtin_ia32_rdtsc();
+        return __builtin_ia32_rdtsc() >> COUNTER_SHIFT;
 #endif
     return (uint64_t)clock_ns(CLOCK_MONOTONIC);
+}
+
+uint64_t clock_unique_ns(void);
+
+// A time that is later than any which another thread read before it did something that this thread
+// has seen. RDTSCP waits for earlier loads, and the kernel keeps the cores' counters in step.
+// The wait costs as much as the read, so a reader goes without it while nobody else has read since
+// its clock_claim(). Others end the claim before they can do anything that it could see.
+HOT uint64_t clock_ordered_ticks(const void *reader)
+{
+#ifdef CLOCK_HAS_COUNTER
+    if (LIKELY(atomic_load_explicit(&clock_lone_reader, memory_order_acquire) == reader))
+        return __builtin_ia32_rdtsc() >> COUNTER_SHIFT;
+    if (LIKELY(clock_uses_counter)) {
+        unsigned core;
+        const uint64_t ticks = __builtin_ia32_rdtscp(&core) >> COUNTER_SHIFT;
+        if (UNLIKELY(atomic_load_explicit(&clock_lone_reader, memory_order_acquire)))
+            atomic_store_explicit(&clock_lone_reader, NULL, memory_order_release);
+        return ticks;
+    }
+#endif
+    (void)reader;
+    return clock_unique_ns();
+}
+
+// Make a system call before the next read, so that the read cannot overtake the claim.
+static inline void clock_claim(const void *reader)
+{
+    if (clock_uses_counter)
+        clock_lone_reader = reader;
+}
+
+// About a microsecond.
+static inline uint64_t clock_short_ticks(void)
+{
+    return clock_uses_counter ? 2560 >> COUNTER_SHIFT : 1000;
 }
 
 void clock_start(struct file_header *header);

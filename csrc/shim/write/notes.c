@@ -4,6 +4,7 @@
 #include "system.h"
 #include "write/threads.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 
 enum { LONGEST_TEXT = 1024, WAYS = 4, NEAR_SETS = 1 << 10, FAR_SETS = 1 << 16 };
@@ -20,28 +21,24 @@ struct note_ids {
 
 static struct note_ids *_Atomic note_ids;
 static _Atomic uint32_t last_id;
+static struct stream notes;
 
-void note_write(struct thread *thread, enum record_kind kind, const void *head, size_t head_bytes,
+bool notes_open(void)
+{
+    return stream_open(&notes);
+}
+
+void note_write(struct thread *thread, enum note_kind kind, const void *head, size_t head_bytes,
                 const void *tail, size_t tail_bytes)
 {
-    const size_t bytes = head_bytes + tail_bytes;
-    const size_t records = bytes ? (bytes + NOTE_BYTES - 1) / NOTE_BYTES : 1;
-    thread_mark_writing(thread, true);
-    const uint64_t first = writer_reserve(records);
-    for (size_t part = 0; part < records; part++) {
-        struct note_record record = {
-            .kind = part + 1 < records ? RECORD_PART : kind,
-            .bytes = (uint32_t)bytes,
-        };
-        for (size_t at = part * NOTE_BYTES; at < bytes && at < (part + 1) * NOTE_BYTES; at++)
-            record.data[at % NOTE_BYTES] = at < head_bytes
-                                               ? ((const uint8_t *)head)[at]
-                                               : ((const uint8_t *)tail)[at - head_bytes];
-        uint64_t words[RECORD_WORDS];
-        memcpy(words, &record, sizeof words);
-        record_store(writer_locate(&thread->writer, first + part), words);
-    }
-    thread_mark_writing(thread, false);
+    if (!thread_is_current(thread))
+        return;
+    const int error = errno;
+    shim_lock();
+    if (notes.buffer)
+        stream_put_note(&notes, kind, head, head_bytes, tail, tail_bytes);
+    shim_unlock();
+    errno = error;
 }
 
 // The entry that holds the hash, or else an empty one. NULL where the set is full of others.
@@ -84,7 +81,7 @@ static void remember(uint64_t hash, uint32_t id)
     }
 }
 
-uint32_t note_define(struct thread *thread, enum record_kind kind, uint64_t hash, uint32_t extra,
+uint32_t note_define(struct thread *thread, enum note_kind kind, uint64_t hash, uint32_t extra,
                      const void *tail, size_t tail_bytes)
 {
     const struct id_note head = {++last_id, extra};
@@ -101,7 +98,7 @@ uint32_t note_text(struct thread *thread, const char *text)
     return id ? id : note_define(thread, NOTE_TEXT, hash, 0, text, bytes);
 }
 
-void note_once(struct thread *thread, enum record_kind kind, const char *text)
+void note_once(struct thread *thread, enum note_kind kind, const char *text)
 {
     const size_t bytes = strnlen(text, LONGEST_TEXT);
     const uint64_t hash = hash_bytes(kind, text, bytes);
@@ -111,7 +108,7 @@ void note_once(struct thread *thread, enum record_kind kind, const char *text)
     }
 }
 
-void note_blind_spot(enum record_kind kind, const char *name)
+void note_blind_spot(enum note_kind kind, const char *name)
 {
     struct thread *const outer = local.active;
     struct thread *thread = trace_is_recording() ? thread_enter() : NULL;
@@ -126,4 +123,6 @@ void notes_forget(void)
         munmap(note_ids, sizeof *note_ids);
     note_ids = NULL;
     last_id = 0;
+    stream_disown(&notes);
+    notes.buffer = NULL;
 }

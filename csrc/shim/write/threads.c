@@ -2,7 +2,6 @@
 
 #include "process.h"
 #include "system.h"
-#include "write/notes.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -11,18 +10,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { BATCH = 64, CACHE_LINE = 64 };
-
-struct padded_thread {
-    _Alignas(CACHE_LINE) struct thread thread;
-    uint64_t spare_slot[SLOT_BYTES / sizeof(uint64_t)]; // once the file's slots are all taken
-};
-
 __thread struct local local;
 
-static struct thread *free_threads;
-static struct padded_thread *batch;
-static unsigned made;
+static struct thread *free_threads, *made_threads;
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
@@ -68,7 +58,7 @@ void thread_forget_calls(void)
 {
     drop_inherited_threads();
     for (struct thread *thread = local.outermost; thread; thread = thread->nested)
-        __atomic_store_n(thread->slot, RECORD_UNWRITTEN, __ATOMIC_RELAXED);
+        stream_abandon_call(&thread->stream);
     local.active = NULL;
     local.outer_frame = NULL;
     local.is_in_preloaded_hook = false;
@@ -93,18 +83,16 @@ static void retire_thread(void *unused)
 
 static struct thread *make_thread(void)
 {
-    if (made % BATCH == 0)
-        batch = made < UINT16_MAX ? map_memory(BATCH * sizeof *batch) : NULL;
-    if (!batch)
+    struct thread *thread = map_memory(sizeof *thread);
+    if (!thread) {
+        trace_stop(STOP_SYSTEM_ERROR, ENOMEM);
         return NULL;
-    struct padded_thread *padded = &batch[made % BATCH];
-    struct thread *thread = &padded->thread;
+    }
+    if (!stream_open(&thread->stream))
+        return NULL;
     thread->generation = generation;
-    thread->number = (uint16_t)made++;
-    thread->slot = trace_take_slot();
-    if (!thread->slot)
-        thread->slot = padded->spare_slot;
-    writer_register(&thread->writer);
+    thread->next_made = made_threads;
+    made_threads = thread;
     return thread;
 }
 
@@ -130,12 +118,10 @@ struct thread *thread_adopt(void)
     shim_unlock();
 
     if (thread) {
-        const struct thread_note note = {thread->number, (uint32_t)syscall(SYS_gettid)};
-        note_write(thread, NOTE_THREAD, &note, sizeof note, NULL, 0);
+        thread->errno_location = &errno;
+        stream_set_thread(&thread->stream, (uint32_t)syscall(SYS_gettid));
         if (can_retire)
             pthread_setspecific(exit_key, thread);
-    } else {
-        trace_stop(STOP_SYSTEM_ERROR, ENOMEM);
     }
     local.active = outer;
     errno = error;
@@ -146,7 +132,8 @@ void threads_abandon(void)
 {
     local = (struct local){0};
     free_threads = NULL;
-    made = 0;
+    for (; made_threads; made_threads = made_threads->next_made)
+        stream_disown(&made_threads->stream);
     generation++;
     if (*process_generation !=
         GENERATION_STARTING) // other threads wait for all of reset_after_fork

@@ -2,16 +2,19 @@
 #ifndef CLSHIM_THREADS_H
 #define CLSHIM_THREADS_H
 
-#include "write/writer.h"
+#include "write/stream.h"
+#include "write/timing.h"
+#include "write/trace_file.h"
 
 // One for each thread and level of nesting, so that a callback or signal handler that calls OpenCL
 // disturbs nothing of the call that it interrupts. Those of finished threads are used again.
 struct thread {
-    struct writer writer;
-    uint64_t *slot; // shows the call in flight
-    struct thread *nested, *next_free;
-    uint32_t generation; // of the process that made it
-    uint16_t number;
+    struct thread *nested, *next_free, *next_made;
+    int *errno_location;        // a call into libc otherwise, twice for each of the program's
+    struct stack_cache *stacks; // made on first need
+    uint32_t generation;        // of the process that made it
+    struct site_timing timing[TIMING_SITES];
+    struct stream stream;
 };
 
 struct local {
@@ -38,15 +41,8 @@ static inline bool thread_is_current(const struct thread *thread)
 
 struct thread *thread_adopt(void);
 
-// Lets a reader distinguish records cut off by the process's death from damaged ones.
-static inline void thread_mark_writing(struct thread *thread, bool is_writing)
-{
-    __atomic_store_n(&thread->slot[SLOT_WRITING_WORD], is_writing, __ATOMIC_RELEASE);
-    atomic_signal_fence(memory_order_seq_cst);
-}
-
 // Takes the next level of nesting. NULL where there is no memory for it, which stops the recording.
-static inline struct thread *thread_enter(void)
+HOT struct thread *thread_enter(void)
 {
     struct thread *thread = local.active ? local.active->nested : local.outermost;
     if (__builtin_expect(!thread || !thread_is_current(thread), false))

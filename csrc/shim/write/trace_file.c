@@ -3,7 +3,9 @@
 #include "check.h"
 #include "system.h"
 #include "write/clock.h"
+#include "write/notes.h"
 #include "write/roster.h"
+#include "write/space.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -13,14 +15,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
-// Either count lets the slots end at a multiple of RECORD_BYTES.
-enum { USUAL_SLOTS = 1024, FEW_SLOTS = 16 };
-enum { FIRST_BYTES = 256 << 10, MOST_AHEAD = 32 << 20, DISK_LEFT_TO_PROGRAM = 64 << 20 };
 _Static_assert(sizeof(struct file_header) == HEADER_BYTES, "the header's size is in the format");
 
 _Atomic enum trace_state trace_state;
@@ -30,9 +27,7 @@ static char folder[PATH_MAX - 32], path[PATH_MAX];
 static bool folder_known, parent_used_opencl;
 static struct stat identity;
 static void *file_lock; // a mapping that keeps the file locked, so that nobody shrinks it
-static size_t file_bytes;
-static uint32_t slots_used;
-static _Atomic int64_t *budget; // the bytes left to all processes together
+static _Atomic uint32_t stream_count;
 
 static bool is_preloaded(void)
 {
@@ -68,11 +63,6 @@ static void choose_path(unsigned number)
     (void)snprintf(path, sizeof path, "%s/%d-%u.calls", folder, getpid(), number);
 }
 
-static size_t head_bytes(size_t slots)
-{
-    return HEADER_BYTES + slots * SLOT_BYTES;
-}
-
 void trace_stop(enum stop_reason reason, int error)
 {
     if (atomic_exchange(&trace_state, TRACE_STOPPED) != TRACE_STOPPED && trace_header)
@@ -80,146 +70,97 @@ void trace_stop(enum stop_reason reason, int error)
                          __ATOMIC_RELAXED);
 }
 
-// Opened for a moment each time, since a program may close or reuse any descriptor.
-static int open_own_file(void)
+static bool is_own_file(const struct stat *status)
+{
+    errno = ENOENT;
+    return status->st_ino == identity.st_ino && status->st_dev == identity.st_dev;
+}
+
+bool trace_is_still_ours(void)
 {
     struct stat status;
-    const int file = open(path, O_RDWR | O_CLOEXEC);
-    if (file < 0 || (!fstat(file, &status) && status.st_ino == identity.st_ino &&
-                     status.st_dev == identity.st_dev))
-        return file;
-    close(file);
-    errno = ENOENT;
-    return -1;
+    return !stat(path, &status) && is_own_file(&status);
 }
 
-// Going past this limit would kill the program with SIGXFSZ.
-static size_t within_file_limit(size_t bytes)
+// Pages may be larger than buffers, so a mapping may start before its part of the file.
+static size_t offset_in_page(size_t offset)
 {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur >= file_bytes + bytes)
-        return bytes;
-    return limit.rlim_cur > file_bytes ? limit.rlim_cur - file_bytes : 0;
+    return offset % (size_t)sysconf(_SC_PAGESIZE);
 }
 
-static size_t take_from_budget(size_t bytes)
-{
-    const int64_t left = budget ? atomic_fetch_sub(budget, (int64_t)bytes) : INT64_MAX;
-    if (left >= (int64_t)bytes)
-        return bytes;
-    return left > 0 ? (size_t)left : 0;
-}
-
-// Leaves some of the disk free for the program's own output.
-static size_t within_free_space(int file, size_t bytes)
-{
-    struct statvfs disk;
-    if (fstatvfs(file, &disk) || !disk.f_blocks)
-        return bytes;
-    const size_t eighth = disk.f_blocks / 8 * disk.f_frsize;
-    const size_t kept = eighth < DISK_LEFT_TO_PROGRAM ? eighth : DISK_LEFT_TO_PROGRAM;
-    const size_t available = disk.f_bavail * disk.f_frsize;
-    const size_t spare = available > kept ? available - kept : 0;
-    return spare < bytes ? spare : bytes;
-}
-
-struct failure {
-    enum stop_reason reason;
-    int error;
+struct extension {
+    size_t offset, bytes;
+    char *mapped;
 };
 
 // Blocks are really allocated, since a write to a sparse mapping dies of SIGBUS on a full disk.
-static struct failure grow_one_step(int file)
+static int allocate_and_map(int file, struct extension *extension)
 {
-    const size_t doubling = file_bytes ? file_bytes : FIRST_BYTES;
-    const size_t rest_of_step = STEP_BYTES - file_bytes % STEP_BYTES;
-    size_t bytes = within_file_limit(doubling < rest_of_step ? doubling : rest_of_step);
-    if (!bytes)
-        return (struct failure){STOP_FILE_LIMIT, 0};
-    bytes = within_free_space(file, bytes);
-    if (!bytes)
-        return (struct failure){STOP_SYSTEM_ERROR, ENOSPC};
-    bytes = take_from_budget(bytes);
-    if (!bytes)
-        return (struct failure){STOP_MAX_SIZE, 0};
-    const int error = posix_fallocate(file, (off_t)file_bytes, (off_t)bytes);
-    file_bytes += error ? 0 : bytes;
-    return (struct failure){error ? STOP_SYSTEM_ERROR : STOP_NONE, error};
-}
-
-// A long file is allocated ahead, so that the launcher can prefault its pages in time.
-static size_t with_room_ahead(size_t bytes)
-{
-    const size_t written = bytes / STEP_BYTES * STEP_BYTES;
-    return bytes + (written < MOST_AHEAD ? written : MOST_AHEAD);
-}
-
-struct growth {
-    size_t wanted;
-    struct failure failure;
-};
-
-static int grow(void *argument)
-{
-    struct growth *growth = argument;
-    const int file = open_own_file();
-    if (file < 0)
+    struct stat status;
+    if (fstat(file, &status) || !is_own_file(&status))
         return errno;
-    while (file_bytes < growth->wanted && !growth->failure.reason)
-        growth->failure = grow_one_step(file);
-    close(file);
+    if (!disk_has_room(file, extension->bytes))
+        return ENOSPC;
+    const int error = posix_fallocate(file, (off_t)extension->offset, (off_t)extension->bytes);
+    if (error)
+        return error;
+    const size_t before = offset_in_page(extension->offset);
+    char *mapped = mmap(NULL, before + extension->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file,
+                        (off_t)(extension->offset - before));
+    if (mapped == MAP_FAILED)
+        return errno;
+    extension->mapped = mapped + before;
     return 0;
 }
 
-size_t trace_grow_to(size_t bytes)
+static int open_and_extend(void *extension)
 {
-    struct growth growth = {.wanted = with_room_ahead(bytes)};
-    if (file_bytes >= growth.wanted || trace_state == TRACE_STOPPED)
-        return file_bytes;
-    const int error = with_descriptor(grow, &growth);
-    if (error)
-        growth.failure = (struct failure){STOP_SYSTEM_ERROR, error};
-    if (file_bytes < bytes)
-        trace_stop(growth.failure.reason, growth.failure.error);
-    return file_bytes;
-}
-
-struct window {
-    size_t offset, bytes;
-    void *start;
-};
-
-static int map_window(void *argument)
-{
-    struct window *window = argument;
-    const int file = open_own_file();
+    const int file = open(path, O_RDWR | O_CLOEXEC);
     if (file < 0)
         return errno;
-    window->start =
-        mmap(NULL, window->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)window->offset);
-    const int error = window->start == MAP_FAILED ? errno : 0;
+    const int error = allocate_and_map(file, extension);
     close(file);
     return error;
 }
 
-char *trace_map(size_t offset, size_t bytes)
+// The file's next bytes, mapped. NULL stops the recording.
+static void *extend(size_t offset, size_t bytes)
 {
-    struct window window = {offset, bytes, NULL};
-    const int error = with_descriptor(map_window, &window);
-    if (error)
-        trace_stop(STOP_SYSTEM_ERROR, error);
-    return error ? NULL : window.start;
+    struct extension extension = {offset, bytes, NULL};
+    const enum stop_reason refusal = space_take(offset, bytes);
+    const int error = refusal ? 0 : with_descriptor(open_and_extend, &extension);
+    if (refusal || error)
+        trace_stop(refusal ? refusal : STOP_SYSTEM_ERROR, error);
+    return extension.mapped;
 }
 
-void *trace_take_slot(void)
+struct stream_buffer *trace_map_buffer(void)
 {
-    if (slots_used == trace_header->slot_count)
+    if (stream_count == MOST_STREAMS - 1) {
+        trace_stop(STOP_SYSTEM_ERROR, EAGAIN);
         return NULL;
-    trace_header->slots_used = seal(slots_used + 1);
-    return (char *)trace_header + head_bytes(slots_used++);
+    }
+    return extend(HEADER_BYTES + (size_t)stream_count * BUFFER_BYTES, BUFFER_BYTES);
 }
 
-static void fill_header(struct file_header *header, uint32_t slots)
+void trace_count_stream(void)
+{
+    __atomic_store_n(&trace_header->streams, seal(++stream_count), __ATOMIC_RELEASE);
+}
+
+uint32_t trace_stream_count(void)
+{
+    return stream_count;
+}
+
+void trace_disown_buffer(struct stream_buffer *buffer)
+{
+    const size_t before = offset_in_page((uintptr_t)buffer);
+    (void)mmap((char *)buffer - before, before + BUFFER_BYTES, PROT_READ | PROT_WRITE,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+}
+
+static void fill_header(struct file_header *header)
 {
     clock_start(header);
     header->version = FORMAT_VERSION;
@@ -229,14 +170,13 @@ static void fill_header(struct file_header *header, uint32_t slots)
     file_lock = lock_file(path);
     if (file_lock && file_lock_state(path) == FILE_LOCKED)
         header->flags |= HEADER_LOCKED;
-    header->slot_count = slots;
     header->process_start = process_start_time();
     read_small_file("/proc/sys/kernel/random/boot_id", header->boot_id, sizeof header->boot_id);
     gethostname(header->host, sizeof header->host - 1);
     header->command_bytes = (uint32_t)process_command(header->command, sizeof header->command);
     header->crc = checksum(&header->pid, offsetof(struct file_header, tick_ns) -
                                              offsetof(struct file_header, pid));
-    header->ending = header->stop = header->slots_used = seal(0);
+    header->ending = header->stop = header->streams = seal(0);
     clock_calibrate(header);
     atomic_thread_fence(memory_order_release);
     memcpy(header->magic, "CLSHIM\r\n", sizeof header->magic);
@@ -265,17 +205,15 @@ static bool start_recording(void)
     if (!trace_folder())
         return false;
     (void)snprintf(path, sizeof path, "%s/budget", folder);
-    budget = budget ? budget : map_file(path, sizeof *budget);
+    space_join_budget(path);
     const int error = create_file();
     roster_register(folder, error);
-    if (error || trace_grow_to(head_bytes(FEW_SLOTS)) < head_bytes(FEW_SLOTS))
+    struct file_header *header = error ? NULL : extend(0, HEADER_BYTES);
+    if (!header)
         return false;
-    const uint32_t slots = file_bytes >= FIRST_BYTES ? USUAL_SLOTS : FEW_SLOTS;
-    struct file_header *header = (struct file_header *)trace_map(0, head_bytes(slots));
-    if (header)
-        fill_header(header, slots);
+    fill_header(header);
     trace_header = header;
-    return header;
+    return notes_open();
 }
 
 void trace_open(void)
@@ -315,10 +253,10 @@ void trace_abandon(void)
 {
     parent_used_opencl |= trace_state != TRACE_UNOPENED;
     if (trace_header)
-        munmap(trace_header, head_bytes(trace_header->slot_count));
+        munmap(trace_header, HEADER_BYTES);
     if (file_lock)
         munmap(file_lock, 1);
     trace_header = file_lock = NULL;
-    file_bytes = slots_used = 0;
+    stream_count = 0;
     trace_state = TRACE_UNOPENED;
 }

@@ -1,4 +1,4 @@
-// This process's trace file: making it, growing it, and stopping when it can grow no more.
+// This process's own file, which holds its header and its streams' buffers, and whether it records.
 #ifndef CLSHIM_TRACE_FILE_H
 #define CLSHIM_TRACE_FILE_H
 
@@ -10,11 +10,8 @@
 
 enum trace_state { TRACE_UNOPENED, TRACE_RECORDING, TRACE_PAUSED, TRACE_STOPPED };
 
-// The file grows by this much at most, and at multiples of it: the size of a huge page.
-enum { STEP_BYTES = 2 << 20 };
-
 extern _Atomic enum trace_state trace_state;
-extern struct file_header *trace_header; // and the slots after it
+extern struct file_header *trace_header;
 
 // The folder to record into, from the environment. NULL means that nothing is traced.
 const char *trace_folder(void);
@@ -30,10 +27,18 @@ static inline bool trace_is_recording(void)
     return trace_state == TRACE_RECORDING;
 }
 
-// These three need the lock. The first gives the file's size, which stays short on a failure.
-size_t trace_grow_to(size_t bytes);
-char *trace_map(size_t offset, size_t bytes);
-void *trace_take_slot(void);
+// Whether the path still leads to the file that this process made. Sets errno if not.
+bool trace_is_still_ours(void);
+
+// These two need the lock. The first maps the next stream's buffer, or else stops the recording.
+// The second shows it to readers.
+struct stream_buffer *trace_map_buffer(void);
+void trace_count_stream(void);
+
+uint32_t trace_stream_count(void);
+
+// In a forked child: puts private memory in the place of one of the parent's buffers.
+void trace_disown_buffer(struct stream_buffer *buffer);
 
 void trace_stop(enum stop_reason reason, int error);
 void trace_mark_ending(enum ending ending, int status);

@@ -26,10 +26,11 @@ def run_past_the_limit(traced):
 
 def test_max_size_is_shared_by_all_processes(trace, build):
     command = ["sh", "-c", 'for n in 1 2 3; do echo churn 20000 | "$0"; done']
-    traced = trace(*command, build("capture/obeys.c"), flags=["--no-report", "--max-size", "3M"])
+    traced = trace(*command, build("capture/obeys.c"), flags=["--no-report", "--max-size", "1M"])
     assert (traced.result.returncode, traced.result.stderr.count("\n")) == (0, 1)
     assert traced.result.stdout.split()[1::2] == ["20000"] * 3
-    assert 1 << 20 < sum(file.stat().st_size for file in traced.path.glob("*.calls")) <= 3 << 20
+    stored = [*traced.path.glob("*.calls"), *traced.path.glob("*.segment")]
+    assert 1 << 19 < sum(file.stat().st_size for file in stored) <= 1 << 20
     assert set(kinds(traced.report)) == {"incomplete"}
 
 
@@ -97,6 +98,16 @@ def test_a_deleted_trace_comes_back_to_say_so(session):
     shutil.rmtree(traced.path.with_name("doomed"))
     assert "deleted" in run_past_the_limit(traced)
     assert kinds(report_of(traced.path)) == ["incomplete"]
+
+
+def test_emptying_the_segments_of_a_running_program(session):
+    traced = session("--no-report")
+    assert traced.order("churn 50000") == 50000
+    segments = list(traced.path.glob("*.segment*"))
+    assert segments and run("truncate", "--size=0", *segments).returncode == 0
+    assert traced.order("churn 50000") == 50000
+    assert traced.finish()[0] == 0
+    assert_cut_short(traced.path)
 
 
 def test_a_trace_whose_parent_was_deleted_does_not_pass_the_gate(trace, tmp_path):

@@ -18,6 +18,7 @@ from clshim.diagnose.trends.trend_tests import (
     rises_steeply,
 )
 from clshim.model.model import Model
+from clshim.trace.format.layout import lib
 from clshim.trace.format.memory import ROW, pack_row
 
 TENTHS = np.linspace(0, 1, 10)
@@ -85,17 +86,16 @@ def traces(build, trace, faulty_driver):
 @settings(max_examples=200)
 @given(
     which=st.integers(0, 4),
-    records_kept=st.none() | st.integers(0, 200) | st.integers(0, 3000),
+    words_kept=st.none() | st.integers(0, 200) | st.integers(0, 3000),
     steps=st.lists(st.sampled_from([0, 1, -1, 1 << 20, 1 << 26, -1 << 26, 1 << 40]), max_size=4),
     looks=st.sampled_from([1, 5, 6, 1000]),
 )
-def test_any_cut_and_any_host_memory_give_sound_findings(traces, which, records_kept, steps, looks):
+def test_any_cut_and_any_host_memory_give_sound_findings(traces, which, words_kept, steps, looks):
     with tempfile.TemporaryDirectory() as folder:
         path = shutil.copytree(traces[which], Path(folder, "trace"))
         (calls,), (memory,) = path.glob("*.calls"), path.glob("*.memory")
-        if records_kept is not None:
-            offset = Model(path).processes[0].header.records_offset
-            calls.write_bytes(calls.read_bytes()[: offset + 48 * records_kept])
+        if words_kept is not None:
+            calls.write_bytes(calls.read_bytes()[: 8 * words_kept - lib.TOKEN_ROOM])
         (first_ns, *_), *_, (last_ns, *_) = ROW.iter_unpack(memory.read_bytes())
         sizes = np.abs(np.cumsum(np.resize(steps, looks if steps else 0))).astype(int).tolist()
         times = np.linspace(first_ns, last_ns, len(sizes)).astype(int).tolist()

@@ -1,22 +1,20 @@
 // Forks in awkward ways. The parent makes and releases PARENTS buffers, and the child CHILDS.
-// `forks HOW WHEN`: HOW is fork, _Fork or clone. WHEN is plain, callback, thread or unmapping.
+// `forks HOW WHEN`: HOW is fork, _Fork or clone. WHEN is plain, callback or thread.
 #define _GNU_SOURCE
 #include "setup.h"
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { PARENTS = 3, CHILDS = 5, LARGE = 1 << 20, MOST_CALLS = 10 * 1000 * 1000 };
+enum { PARENTS = 3, CHILDS = 5 };
 
 static struct env env;
 static const char *how;
 static pid_t child = -1;
-static volatile bool awaits_unmapping;
 
 static void split(void)
 {
@@ -41,21 +39,6 @@ static void split_in_callback(cl_mem dying, void *unused)
         churn((void *)1);
 }
 
-// Stands for another thread that, just after the shim's munmap, maps that place and forks.
-int munmap(void *start, size_t bytes)
-{
-    const int result = (int)syscall(SYS_munmap, start, bytes);
-    if (awaits_unmapping && bytes > LARGE) {
-        awaits_unmapping = false;
-        volatile char *own = mmap(start, bytes, PROT_READ | PROT_WRITE,
-                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
-        split();
-        if (!child)
-            _exit(own[0]);
-    }
-    return result;
-}
-
 int main(int argc, char **argv)
 {
     (void)argc;
@@ -67,12 +50,7 @@ int main(int argc, char **argv)
     if (in_callback)
         CHECK(clSetMemObjectDestructorCallback(first, split_in_callback, NULL));
     CHECK(clReleaseMemObject(first));
-    if (!strcmp(when, "unmapping")) {
-        cl_uint platforms;
-        awaits_unmapping = true;
-        for (int i = 0; i < MOST_CALLS && awaits_unmapping; i++)
-            CHECK(clGetPlatformIDs(0, NULL, &platforms));
-    } else if (!in_callback) {
+    if (!in_callback) {
         split();
     }
 

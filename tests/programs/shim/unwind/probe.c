@@ -4,6 +4,7 @@
 
 #include "resolve/modules.h"
 #include "write/notes.h"
+#include "write/threads.h"
 #include "unwind/stacks.h"
 
 #include <dlfcn.h>
@@ -47,7 +48,7 @@ void module_note(struct thread *thread, struct module *module)
 {
 }
 
-void note_once(struct thread *thread, enum record_kind kind, const char *text)
+void note_once(struct thread *thread, enum note_kind kind, const char *text)
 {
     abort();
 }
@@ -60,7 +61,7 @@ uint32_t note_find(uint64_t hash)
     return 0;
 }
 
-uint32_t note_define(struct thread *thread, enum record_kind kind, uint64_t hash, uint32_t extra,
+uint32_t note_define(struct thread *thread, enum note_kind kind, uint64_t hash, uint32_t extra,
                      const void *tail, size_t tail_bytes)
 {
     uint32_t at = hash % MAX_NOTES;
@@ -91,12 +92,27 @@ static bool follows_signal(void *const *frame)
     return !memcmp(frame[-1], sigreturn_code, sizeof sigreturn_code - 1);
 }
 
+// As in the shim, each level of nesting has a `struct thread` of its own.
+static inline __attribute__((always_inline)) uint32_t identify(const void *frame, uintptr_t caller)
+{
+    enum { LEVELS = 4 };
+    static __thread struct thread *levels;
+    static __thread volatile unsigned level;
+    if (!levels) {
+        levels = calloc(LEVELS, sizeof *levels);
+        errno = EDOM;
+    }
+    const uint32_t id = stack_identify(&levels[level++], frame, caller);
+    level--;
+    return id;
+}
+
 NOINLINE uint32_t probe(void)
 {
     void *caller = __builtin_return_address(0);
     COUNT(probes);
     errno = EDOM;
-    uint32_t id = stack_identify(NULL, __builtin_frame_address(0), (uintptr_t)caller);
+    uint32_t id = identify(__builtin_frame_address(0), (uintptr_t)caller);
     require(id && errno == EDOM, "no stack, or errno changed");
     const struct frames *found = &notes[id - 1].frames;
 
@@ -118,7 +134,7 @@ NOINLINE uint32_t probe_unchecked(void)
 {
     COUNT(probes);
     uintptr_t caller = (uintptr_t)__builtin_return_address(0);
-    return notes[stack_identify(NULL, __builtin_frame_address(0), caller) - 1].frames.count;
+    return notes[identify(__builtin_frame_address(0), caller) - 1].frames.count;
 }
 
 void probe_raise_epoch(void)

@@ -1,17 +1,26 @@
-"""Damaged and forged traces. For a long run, set CLSHIM_FUZZ_EXAMPLES."""
+"""Damaged and forged traces of format 1. For a long run, set CLSHIM_FUZZ_EXAMPLES."""
 
-import contextlib
-import io
-import json
-import os
 import struct
-import tempfile
 import zlib
-from pathlib import Path
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 import pytest
+from damage import (
+    EXAMPLES,
+    KEPT,
+    MARKS,
+    OTHER_COMMANDS,
+    Damage,
+    anywhere_in,
+    assert_honest,
+    assert_survives,
+    command,
+    damage_at,
+    fuzz,
+    report_on,
+    written_over,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -22,7 +31,6 @@ from clshim.trace.format.run import read_run, write_run
 from clshim.trace.pack.byte_shuffle import toggle_checks
 from clshim.trace.storage import Folder
 
-KEPT = Path(__file__).with_name("format-1")
 FILES = {file.name: file.read_bytes() for file in sorted(KEPT.iterdir())}
 PACK = KEPT.with_suffix(".zst").read_bytes()
 [CALLS] = [name for name in FILES if name.endswith(".calls")]
@@ -32,112 +40,13 @@ SLOTS = int(np.frombuffer(FILES[CALLS], HEADER, 1)["slot_count"][0])
 RECORDS_AT = lib.HEADER_BYTES + SLOTS * lib.SLOT_BYTES
 RECORDS = np.frombuffer(FILES[CALLS], "<u8", offset=RECORDS_AT).reshape(-1, 6)
 
-OTHER_COMMANDS = [
-    "report TRACE",
-    "report TRACE --format html",
-    "report TRACE --format sarif",
-    "report TRACE --format junit",
-    "calls TRACE",
-    "calls TRACE --summary",
-    "history TRACE mem#3",
-    "diff KEPT TRACE",
-    "export TRACE --format perfetto -o OUTPUT",
-    "export TRACE --format csv -o OUTPUT",
-    "export TRACE --format folded -o OUTPUT",
-    "pack TRACE -o OUTPUT",
-]
-
-EXAMPLES = int(os.environ.get("CLSHIM_FUZZ_EXAMPLES", 100))
-fuzz = settings(max_examples=EXAMPLES)
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.timeout(120 + EXAMPLES),
-    pytest.mark.filterwarnings("error::RuntimeWarning"),
-]
-
-
-def command(line, trace):
-    """Its standard output, or None after a clear refusal. Anything else fails the test."""
-    paths = {"TRACE": trace, "KEPT": KEPT, "OUTPUT": trace.with_name("output")}
-    output, errors = io.TextIOWrapper(io.BytesIO(), write_through=True), io.StringIO()
-    with contextlib.redirect_stdout(output), contextlib.redirect_stderr(errors):
-        status = main([str(paths.get(word, word)) for word in line.split()])
-    if status == 0:
-        return output.buffer.getvalue()
-    [refusal] = errors.getvalue().splitlines()
-    assert status == 2
-    assert "MemoryError" not in refusal
-    return None
-
-
-@contextlib.contextmanager
-def written(content):
-    """A pack of these bytes, or a folder where these files replace the sound ones."""
-    with tempfile.TemporaryDirectory() as folder:
-        trace = Path(folder, "trace")
-        if isinstance(content, bytes):
-            trace.write_bytes(content)
-        else:
-            trace.mkdir()
-            for name, data in (FILES | content).items():
-                (trace / name).write_bytes(data)
-        yield trace
-
-
-def report_on(trace):
-    output = command("report TRACE --format json", trace)
-    return output and json.loads(output, parse_constant=pytest.fail)
+written = partial(written_over, FILES)
+pytestmark = MARKS
 
 
 @pytest.fixture(scope="module")
 def sound():
     return report_on(KEPT)
-
-
-def assert_honest(report, sound):
-    """Refused, or marked incomplete with no fault invented, or just as if there were no damage."""
-    if report is None:
-        return
-    faults = [each for each in report["findings"] if each["kind"] != "incomplete"]
-    if len(faults) < len(report["findings"]):
-        found = [(each["kind"], each["count"], each["bytes"]) for each in faults]
-        assert found in ([], [("leak", 1, 3072)])
-    else:
-        assert all(report[key] == sound[key] for key in ("objects", "peak_bytes", "findings"))
-        assert report["processes"][0]["calls"] == sound["processes"][0]["calls"]
-
-
-class Damage(NamedTuple):
-    how: str
-    at: int
-    length: int
-    flips: list[tuple[int, int]]
-
-    def to(self, data):
-        before, rest = data[: self.at], data[self.at :]
-        changed = bytearray(data)
-        for at, bits in self.flips:
-            changed[at] ^= bits
-        return {
-            "cut": before,
-            "changed": bytes(changed),
-            "wiped": before + rest[self.length :].rjust(len(rest), b"\0"),
-            "dropped": before + rest[1:],
-        }[self.how]
-
-
-def damage_at(positions):
-    return st.builds(
-        Damage,
-        st.sampled_from(["cut", "changed", "wiped", "dropped"]),
-        positions,
-        st.sampled_from([1, 8, 48, 96, 512, 4096]),
-        st.lists(st.tuples(positions, st.integers(1, 255)), min_size=1, max_size=4),
-    )
-
-
-def anywhere_in(data):
-    return st.integers(0, len(data) - 1)
 
 
 calls_positions = st.one_of(
@@ -178,7 +87,7 @@ def test_a_damaged_pack(sound, damage, other):
 
 @pytest.mark.parametrize("threads", [1, 4])
 def test_no_wiped_record_goes_unnoticed_or_invents_a_fault(threads):
-    data = forge_calls([], [], None, {"slots_used": threads})
+    data = forge_calls([], [], None, {"streams": threads})
     for at in range(RECORDS_AT, len(data), lib.RECORD_BYTES):
         with written({CALLS: Damage("wiped", at, lib.RECORD_BYTES, []).to(data)}) as trace:
             report = report_on(trace)
@@ -212,7 +121,7 @@ word = (
     | st.integers(0, 2**64 - 1)
 )
 row = st.integers(0, len(RECORDS) - 1)
-kind = st.integers(0, 300) | st.integers(lib.RECORD_OPERANDS, lib.NOTE_UNKNOWN_PYTHON + 1)
+kind = st.integers(0, 300) | st.integers(lib.RECORD_OPERANDS, lib.NOTE_UNFORWARDED + 1)
 role = st.integers(0, lib.ROLE_QUERY + 1) | st.integers(lib.ACTION_USE, 255)
 edit = st.one_of(  # a record, an offset in it, a width and a value
     st.tuples(row, st.just(0), st.just(2), kind),
@@ -245,16 +154,10 @@ def forge_calls(edits, copies, in_flight, header_values):
     header = np.frombuffer(head, HEADER, 1)
     for name, value in header_values.items():
         low = value & 0xFFFFFFFF
-        is_sealed = name in ("tick_ns", "ending", "stop", "slots_used")
+        is_sealed = name in ("tick_ns", "ending", "stop", "streams")
         header[name] = np.array([(low ^ 0xFFFFFFFF) << 32 | low if is_sealed else value], np.uint64)
     header["crc"] = zlib.crc32(head[HEADER.fields["pid"][1] : HEADER.fields["tick_ns"][1]])
     return bytes(head) + records.tobytes()
-
-
-def assert_survives(trace, other):
-    report = report_on(trace)
-    assert report is None or report["schema"] == 1
-    command(other, trace)
 
 
 @settings(max_examples=2 * EXAMPLES)

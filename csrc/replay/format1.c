@@ -1,14 +1,24 @@
-#include "decode.h"
+#include "format1.h"
 
 #include "check.h"
+#include "ticks.h"
 
 #include <string.h>
 
 // A killed thread leaves one call or note unwritten. Anything longer has been wiped.
 enum { LONGEST_HOLE = 64 };
 
-// Far beyond any real run, and small enough that sums of times cannot overflow.
-static const double MOST_NS = 1e17;
+enum { RECORD_WORDS = 6, CHECK_SHIFT = 16 };
+
+// Any change within one byte changes the result. The record's own check does not count.
+static inline uint16_t record_check(const uint64_t words[RECORD_WORDS])
+{
+    uint64_t sum = (words[0] & ~((uint64_t)0xffff << CHECK_SHIFT)) ^ rotate_left(words[1], 3) ^
+                   rotate_left(words[2], 6) ^ rotate_left(words[3], 9) ^ rotate_left(words[4], 12) ^
+                   rotate_left(words[5], 15);
+    sum ^= sum >> 32;
+    return (uint16_t)(sum ^ sum >> 16 ^ 0xa5c3);
+}
 
 static uint16_t kind_of(const uint64_t *record)
 {
@@ -20,24 +30,18 @@ static bool is_sound(const uint64_t *record)
     return record[0] && (uint16_t)(record[0] >> CHECK_SHIFT) == record_check(record);
 }
 
-static int64_t to_ns(const struct decoder *decoder, double ticks)
-{
-    const double ns = ticks * decoder->tick_ns;
-    return ns > 0 ? (int64_t)(ns < MOST_NS ? ns : MOST_NS) : 0;
-}
-
-static int64_t duration_ns(const struct decoder *decoder, uint16_t duration)
+static int64_t duration_ns(const struct record_decoder *decoder, uint16_t duration)
 {
     const uint32_t bits = (uint32_t)duration << 15;
     float ticks;
     memcpy(&ticks, &bits, sizeof ticks);
-    return duration == DURATION_UNFINISHED ? -1 : to_ns(decoder, ticks);
+    return duration == DURATION_UNFINISHED ? -1 : ticks_ns(&decoder->out, ticks);
 }
 
-static inline void add_operands(struct decoder *decoder, struct call *call, const uint8_t *roles,
-                                const uint64_t *values, unsigned count)
+static inline void add_operands(struct record_decoder *decoder, struct call *call,
+                                const uint8_t *roles, const uint64_t *values, unsigned count)
 {
-    struct operand *next = &decoder->operands[call->first_operand + call->operand_count];
+    struct operand *next = &decoder->out.operands[call->first_operand + call->operand_count];
     for (unsigned i = 0; i < count && roles[i]; i++) {
         if (roles[i] == ROLE_STATUS) {
             call->status = (int32_t)values[i];
@@ -48,19 +52,19 @@ static inline void add_operands(struct decoder *decoder, struct call *call, cons
     }
 }
 
-static inline void add_call(struct decoder *decoder, const struct call_record *record,
+static inline void add_call(struct record_decoder *decoder, const struct call_record *record,
                             const struct operands_record *more, size_t more_count, uint8_t flags)
 {
     const bool is_after_gap = decoder->damaged_records || decoder->holes > decoder->possible_holes;
-    struct call *call = &decoder->calls[decoder->call_count++];
+    struct call *call = &decoder->out.calls[decoder->out.call_count++];
     *call = (struct call){
-        .index = decoder->calls_seen,
-        .start_ns = decoder->origin_ns +
-                    to_ns(decoder, (double)(int64_t)(record->start - decoder->start_ticks)),
+        .index = decoder->out.calls_seen,
+        .start_ns = time_ns(&decoder->out, record->start),
+        .earliest_ns = time_ns(&decoder->out, record->start),
         .duration_ns = duration_ns(decoder, record->duration),
         .tid = decoder->tids[record->thread],
         .stack = record->stack,
-        .first_operand = (uint32_t)decoder->operand_count,
+        .first_operand = (uint32_t)decoder->out.operand_count,
         .function = record->kind,
         .thread = record->thread,
         .flags = flags | (record->flags & CALL_NESTED) | (is_after_gap ? CALL_AFTER_GAP : 0),
@@ -68,10 +72,10 @@ static inline void add_call(struct decoder *decoder, const struct call_record *r
     add_operands(decoder, call, record->roles, record->values, CALL_OPERANDS);
     for (size_t i = 0; i < more_count; i++)
         add_operands(decoder, call, more[i].roles, more[i].values, MORE_OPERANDS);
-    decoder->operand_count += call->operand_count;
+    decoder->out.operand_count += call->operand_count;
 }
 
-static void add_note(struct decoder *decoder, const struct note_record *parts, size_t count)
+static void add_note(struct record_decoder *decoder, const struct note_record *parts, size_t count)
 {
     const struct note_record *last = &parts[count - 1];
     if (last->bytes > count * NOTE_BYTES || last->bytes + (size_t)NOTE_BYTES < count * NOTE_BYTES) {
@@ -91,7 +95,7 @@ static void add_note(struct decoder *decoder, const struct note_record *parts, s
 }
 
 // A call or a note, with the `leading` records that belong to it.
-static inline void add_group(struct decoder *decoder, const uint64_t *first, size_t leading)
+static inline void add_group(struct record_decoder *decoder, const uint64_t *first, size_t leading)
 {
     const uint64_t *last = first + leading * RECORD_WORDS;
     const bool is_call = kind_of(last) < RECORD_OPERANDS;
@@ -103,13 +107,13 @@ static inline void add_group(struct decoder *decoder, const uint64_t *first, siz
     }
     if (is_call) {
         add_call(decoder, (const void *)last, (const void *)first, leading, 0);
-        decoder->calls_seen++;
+        decoder->out.calls_seen++;
     } else if (kind_of(last) != RECORD_CANCELLED) {
         add_note(decoder, (const void *)first, leading + 1);
     }
 }
 
-static void note_gap(struct decoder *decoder, const uint64_t *record, uint64_t position)
+static void note_gap(struct record_decoder *decoder, const uint64_t *record, uint64_t position)
 {
     if (record[0]) {
         decoder->damaged_records++;
@@ -119,13 +123,13 @@ static void note_gap(struct decoder *decoder, const uint64_t *record, uint64_t p
     }
 }
 
-static void clear_output(struct decoder *decoder)
+static void clear_output(struct record_decoder *decoder)
 {
-    decoder->call_count = decoder->operand_count = 0;
+    decoder->out.call_count = decoder->out.operand_count = 0;
     decoder->note_count = decoder->note_byte_count = 0;
 }
 
-size_t decode(struct decoder *decoder, const uint64_t *records, size_t count)
+size_t decode_records(struct record_decoder *decoder, const uint64_t *records, size_t count)
 {
     clear_output(decoder);
     size_t used = 0;
@@ -156,7 +160,7 @@ static bool is_release(const struct call_record *record)
     return releases && !is_command;
 }
 
-void decode_slots(struct decoder *decoder, const uint64_t *slots, size_t count)
+void decode_slots(struct record_decoder *decoder, const uint64_t *slots, size_t count)
 {
     clear_output(decoder);
     for (size_t i = 0; i < count; i++) {

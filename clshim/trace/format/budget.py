@@ -1,0 +1,22 @@
+"""The file `budget`: what all processes of a trace may store, and what they have stored."""
+
+import os
+import struct
+from pathlib import Path
+
+BUDGET_FILE = "budget"
+DEFAULT_KEEP = 2 << 30
+_LAYOUT = struct.Struct("<4q")  # struct budget in csrc/format.h: max_size, keep, taken, freed
+_FREED = struct.Struct("<q")
+
+
+def write_budget(folder: Path, max_size: int, keep: int = DEFAULT_KEEP) -> None:
+    (folder / BUDGET_FILE).write_bytes(_LAYOUT.pack(max_size, keep, 0, 0))
+
+
+def give_back(folder: Path, size: int) -> None:
+    """Count bytes of segments as freed. The file is mapped, so it is changed in place."""
+    with (folder / BUDGET_FILE).open("r+b", buffering=0) as file:
+        os.lockf(file.fileno(), os.F_LOCK, 0)
+        *_, freed = _LAYOUT.unpack(file.read(_LAYOUT.size).ljust(_LAYOUT.size, b"\0"))
+        os.pwrite(file.fileno(), _FREED.pack(freed + size), _LAYOUT.size - _FREED.size)

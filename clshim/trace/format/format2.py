@@ -1,0 +1,154 @@
+"""Reads format 2, in which each thread of a process has a stream of packets."""
+
+import struct
+from collections import deque
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from clshim.trace.format.calls import CHUNK_CALLS, CallReader, Chunk
+from clshim.trace.format.header import CALLS_SUFFIX, Header, read_header
+from clshim.trace.format.layout import ffi, lib
+from clshim.trace.format.notes import Mark
+from clshim.trace.format.packets import ENDLESS, Buffers, PacketReader, read_buffers
+from clshim.trace.format.segments import Segment, list_segments
+from clshim.trace.storage import Storage
+
+_NOTE_HEADER = struct.Struct("<II")  # kind, bytes
+_OPERANDS_PER_CALL = 4
+
+
+class Position(NamedTuple):
+    """A place between two calls, from which a new reader can go on without older packets."""
+
+    ticks: int  # every call whose place in the order is up to this time has been read
+    calls: int
+    packets: list[int]  # by stream, the oldest that is still needed
+
+
+class Format2Reader(CallReader):
+    def __init__(
+        self, storage: Storage, name: str, header: Header, trace_start_wall_ns: int | None
+    ) -> None:
+        super().__init__(storage, name, header, trace_start_wall_ns)
+        self.buffers = Buffers([], 0, 0)  # as the latest read found them
+        self._process = name.removesuffix(CALLS_SUFFIX)
+        self._merge = ffi.gc(ffi.new("struct merge *"), lib.merge_free)
+        self._out = self._merge.out
+        self._streams: list[PacketReader] = []
+        self._read_until = 0
+        self._notes_packet = self._notes_offset = 0
+        self._later_marks: deque[Mark] = deque()
+
+    @property
+    def position(self) -> Position:
+        """Ask only after `chunks` has run to its end."""
+        streams = range(lib.NOTE_STREAM + 1, len(self._streams))
+        packets = [lib.merge_needed_packet(self._merge, stream) for stream in streams]
+        return Position(self._read_until, self.calls_read, [0, *packets])
+
+    def resume(self, position: Position) -> None:
+        """Start at a position, and not at the first call. Call it before any read."""
+        self._merge.floor = self._read_until = position.ticks
+        self._out.calls_seen = position.calls
+        self._streams = [
+            PacketReader(self.storage, self._process, stream, packet)
+            for stream, packet in enumerate(position.packets)
+        ]
+
+    def finished_segments(self, position: Position) -> list[Segment]:
+        """Those that hold only what lies before the position."""
+        segments = list_segments(self.storage, self._process)
+        needed = dict(enumerate(position.packets))
+        return [
+            segment
+            for segment, following in pairwise(segments)
+            if following.stream == segment.stream
+            and following.first_packet <= needed.get(segment.stream, 0)
+        ]
+
+    def progress(self) -> tuple[int, int]:
+        buffers = self.buffers
+        if not buffers.open_packets:
+            buffers = read_buffers(self.storage, self.name, self.header)
+        read = sum(stream.wanted for stream in self._streams)
+        in_all = max(read, sum(buffers.full_packets)) + 1
+        return read * lib.BUFFER_BYTES, in_all * lib.BUFFER_BYTES
+
+    def read_notes(self) -> None:
+        self.header = read_header(self.storage, self.name)
+        self.buffers = read_buffers(self.storage, self.name, self.header)
+        for stream in range(len(self._streams), len(self.buffers.open_packets)):
+            self._streams.append(PacketReader(self.storage, self._process, stream))
+        if self.buffers.open_packets:
+            self.notes.add(self._new_notes())
+
+    def _new_notes(self) -> Iterator[tuple[int, bytes]]:
+        open_packet, packet = self.buffers.open_packets[lib.NOTE_STREAM], None
+        while packet is not open_packet:
+            packet = self._streams[lib.NOTE_STREAM].next_packet(open_packet)
+            at = self._notes_offset if packet.number == self._notes_packet else 0
+            while at + _NOTE_HEADER.size <= len(packet.tokens):
+                kind, size = _NOTE_HEADER.unpack_from(packet.tokens, at)
+                at += _NOTE_HEADER.size
+                yield kind, packet.tokens[at : at + size]
+                at += size + -size % 8
+            self._notes_packet, self._notes_offset = packet.number, at
+
+    def chunks(self, calls_per_chunk: int = CHUNK_CALLS, until: int = ENDLESS) -> Iterator[Chunk]:
+        """`until` is a time in ticks. A later read goes on from there."""
+        given = len(self.notes.marks)
+        self.read_notes()
+        self._later_marks += self.notes.marks[given:]
+        del self.notes.marks[given:]
+        until = max(self._read_until, min(until, self.buffers.watermark))
+        if not lib.merge_begin(self._merge, len(self.buffers.open_packets), until):
+            raise MemoryError
+        room = self._prepare_output(calls_per_chunk, calls_per_chunk * _OPERANDS_PER_CALL)
+        while (result := lib.merge_run(self._merge)) != lib.MERGE_DONE:
+            if result >= 0:
+                self._supply(result)
+            elif result == lib.MERGE_NO_MEMORY:
+                raise MemoryError
+            elif self._out.call_count:
+                chunk = self._take_output(room)
+                self._give_marks(int(chunk.calls["start_ns"][-1]))
+                yield chunk
+            else:  # one call has more operands than a whole chunk
+                room = self._prepare_output(calls_per_chunk, 4 * len(room.operands))
+        self._read_until = until
+        self._give_marks(ENDLESS if until >= self.buffers.watermark else self.to_ns(until))
+        yield self._take_output(room)
+
+    def _supply(self, stream: int) -> None:
+        open_packet, reader = self.buffers.open_packets[stream], self._streams[stream]
+        number, tokens, times, _ = packet = reader.next_packet(open_packet)
+        if reader.has_lost_packets or packet.is_damaged:
+            self._merge.is_after_gap = True
+        is_open = packet is open_packet
+        lib.merge_supply(
+            self._merge, stream, number, tokens, len(tokens), times, len(times), is_open
+        )
+
+    def _give_marks(self, until_ns: int) -> None:
+        """Marks are read with all other notes, but a listing shows them among their calls."""
+        while self._later_marks and self._later_marks[0].time_ns <= until_ns:
+            self.notes.marks.append(self._later_marks.popleft())
+
+    def in_flight(self) -> Chunk:
+        calls = len(self._streams)
+        room = self._prepare_output(calls, calls * _OPERANDS_PER_CALL)
+        while not lib.merge_in_flight(self._merge):
+            room = self._prepare_output(calls, 4 * len(room.operands))
+        return self._take_output(room)
+
+    def _damage(self) -> str | None:
+        if any(stream.has_lost_packets for stream in self._streams):
+            return "damaged: some of its segments are missing or cannot be read"
+        if self.header.damaged or self.notes.damaged:
+            return "damaged"
+        if self.storage.size(self.name) < lib.HEADER_BYTES + len(self._streams) * lib.BUFFER_BYTES:
+            return "cut short"
+        if self._merge.is_damaged or any(packet.is_damaged for packet in self.buffers.open_packets):
+            return "damaged"
+        return None
