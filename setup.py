@@ -73,7 +73,9 @@ shim.extra_link_args = [*SHIM_LINKER_FLAGS, NO_UNDEFINED_SYMBOLS]
 shim.libraries = SHIM_LIBRARIES
 
 replay = CffiExtension(
-    "replay", ["../format.h", "decoded.h", "format1.h", "format2.h", "replay.h"], "python_module.h"
+    "replay",
+    ["../format.h", "../check_notes.h", "decoded.h", "format1.h", "format2.h", "replay.h"],
+    "python_module.h",
 )
 # A damaged trace can hold any numbers, and their sums may wrap.
 replay.extra_compile_args = [*COMPILER_FLAGS, "-fwrapv", "-fno-strict-aliasing"]

@@ -126,6 +126,11 @@ enum note_kind {
     NOTE_UNKNOWN_PYTHON = 0xff19,   // text: the version of an interpreter that we cannot read
     NOTE_DEEP_BOUND = 0xff1a,       // text: a library whose calls go past the hooks
     NOTE_UNFORWARDED = 0xff1b,      // text: a library ahead of the shim that keeps calls to itself
+    NOTE_INSTRUMENT = 0xff30,       // text: an option that was in effect, such as "check"
+    NOTE_PARAMETERS = 0xff31,       // these four are in check_notes.h
+    NOTE_FAULT = 0xff32,
+    NOTE_CHECK_TOTALS = 0xff33,
+    NOTE_UNDESTROYED = 0xff34,
 };
 
 // An operand's role is an action on an object (action | type) or a plain value (enum value_role).
@@ -144,6 +149,7 @@ enum object_type {
     TYPE_SEMAPHORE = 11,
     TYPE_ACCELERATOR = 12,
     TYPE_COUNT = 13,
+    ROLE_PARAMETERS = 48, // of a launch under --check: a NOTE_PARAMETERS's id
 };
 
 enum action {

@@ -6,6 +6,7 @@ The report goes to standard error.
 examples:
   clshim trace ./app --input data.bin
   clshim trace -o run --error-exitcode 1 python app.py
+  clshim trace --check ./app
   mpirun -n 4 clshim trace -o run ./app
 """
 
@@ -23,6 +24,10 @@ from clshim.errors import ClshimError
 
 DEFAULT_MAX_SIZE = "10G"
 UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
+# The options that add to what runs inside the program. csrc/shim/hook/instruments.c knows them too.
+INSTRUMENTS = {
+    "check": "find kernels that write out of bounds, and other misuse of memory (slower)",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,6 +47,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=DEFAULT_MAX_SIZE,
         help="stop recording at this many bytes, or K, M or G (default: %(default)s)",
     )
+    for name, purpose in INSTRUMENTS.items():
+        parser.add_argument(
+            f"--{name}", action="append_const", const=name, dest="instruments", help=purpose
+        )
     add_verdict_arguments(parser)
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
@@ -60,7 +69,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise ClshimError("name a program to trace, as in `clshim trace ./app`")
     check_verdict_arguments(arguments)
     try:
-        result = record(command, arguments.output, arguments.max_size)
+        result = record(
+            command, arguments.output, arguments.max_size, instruments=arguments.instruments or ()
+        )
     except StartError as error:
         say(str(error))
         return error.status

@@ -10,6 +10,7 @@ from clshim.model.model import Model
 from clshim.model.process import Process
 from clshim.model.tables import HostMemory
 from clshim.trace.format.calls import Chunk
+from clshim.trace.format.check_notes import Fault
 from clshim.trace.format.format2 import Format2Reader
 from clshim.trace.format.header import read_header
 from clshim.trace.format.layout import Rows
@@ -45,6 +46,7 @@ class Excerpt(Process):
         self.reader.header = replace(self.header, forked=False, stopped=None)
         self._source = source
         self._known_stacks = {0}
+        self._earlier_launches = {f.subject: f.launches for f in source.process.kernel_faults}
 
     def feed(self, chunk: Chunk) -> None:
         self._replay(Chunk(chunk.calls, chunk.operands.copy()))  # a replay writes to them
@@ -58,6 +60,19 @@ class Excerpt(Process):
     def held(self) -> Rows:
         """The rows of the objects and mappings that it has left so far."""
         return np.flatnonzero((self.objects.references > 0) | self.objects.is_open_mapping)
+
+    @property
+    def kernel_faults(self) -> list[Fault]:
+        """Those of its own launches. The notes hold the whole run's totals."""
+        own = (
+            each
+            for each in super().kernel_faults
+            if each.subject.launch_stack in self._known_stacks
+        )
+        since = (
+            f._replace(launches=f.launches - self._earlier_launches.get(f.subject, 0)) for f in own
+        )
+        return [each for each in since if each.launches]
 
     @property
     def host_memory(self) -> HostMemory:

@@ -15,6 +15,7 @@ from clshim.model.replay import Replay
 from clshim.opencl.functions import function_name
 from clshim.opencl.types import OBJECT_TYPES
 from clshim.trace.format.calls import CHUNK_CALLS, CallReader, Chunk
+from clshim.trace.format.check_notes import Fault
 from clshim.trace.format.header import CALLS_SUFFIX, Header
 from clshim.trace.format.layout import Row, Rows, lib
 from clshim.trace.format.memory import MEMORY_SUFFIX, read_memory
@@ -150,6 +151,11 @@ class Process:
     @property
     def notes(self) -> Notes:
         return self.reader.notes
+
+    @property
+    def kernel_faults(self) -> list[Fault]:
+        """What --check saw its kernels do."""
+        return list(self.notes.check.faults.values())
 
     @property
     def rank(self) -> int | None:

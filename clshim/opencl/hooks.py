@@ -133,6 +133,7 @@ def generated_files() -> dict[str, str]:
             f"enum {{ FUNCTION_COUNT = {max(FUNCTIONS) + 1} }};",
             f"enum {{ REGISTER_ARGUMENTS = {REGISTER_ARGUMENTS} }};",
             f"enum {{ MOST_ARGUMENTS = {MOST_ARGUMENTS} }};",
+            *(f"enum {{ FN_{f.name} = {f.number} }};" for f in functions),
             *(f"enum {{ TRAIT_{trait.name} = {trait.value} }};" for trait in Trait),
         ],
         "traits.inc": [_traits(function) for function in functions],

@@ -1,4 +1,5 @@
 // Heads the module that cffi generates.
+#include "check_notes.h"
 #include "format1.h"
 #include "format2.h"
 #include "replay.h"

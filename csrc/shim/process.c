@@ -1,6 +1,6 @@
 #include "process.h"
 
-#include "hook/functions.h"
+#include "hook/instruments.h"
 #include "resolve/deep_binding.h"
 #include "resolve/elf_symbols.h"
 #include "resolve/modules.h"
@@ -47,6 +47,7 @@ static void mark_handlers(void *unused)
 {
     (void)unused;
     exit_path_mark(EXIT_PATH_HANDLERS);
+    instruments_begin_exit();
 }
 
 // An atexit handler of ours would run after the program's, and a return from main reaches exit
@@ -65,6 +66,7 @@ __attribute__((constructor)) static void watch_main_thread(void)
 static void mark_exit(int status, void *unused)
 {
     (void)unused;
+    instruments_end_exit();
     note_deep_binding();
     trace_mark_ending(ENDING_EXIT, status);
     roster_leave();
@@ -80,6 +82,7 @@ __attribute__((constructor)) static void start_process(void)
     const int error = errno;
     next_function(&real_exit, "_exit");
     process_keep_command();
+    instruments_read_environment();
     roster_join(trace_folder());
     trace_mark_predecessor();
     pthread_atfork(NULL, NULL, reset_after_fork);

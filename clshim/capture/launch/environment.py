@@ -4,6 +4,7 @@ import importlib.util
 import os
 import re
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from clshim.errors import ClshimError
 
 TRACE_VARIABLE = b"CLSHIM_TRACE"
 OUTER_TRACES_VARIABLE = b"CLSHIM_OUTER_TRACES"  # a line for each trace that this one is nested in
+INSTRUMENTS_VARIABLE = b"CLSHIM_INSTRUMENTS"
 SPECIAL_IN_PRELOAD = re.compile(r"[ :$]")  # ld.so splits or expands at these, and has no quoting
 
 
@@ -33,7 +35,7 @@ def original_environment() -> dict[bytes, bytes]:
     return environment
 
 
-def traced_environment(folder: Path) -> dict[bytes, bytes]:
+def traced_environment(folder: Path, instruments: Sequence[str] = ()) -> dict[bytes, bytes]:
     environment = original_environment()
 
     def prepend(name: bytes, value: bytes) -> None:
@@ -46,6 +48,9 @@ def traced_environment(folder: Path) -> dict[bytes, bytes]:
         further = environment.get(OUTER_TRACES_VARIABLE)
         environment[OUTER_TRACES_VARIABLE] = b"\n".join(filter(None, [outer, further]))
     environment[TRACE_VARIABLE] = bytes(folder)
+    environment.pop(INSTRUMENTS_VARIABLE, None)  # an outer trace's
+    if instruments:
+        environment[INSTRUMENTS_VARIABLE] = ",".join(instruments).encode()
     return environment
 
 

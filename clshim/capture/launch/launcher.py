@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
@@ -30,7 +31,9 @@ class LaunchResult(NamedTuple):
     failure: ClshimError | OSError | None  # why the exit status could not be recorded
 
 
-def record(command: list[str], output: Path | None, max_size: int) -> LaunchResult:
+def record(
+    command: list[str], output: Path | None, max_size: int, instruments: Sequence[str] = ()
+) -> LaunchResult:
     """Takes over this process's signals and descriptors. Raises only if the program never ran."""
     program = find_program(command[0])
     obstacle = find_obstacle(program, Path(program).name) or find_older_glibc(program, command)
@@ -43,7 +46,9 @@ def record(command: list[str], output: Path | None, max_size: int) -> LaunchResu
             run = run._replace(has_roster=monitor.roster.has_roster)
             rejects_shim = obstacle and obstacle.rejects_shim
             environment = (
-                original_environment() if rejects_shim else traced_environment(folder.path)
+                original_environment()
+                if rejects_shim
+                else traced_environment(folder.path, instruments)
             )
             child = PausedChild(program, command, environment)
             close_inherited_descriptors()

@@ -35,6 +35,8 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
             continue  # its objects may keep released contexts alive, and those are large
         unexplained = Unexplained(process)
         trend = unexplained.trend()
+        if trend and trend.bytes - _explained_by_checks(process) < trend.least_bytes:
+            continue
         suspect = suspect_of(unexplained, trend) if trend else None
         if trend and suspect and (finding := _finding(unexplained, trend, suspect)):
             if process.number in hoarding and _freed_bytes(process) >= trend.bytes:
@@ -45,6 +47,12 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
                 )
             groups[finding.site].append((finding, process, suspect))
     return [_merged(group) for group in groups.values()]
+
+
+def _explained_by_checks(process: Process) -> int:
+    """What --check took for itself, and what it reports as a driver-leak."""
+    notes = process.notes.check
+    return notes.peak_overhead + sum(kept.bytes for kept in notes.undestroyed)
 
 
 def _merged(group: list[tuple[Finding, Process, Suspect]]) -> Finding:

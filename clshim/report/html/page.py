@@ -21,6 +21,7 @@ from clshim.model.site_totals import site_calls
 from clshim.opencl.types import noun
 from clshim.printable import printable
 from clshim.report import summary
+from clshim.report.check_totals import check_totals
 from clshim.report.coverage import coverage
 from clshim.report.html.facts import ending, facts
 from clshim.report.html.flames import flame_graphs
@@ -71,6 +72,7 @@ def _contents(scene: Scene) -> dict[str, Any]:
         "model": model,
         "outcome": summary.outcome(scene.report),
         "coverage": str(coverage(model)),
+        "checks": str(check_totals(model) or ""),
         "facts": facts(scene.report),
         "pictures": pictures(scene),
         "axis_note": axis_note(scene),

@@ -11,6 +11,7 @@ from clshim.diagnose.kinds import Tag
 from clshim.diagnose.wording import listed, place, signal_name
 from clshim.model import totals
 from clshim.opencl.types import noun
+from clshim.report.check_totals import check_totals
 from clshim.report.report import Report
 from clshim.report.summary import peak_caveat, ranges, tally, title, verdict
 from clshim.report.text.finding import COLOURS, finding_lines, headline
@@ -75,6 +76,7 @@ def _clean_run(report: Report) -> Iterator[Line]:
     yield Line(
         [f"{', '.join(facts)}.", "More:", _command(report.model.path, "report", "--all")], "dim"
     )
+    yield from _check_remarks(report)
     yield from _suppression_remarks(report, whole=False)
     yield from _python_remarks(report)
 
@@ -102,9 +104,15 @@ def _remarks(report: Report, whole: bool) -> Iterator[Line]:
     notes = [finding for finding in report.findings if finding.severity == Severity.NOTE]
     if notes and not whole:
         yield Line(f"{tally(notes)} ({_kinds(notes)}), which --all shows.")
+    yield from _check_remarks(report)
     yield from _suppression_remarks(report, whole)
     yield from _symbol_hints(report.findings if whole else report.alarms)
     yield from _python_remarks(report)
+
+
+def _check_remarks(report: Report) -> Iterator[Line]:
+    if checks := check_totals(report.model):
+        yield Line(str(checks))
 
 
 def _kinds(findings: list[Finding]) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from clshim.trace.format.check_notes import CheckNotes
 from clshim.trace.format.layout import Row, dtype_of, lib, unpack
 from clshim.trace.symbols.frames import Frame, Module
 
@@ -76,6 +77,8 @@ class Notes:
         self.unwrapped_functions: set[str] = set()  # whose calls we could not see
         self.deep_bound: set[str] = set()  # libraries whose calls we could not see
         self.taken_calls: set[str] = set()  # libraries that took calls ahead of the shim
+        self.instruments: set[str] = set()  # the options in effect, such as "check"
+        self.check = CheckNotes()
         self.unknown_python: str | None = None
         self.stack_ids: list[int] = []  # in the order of their notes
         self.truncated_stacks: set[int] = set()  # whose outer frames did not fit
@@ -143,6 +146,10 @@ class Notes:
             self.deep_bound.add(os.fsdecode(note))
         elif kind == lib.NOTE_UNFORWARDED:
             self.taken_calls.add(os.fsdecode(note))
+        elif kind == lib.NOTE_INSTRUMENT:
+            self.instruments.add(os.fsdecode(note))
+        elif kind in CheckNotes.KINDS:
+            self.check.add(kind, note)
         elif kind == lib.NOTE_UNKNOWN_PYTHON:
             self.unknown_python = os.fsdecode(note)
         elif kind in (lib.NOTE_TEXT, lib.NOTE_PYTHON_CODE, lib.NOTE_DEVICES):

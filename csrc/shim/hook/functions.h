@@ -66,6 +66,16 @@ extern const struct function functions[FUNCTION_COUNT];
 // 0 for a name that has no row.
 unsigned function_number(const char *name);
 
+// The driver's error code. The call must have had a place for one.
+HOT int32_t function_status(const struct function *function, const word *arguments, word result)
+{
+    if (function->result == RESULT_STATUS)
+        return (int32_t)result;
+    if (function->status && *(const int32_t *)arguments[function->status])
+        return *(const int32_t *)arguments[function->status];
+    return function->result == RESULT_VALUE && !result ? STATUS_RETURNED_NULL : 0;
+}
+
 HOT word function_call(const struct function *function, void *real, const word *a)
 {
     typedef word short_call(word, word, word, word, word, word);

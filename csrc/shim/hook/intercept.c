@@ -1,6 +1,7 @@
 #include "hook/intercept.h"
 
 #include "hook/driver_facts.h"
+#include "hook/instruments.h"
 #include "hook/operands.h"
 #include "hook/trampolines.h"
 #include "resolve/preloads.h"
@@ -24,21 +25,12 @@ unsigned function_number(const char *name)
     return 0;
 }
 
-HOT int32_t status_of(const struct function *function, const word *arguments, word result)
-{
-    if (function->result == RESULT_STATUS)
-        return (int32_t)result;
-    if (function->status && *(const int32_t *)arguments[function->status])
-        return *(const int32_t *)arguments[function->status];
-    return function->result == RESULT_VALUE && !result ? STATUS_RETURNED_NULL : 0;
-}
-
 HOT void record_outcome(const struct function *function, const struct call *call, unsigned flags,
                         word result)
 {
     struct stream *stream = &call->thread->stream;
     const uint64_t end = stream_end_time(stream, flags);
-    const int32_t status = status_of(function, call->arguments, result);
+    const int32_t status = function_status(function, call->arguments, result);
     struct cursor cursor = stream->tokens;
     if (function->result == RESULT_VALUE) // a failed link still gives a program
         cursor = stream_put(stream, cursor, function->result_role, result);
@@ -56,7 +48,7 @@ HOT void record_outcome(const struct function *function, const struct call *call
 }
 
 HOT word record_call(unsigned number, const struct call *call, uint32_t stack, uintptr_t caller,
-                     bool is_nested)
+                     bool is_nested, bool is_instrumented)
 {
     const struct function *function = &functions[number];
     struct stream *stream = &call->thread->stream;
@@ -80,7 +72,8 @@ HOT word record_call(unsigned number, const struct call *call, uint32_t stack, u
     stream_enter(stream, cursor, flags, number, stack);
 
     *thread_errno = error;
-    const word result = function_call(function, call->real, arguments);
+    const word result = is_instrumented ? instruments_call(number, call, stack)
+                                        : function_call(function, call->real, arguments);
     error = *thread_errno;
     if (LIKELY(thread_is_current(call->thread))) // or else this is a child, forked during the call
         record_outcome(function, call, flags, result);
@@ -110,7 +103,7 @@ static word trampoline_for_result(const struct function *function, const word *a
 }
 
 HOT word forward(unsigned number, struct target target, word *arguments, const void *frame,
-                 uintptr_t caller)
+                 uintptr_t caller, bool is_instrumented)
 {
     const struct function *function = &functions[number];
     if (!target.real)
@@ -130,8 +123,10 @@ HOT word forward(unsigned number, struct target target, word *arguments, const v
     if (thread) {
         const struct call call = {target.real, arguments, thread};
         const uint32_t stack = stack_identify(thread, frame, caller);
-        result = record_call(number, &call, stack, caller, outer_frame);
+        result = record_call(number, &call, stack, caller, outer_frame, is_instrumented);
         thread_leave(outer);
+    } else if (is_instrumented) {
+        result = instruments_call(number, &(const struct call){target.real, arguments, NULL}, 0);
     } else {
         result = function_call(function, target.real, arguments);
     }
@@ -145,11 +140,11 @@ typedef word forward_function(unsigned, struct target, word *, const void *, uin
 static word forward_generic(unsigned number, struct target target, word *arguments,
                             const void *frame, uintptr_t caller)
 {
-    return forward(number, target, arguments, frame, caller);
+    return forward(number, target, arguments, frame, caller, instruments);
 }
 
 // A frequent function gets two copies that are compiled for its row: its hook, and one for calls
-// that come through a trampoline.
+// that come through a trampoline. Instruments are left out of both.
 #define FREQUENT(known, name, parameters, room, ...)                                               \
     EXPORT word name parameters                                                                    \
     {                                                                                              \
@@ -157,15 +152,15 @@ static word forward_generic(unsigned number, struct target target, word *argumen
         const void *const frame = __builtin_frame_address(0);                                      \
         const uintptr_t caller = (uintptr_t)__builtin_return_address(0);                           \
         const struct target target = binding_target(known, caller);                                \
-        if (UNLIKELY(preloads_define_opencl))                                                      \
+        if (UNLIKELY(preloads_define_opencl | instruments))                                        \
             return intercept(known, target, arguments, frame, caller);                             \
-        return forward(known, target, arguments, frame, caller);                                   \
+        return forward(known, target, arguments, frame, caller, false);                            \
     }                                                                                              \
     static word forward_##known(unsigned number, struct target target, word *arguments,            \
                                 const void *frame, uintptr_t caller)                               \
     {                                                                                              \
         (void)number;                                                                              \
-        return forward(known, target, arguments, frame, caller);                                   \
+        return forward(known, target, arguments, frame, caller, false);                            \
     }
 #include "frequent.inc"
 #undef FREQUENT
@@ -195,6 +190,7 @@ word intercept(unsigned number, struct target target, word *arguments, const voi
 {
     if (__builtin_expect(preloads_define_opencl, false))
         return forward_among_preloads(number, target, arguments, frame, caller);
-    forward_function *const chosen = specialized[number] ? specialized[number] : forward_generic;
+    forward_function *const chosen =
+        specialized[number] && !instruments ? specialized[number] : forward_generic;
     return chosen(number, target, arguments, frame, caller);
 }

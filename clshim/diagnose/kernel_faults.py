@@ -1,0 +1,106 @@
+"""What `--check` saw kernels do to their arguments, gathered for the kinds that report it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+
+from clshim.diagnose.finding import Finding, Severity, Subject
+from clshim.diagnose.stacks import StackTally
+from clshim.model.model import Model
+from clshim.model.process import Process
+from clshim.trace.format.check_notes import CheckedObject, Fault, FaultKind
+from clshim.trace.symbols.frames import Frame
+
+_NOUNS = {
+    CheckedObject.BUFFER: "buffer",
+    CheckedObject.SUB_BUFFER: "sub-buffer",
+    CheckedObject.SVM: "SVM block",
+    CheckedObject.IMAGE: "image",
+}
+
+
+@dataclass(frozen=True)
+class KernelFault:
+    process: Process
+    fault: Fault
+
+    @property
+    def kernel(self) -> str:
+        return self.process.text(self.fault.subject.kernel) or "(unnamed)"
+
+    @property
+    def noun(self) -> str:
+        return _NOUNS[self.fault.subject.object]
+
+    @property
+    def site(self) -> Frame | None:
+        return self.process.stacks.site(self.fault.subject.launch_stack)
+
+    @property
+    def parameter(self) -> str | None:
+        subject = self.fault.subject
+        parameters = self.process.notes.check.parameters.get(subject.parameters, ())
+        if subject.argument is None or not 0 <= subject.argument < len(parameters):
+            return None
+        return parameters[subject.argument].name or None
+
+    @property
+    def argument(self) -> str:
+        """Such as `argument 1 (children)`."""
+        name = f" ({self.parameter})" if self.parameter else ""
+        return f"argument {self.fault.subject.argument}{name}"
+
+    @property
+    def cause(self) -> Hashable:
+        subject = self.fault.subject
+        site = self.process.site_id(subject.launch_stack)
+        return subject.kind, site, self.kernel, subject.argument
+
+
+def was_recorded(model: Model) -> bool:
+    return any("check" in process.notes.instruments for process in model.processes)
+
+
+def kernel_faults(model: Model, *kinds: FaultKind) -> list[KernelFault]:
+    return [
+        KernelFault(process, fault)
+        for process in model.processes
+        for fault in process.kernel_faults
+        if fault.subject.kind in kinds
+    ]
+
+
+def grouped(
+    faults: Iterable[KernelFault], key: Callable[[KernelFault], Hashable] = lambda f: f.cause
+) -> list[list[KernelFault]]:
+    groups = defaultdict(list)
+    for fault in faults:
+        groups[key(fault)].append(fault)
+    return list(groups.values())
+
+
+def finding_of(group: list[KernelFault], kind: str, message: str, advice: str) -> Finding:
+    """The first of the group gives the site and the details."""
+    tally = StackTally()
+    for each in group:
+        tally.add("launched", each.process, each.fault.subject.launch_stack, each.fault.launches)
+    for process, stack in dict.fromkeys((f.process, f.fault.subject.created_stack) for f in group):
+        tally.add("created", process, stack)
+    first = group[0]
+    return Finding(
+        kind,
+        Severity.ERROR,
+        message,
+        advice,
+        object="svm" if first.fault.subject.object == CheckedObject.SVM else "mem",
+        count=sum(each.fault.launches for each in group),
+        site=first.site,
+        stacks=tally.stacks(),
+        details={
+            "kernel": first.kernel,
+            "argument": first.fault.subject.argument,
+            "parameter": first.parameter,
+            "size": first.fault.size,
+        },
+        subjects=[Subject(number) for number in sorted({each.process.number for each in group})],
+    )
