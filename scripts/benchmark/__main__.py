@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import reading, tracing
+from . import checking, reading, tracing
 from .runs import Bench, BenchError
 
 SECTIONS = {
@@ -23,6 +23,8 @@ SECTIONS = {
         tracing.pyopencl,
         tracing.startup,
         tracing.memory,
+        checking.check,
+        checking.oclgrind,
         reading.size,
         reading.analysis,
         reading.wide,

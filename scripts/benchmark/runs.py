@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+PROGRAMS = HERE.parent.parent / "tests" / "programs"
 CLSHIM = [str(Path(sys.executable).with_name("clshim"))]
 TRACE = [*CLSHIM, "trace", "--no-report"]
 MEGABYTE = 1e6
@@ -76,11 +77,11 @@ class Bench:
 
     @property
     def api_loop(self) -> Path:
-        return self._build(HERE.parent.parent / "tests" / "programs" / "api_loop.c")
+        return self.build(PROGRAMS / "api_loop.c")
 
     @property
     def many_stacks(self) -> Path:
-        return self._build(HERE / "many_stacks.c")
+        return self.build(HERE / "many_stacks.c")
 
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.scale))
@@ -93,9 +94,13 @@ class Bench:
         runs = in_turn({name: [*prefix, *command] for name, prefix in prefixes.items()}, rounds)
         return {name: [one.figure(unit) for one in each] for name, each in runs.items()}
 
-    def _build(self, source: Path) -> Path:
+    def build(self, source: Path, *libraries: str) -> Path:
         program = self.folder / source.stem
         if not program.exists():
-            flags = shlex.split(os.environ.get("CFLAGS", ""))
+            flags = [
+                f"-I{PROGRAMS / 'cases'}",
+                *shlex.split(os.environ.get("CFLAGS", "")),
+                *libraries,
+            ]
             run(["cc", "-O2", "-g", source, "-o", program, *flags, "-lOpenCL", "-lpthread"])
         return program
