@@ -7,7 +7,7 @@
 enum { ITEMS = 4096, KERNEL_US = 1000 };
 
 static const char *SOURCE =
-    "kernel void mix(global const float *a, global const float *b, global float *out, int n) {\n"
+    "kernel void sum(global const float *a, global const float *b, global float *out, int n) {\n"
     "    float x = a[get_global_id(0)], y = b[get_global_id(0)];\n"
     "    while (n--) x = x * 0.5f + y;\n"
     "    out[get_global_id(0)] = x;\n"
@@ -57,7 +57,7 @@ int main(int argc, char **argv)
     for (int i = 0; i < 3; i++)
         buffers[i] = clCreateBuffer(env.context, CL_MEM_COPY_HOST_PTR, sizeof ones, ones, NULL);
     for (int i = 0; i < 2; i++) {
-        kernels[i] = kernel_from(&env, SOURCE, "mix");
+        kernels[i] = kernel_from(&env, SOURCE, "sum");
         for (int argument = 0; argument < 3; argument++)
             CHECK(clSetKernelArg(kernels[i], argument, sizeof(cl_mem), &buffers[argument]));
     }
