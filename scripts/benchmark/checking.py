@@ -7,7 +7,7 @@ from .figures import print_table, ratio, spread
 from .runs import HERE, TRACE, Bench, Command, in_turn
 
 CHECK: Command = [*TRACE, "--check"]
-GEMM_SIZE = 128
+GEMM_SIZE = 64  # Oclgrind takes seconds for one product
 
 
 def check(bench: Bench) -> None:
