@@ -43,7 +43,7 @@ def with_odd_names():
 
 def cut_short():
     busy = adding("for (int i = 0; i < 400000; i++) clFlush(env.queue);")
-    return traced(*CLEAN, busy, trace_flags=("--max-size", "4M"))
+    return traced(*CLEAN, busy, trace_flags=("--max-size", "1M"))
 
 
 def without_calls():

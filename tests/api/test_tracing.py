@@ -177,7 +177,7 @@ def test_a_forked_child_has_its_own_blocks_and_no_folder_is_left(script, tmp_pat
 @pytest.mark.parametrize(
     "mishap",
     [
-        "resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))",
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (120_000, 120_000))",
         "shutil.rmtree(*glob.glob('clshim-*'))",
     ],
 )

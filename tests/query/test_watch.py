@@ -83,7 +83,7 @@ def test_it_ends_when_clshim_was_killed_too(start, watch, steered):
 
 
 def test_it_says_when_recording_stopped(start, watch, steered):
-    run = start("--max-size", "1M", steered)
+    run = start("--max-size", "256K", steered)
     run.order("keep 50000")
     watch(run.path).expect("Recording stopped: the trace reached --max-size")
 

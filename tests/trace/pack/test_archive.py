@@ -91,8 +91,8 @@ def test_any_cut_or_changed_byte_gives_true_beginnings_or_a_refusal(packed, tmp_
 
 
 def test_a_newer_version_is_refused_by_name(tmp_path):
-    with pytest.raises(ClshimError, match="format version 2"):
-        Pack(forge(tmp_path / "pack", {}, version=2))
+    with pytest.raises(ClshimError, match="format version 3"):
+        Pack(forge(tmp_path / "pack", {}, version=3))
 
 
 @pytest.mark.parametrize(
