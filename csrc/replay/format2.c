@@ -12,6 +12,10 @@ enum { TIMED_FUNCTIONS = 256 };
 
 enum progress { BEFORE_ENTER, ENTERED, RETURNED };
 
+struct raw_operand {
+    uint64_t value, role;
+};
+
 struct stream {
     const uint8_t *token, *token_end, *time, *time_end;
     uint64_t ticks;
@@ -86,9 +90,10 @@ static inline void read_operand(struct stream *stream, unsigned role, uint64_t z
         stream->status = (int32_t)value;
         return;
     }
-    struct operand *operand = vector_push(&stream->operands, sizeof *operand);
-    operand->value = value;
-    operand->role = (uint8_t)role;
+    struct vector *operands = &stream->operands;
+    if (__builtin_expect(operands->count == operands->room, false))
+        vector_grow(operands, sizeof(struct raw_operand));
+    ((struct raw_operand *)operands->rows)[operands->count++] = (struct raw_operand){value, role};
 }
 
 static inline uint64_t place_in_order(const struct stream *stream)
@@ -203,7 +208,8 @@ static inline bool give_call(struct merge *merge, const struct stream *stream, u
     out->calls[out->call_count++] = (struct call){
         .index = out->calls_seen,
         .start_ns = start_ns,
-        .earliest_ns = time_ns(out, stream->earliest),
+        .earliest_ns =
+            stream->earliest == stream->start ? start_ns : time_ns(out, stream->earliest),
         .duration_ns = stream->progress == RETURNED ? time_ns(out, stream->end) - start_ns : -1,
         .tid = stream->tid,
         .stack = stream->stack,
@@ -216,8 +222,10 @@ static inline bool give_call(struct merge *merge, const struct stream *stream, u
                  (stream->flags & ENTER_UNTIMED ? CALL_ESTIMATED : 0) |
                  (merge->is_after_gap ? CALL_AFTER_GAP : 0),
     };
+    const struct raw_operand *raw = stream->operands.rows;
+    struct operand *operands = out->operands + out->operand_count;
     for (size_t i = 0; i < count; i++)
-        out->operands[out->operand_count + i] = ((struct operand *)stream->operands.rows)[i];
+        operands[i] = (struct operand){.value = raw[i].value, .role = (uint8_t)raw[i].role};
     out->operand_count += count;
     return true;
 }

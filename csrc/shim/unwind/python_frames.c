@@ -33,6 +33,7 @@ enum {
     BYTES_DATA = 32,
     STR_STATE = 32,
     FRAME_INSTRUCTION = 56,
+    CODE_VERSION = 92, // from 3.12 on
     CODE_FILE = 112,
     CODE_NAME = 120,
     CODE_LINE_TABLE = 136,
@@ -163,15 +164,38 @@ static inline uint64_t hash_names(const struct cursor *cursor)
     return hash_word(NOTE_PYTHON_CODE, name) ^ file;
 }
 
-// Covers all that decides the line, which is much quicker than working the line out.
-static uint64_t hash_position(const struct cursor *cursor)
+// Covers all that decides a frame's line but its offset, which is much quicker than working it out.
+static uint64_t hash_code(const struct cursor *cursor)
 {
     const char *table = FIELD(const char *, cursor->code, CODE_LINE_TABLE);
     uint64_t hash = FIELD(volatile int64_t, table, SEQUENCE_HASH);
     if (hash == (uint64_t)NOT_HASHED)
         hash = hash_bulk(0, table + BYTES_DATA, FIELD(size_t, table, SEQUENCE_LENGTH));
     uint64_t first_line = FIELD(uint32_t, cursor->code, cursor->layout->code_first_line);
-    return hash_word(hash, first_line << 32 | (uint32_t)cursor->offset);
+    return hash_word(hash, first_line) + hash_names(cursor);
+}
+
+// No two code objects share an address and a version, so those two can stand for the contents.
+// Threads share the table without a lock: `check` rejects an entry that two of them tore.
+static inline uint64_t cached_code_hash(const struct cursor *cursor)
+{
+    enum { CACHE_BITS = 10 };
+    static struct {
+        _Atomic uint64_t hash, check;
+    } cache[1 << CACHE_BITS];
+    const uint64_t version =
+        cursor->layout == layouts ? 0 : FIELD(uint32_t, cursor->code, CODE_VERSION);
+    if (!version)
+        return hash_code(cursor);
+    const uint64_t key = hash_word(version * 0xc2b2ae3d27d4eb4fU, (uintptr_t)cursor->code);
+    const unsigned at = key >> (64 - CACHE_BITS);
+    uint64_t hash = atomic_load_explicit(&cache[at].hash, memory_order_relaxed);
+    if (atomic_load_explicit(&cache[at].check, memory_order_relaxed) != (key ^ hash)) {
+        hash = hash_code(cursor);
+        atomic_store_explicit(&cache[at].hash, hash, memory_order_relaxed);
+        atomic_store_explicit(&cache[at].check, key ^ hash, memory_order_relaxed);
+    }
+    return hash;
 }
 
 static uint8_t *put_character(uint8_t *out, uint32_t character)
@@ -247,7 +271,7 @@ uint64_t python_hash_frames(uint64_t hash)
     struct cursor cursor = open_cursor(known_layout());
     // One frame more than fits tells a truncated stack from a whole one.
     for (unsigned depth = 0; depth <= MAX_FRAMES && advance(&cursor); depth++)
-        hash = hash_word(hash, hash_names(&cursor) + hash_position(&cursor));
+        hash = hash_word(hash, cached_code_hash(&cursor) + (uint32_t)cursor.offset);
     return hash;
 }
 
