@@ -74,7 +74,15 @@ shim.libraries = SHIM_LIBRARIES
 
 replay = CffiExtension(
     "replay",
-    ["../format.h", "../check_notes.h", "decoded.h", "format1.h", "format2.h", "replay.h"],
+    [
+        "../format.h",
+        "../check_notes.h",
+        "decoded.h",
+        "format1.h",
+        "format2.h",
+        "command_tables.h",
+        "replay.h",
+    ],
     "python_module.h",
 )
 # A damaged trace can hold any numbers, and their sums may wrap.

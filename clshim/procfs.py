@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,6 +44,16 @@ def is_running(pid: int) -> bool:
         return not stat(pid).has_ended
     except OSError:
         return False
+
+
+def threads(pid: int) -> tuple[list[int], bool]:
+    """The ids of its living threads, and whether all of them are asleep."""
+    states = {}
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(OSError):
+            states[int(task.name)] = (task / "stat").read_bytes().rpartition(b") ")[2][:1]
+    living = [tid for tid, state in states.items() if state not in b"ZX"]
+    return living, all(states[tid] == b"S" for tid in living)
 
 
 def leads_foreground_job() -> bool:

@@ -126,6 +126,7 @@ enum note_kind {
     NOTE_UNKNOWN_PYTHON = 0xff19,   // text: the version of an interpreter that we cannot read
     NOTE_DEEP_BOUND = 0xff1a,       // text: a library whose calls go past the hooks
     NOTE_UNFORWARDED = 0xff1b,      // text: a library ahead of the shim that keeps calls to itself
+    NOTE_HELPER_THREAD = 0xff20,    // the 32-bit id of a thread of a driver's, or of OpenBLAS
     NOTE_INSTRUMENT = 0xff30,       // text: an option that was in effect, such as "check"
     NOTE_PARAMETERS = 0xff31,       // these four are in check_notes.h
     NOTE_FAULT = 0xff32,
@@ -187,7 +188,10 @@ enum value_role {
     ROLE_SOURCE = 20,  // of an SVM or USM copy: a block or plain memory
     ROLE_DESTINATION = 21,
     ROLE_UNRESTRICTED = 22, // a property lifted the limit on an allocation's size
+    ROLE_QUEUE_ORDER = 24,  // enum queue_order
 };
+
+enum queue_order { QUEUE_ORDER_UNKNOWN = 0, QUEUE_IN_ORDER = 1, QUEUE_OUT_OF_ORDER = 2 };
 
 // Among ROLE_FLAGS: CL_MEM_ALLOW_UNRESTRICTED_SIZE_INTEL.
 enum { UNRESTRICTED_SIZE_FLAG = 0x800000 };

@@ -45,6 +45,7 @@ class Call:
     start_ns: int
     values: dict[int, int]  # by enum value_role
     objects: tuple[tuple[str, int], ...]  # type and number
+    handles: tuple[tuple[int, int], ...] = ()  # Kind and handle, even before it is replayed
 
     @property
     def is_blocking(self) -> bool:
@@ -276,5 +277,8 @@ def _call(call: Row, chunk: Chunk) -> Call:
         values={role: value for role, value, _ in named if role < lib.ACTION_USE},
         objects=tuple(
             (OBJECT_TYPES[role & ~lib.ACTION_MASK], number) for role, _, number in named if number
+        ),
+        handles=tuple(
+            (role & ~lib.ACTION_MASK, value) for role, value, _ in named if role >= lib.ACTION_USE
         ),
     )

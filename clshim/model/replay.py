@@ -27,6 +27,12 @@ _STRUCTS = {
     "incidents": "incident",
     "placements": "placement",
     "call_details": "call_detail",
+    "commands": "command",
+    "queues": "command_queue",
+    "dependencies": "dependency",
+    "uses": "memory_use",
+    "failed_commands": "command",
+    "failed_uses": "memory_use",
 }
 
 

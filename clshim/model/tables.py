@@ -34,6 +34,7 @@ class IncidentKind(IntEnum):
     FAILED_CALL, FAILED_COMMAND = lib.INCIDENT_FAILED_CALL, lib.INCIDENT_FAILED_COMMAND
     OVER_LIMIT, BUILD = lib.INCIDENT_OVER_LIMIT, lib.INCIDENT_BUILD
     DOUBTFUL_COPY = lib.INCIDENT_DOUBTFUL_COPY
+    FREED_IN_USE = lib.INCIDENT_FREED_IN_USE
 
 
 class ExitPath(IntEnum):
@@ -50,6 +51,7 @@ class Object(Record):
     handle = number = type = function = size = offset = kernel_name = storage_number = INT
     references = holders = parent = origin = ordinal = INT
     created_call = created_stack = used_stack = created_ns = released_ns = INT
+    command = command_row = idle_ns = INT
 
 
 class Objects(Object, Table[Object]):
@@ -132,6 +134,7 @@ class IncidentRecord(Record):
     count = first_call = first_ns = last_ns = total_ns = context_changes = devices = name = INT
     size = smallest_size = largest_size = live_bytes = largest_granted = INT
     flags = alignment = query = index = names_nothing = is_certain = INT
+    earlier_stack = earlier_name = INT
     is_unrestricted = BOOL
     object_numbers = Field[Array]("examples")
 

@@ -37,6 +37,8 @@ VALUES = {
     "pixel_region": ("entered", "REGION", "PIXELS"),
     "pointer": ("entered", "WORD", "POINTER"),
     "query": ("failed", "UINT", "QUERY"),
+    "queue_flags": ("succeeded", "QUEUE_FLAGS", "QUEUE_ORDER"),
+    "queue_properties": ("succeeded", "QUEUE_PROPERTIES", "QUEUE_ORDER"),
     "size": ("entered", "WORD", "SIZE"),
     "sources": ("succeeded", "SOURCES", "HASH"),
     "work_items": ("entered", "WORK_SIZE", "WORK_ITEMS"),

@@ -19,7 +19,7 @@ static void use(struct replay *replay, struct replay_step *step, uint32_t row)
 {
     if (incident_check_handle(replay, step, row, INCIDENT_USE_AFTER_RELEASE, 0)) {
         object_mark_used(replay, row);
-        queue_note_use(replay, step, row);
+        commands_note_use(replay, step, row, 0);
     }
 }
 
@@ -219,8 +219,6 @@ static void apply_traits(struct replay *replay, const struct replay_step *step, 
         OBJECT(step->rows[TYPE_PROGRAM])->source_hash = 0;
     if (step->traits & TRAIT_BUILDS)
         replay->totals.builds++;
-    if (step->traits & (TRAIT_COMMAND | TRAIT_WAITS | TRAIT_OBSERVES | TRAIT_PROBE))
-        queue_follow_call(replay, step);
 }
 
 void replay_call(struct replay *replay, const struct call *call, struct operand *operands)
@@ -247,6 +245,8 @@ void replay_call(struct replay *replay, const struct call *call, struct operand 
         tally_call(replay, &step, bytes);
         if (step.traits && step.succeeded)
             apply_traits(replay, &step, bytes);
+        if (step.rows[TYPE_QUEUE] || step.rows[TYPE_EVENT] || step.traits & TRAIT_COMMAND)
+            commands_follow_call(replay, &step);
         incident_check_outcome(replay, &step);
         if (creates)
             create_objects(replay, &step);

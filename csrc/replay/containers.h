@@ -29,11 +29,17 @@ static inline void push_row(struct vector *rows, uint32_t row)
     *(uint32_t *)vector_push(rows, sizeof row) = row;
 }
 
+// 0 where there is none.
+static inline uint32_t pop_row(struct vector *rows)
+{
+    return rows->count ? ((uint32_t *)rows->rows)[--rows->count] : 0;
+}
+
 // Takes one of `free_rows` before it makes the vector grow.
 static inline uint32_t take_row(struct vector *vector, struct vector *free_rows, size_t row_bytes)
 {
     if (free_rows->count)
-        return ((uint32_t *)free_rows->rows)[--free_rows->count];
+        return pop_row(free_rows);
     vector_push(vector, row_bytes);
     return (uint32_t)vector->count - 1;
 }

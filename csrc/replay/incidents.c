@@ -127,6 +127,18 @@ void incident_doubtful_copy(struct replay *replay, const struct replay_step *ste
     record(replay, step, &incident, block->number);
 }
 
+void incident_freed_in_use(struct replay *replay, const struct replay_step *step, uint32_t row,
+                           const struct command *command)
+{
+    if (step->call->flags & CALL_AFTER_GAP)
+        return;
+    struct incident incident = incident_at(step, INCIDENT_FREED_IN_USE);
+    set_object(&incident, OBJECT(row));
+    incident.earlier_stack = command->stack;
+    incident.earlier_name = command->kernel_name;
+    record(replay, step, &incident, OBJECT(row)->number);
+}
+
 void incident_unknown_handle(struct replay *replay, struct replay_step *step, unsigned type)
 {
     if (!step->has_unknown_handle && !(step->call->flags & CALL_AFTER_GAP)) {

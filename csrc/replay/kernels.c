@@ -53,7 +53,7 @@ void kernel_use_arguments(struct replay *replay, struct replay_step *step)
             incident_check_handle(replay, step, link->target, INCIDENT_RELEASED_ARGUMENT,
                                   link->count)) {
             object_mark_used(replay, link->target);
-            queue_note_use(replay, step, link->target);
+            commands_note_use(replay, step, link->target, (uint32_t)link->count);
         }
     }
 }

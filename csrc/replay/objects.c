@@ -109,7 +109,7 @@ static void delete_unheld(struct replay *replay, uint32_t row)
             placement_change(replay, object->placement, -own_bytes(object));
         }
         if (object->type == TYPE_MEM && object->command)
-            queue_add_backlog(replay, row);
+            backlog_add(replay, row);
         if (object->flags & OBJECT_LOGGED)
             *PUSH(object, TABLE_DELETED) = *object;
         object->parent = 0;
@@ -157,8 +157,8 @@ static void drop_last_reference(struct replay *replay, const struct replay_step 
     object->released_ns = step->call->start_ns;
     object->released_stack = step->stack;
     origin_change(replay, object->origin, -1, 0);
-    if (object->type == TYPE_QUEUE) // from here on, nobody can wait for it
-        queue_note_finished(replay, row, (uint64_t)replay->totals.commands);
+    if (object->type != TYPE_MEM)
+        commands_note_last_release(replay, step, row);
     if (object->holders)
         pass_bytes_to_alias(replay, object);
     delete_unheld(replay, row);
@@ -228,11 +228,8 @@ static void read_properties(struct replay *replay, const struct replay_step *ste
         object->pixel_bytes = value_of(step, ROLE_PIXEL_BYTES);
         object->flags |= value_of(step, ROLE_HOST_POINTER) ? OBJECT_ON_HOST : 0;
         object->is_unrestricted = lifts_size_limit(step);
-    } else if (object->type == TYPE_EVENT && step->traits & TRAIT_COMMAND) {
-        object->queue = step->rows[TYPE_QUEUE];
-        object->command = (uint64_t)replay->totals.commands;
-    } else if (object->type == TYPE_QUEUE) {
-        object->finished_command = (uint64_t)replay->totals.commands;
+    } else if (object->type == TYPE_EVENT || object->type == TYPE_QUEUE) {
+        commands_note_creation(replay, step, object);
     } else if (object->type == TYPE_CONTEXT) {
         object->devices = value_of(step, ROLE_DEVICES);
     } else if (object->type == TYPE_PROGRAM) {

@@ -14,6 +14,11 @@ static bool prepare(struct replay *replay)
     PUSH(stack_tally, TABLE_STACKS);
     PUSH(pending, VECTOR_PENDING);
     PUSH(block, VECTOR_BLOCKS);
+    PUSH(command, TABLE_COMMANDS);
+    PUSH(command_queue, TABLE_QUEUES);
+    PUSH(dependency, TABLE_DEPENDENCIES);
+    PUSH(memory_use, TABLE_USES);
+    PUSH(memory_use, TABLE_FAILED_USES);
     for (unsigned type = 0; type < TYPE_COUNT; type++)
         *PUSH(series, TABLE_SERIES) = (struct series){.site = -1, .kind = type};
     for (unsigned function = 0; function < FUNCTION_COUNT; function++)

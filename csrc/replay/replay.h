@@ -3,6 +3,7 @@
 #ifndef CLSHIM_REPLAY_H
 #define CLSHIM_REPLAY_H
 
+#include "command_tables.h"
 #include "decoded.h"
 
 // Further kinds of object and of series, after enum object_type.
@@ -28,24 +29,25 @@ struct object {
     uint64_t handle;
     uint64_t number; // among those of its type, from 1; a mapping has that of what it maps
     uint64_t size;
-    uint64_t offset;               // of a sub-buffer or a mapping; the address of mapped SVM
-    union {                        // by `type`
-        uint64_t devices;          // of a context: a NOTE_DEVICES's id
-        uint64_t kernel_name;      // a NOTE_TEXT's id
-        uint64_t source_hash;      // of a program, or 0 where its source is unknown
-        uint64_t pixel_bytes;      // of an image
-        uint64_t finished_command; // the last of a queue's that is known to have finished
-        uint64_t reported_end;     // of an event: the ROLE_ENDED of the query that saw it fail
-        uint64_t storage_number;   // the memory object under a mapping; 0 for SVM (see `offset`)
+    uint64_t offset;             // of a sub-buffer or a mapping; the address of mapped SVM
+    union {                      // by `type`
+        uint64_t devices;        // of a context: a NOTE_DEVICES's id
+        uint64_t kernel_name;    // a NOTE_TEXT's id
+        uint64_t source_hash;    // of a program, or 0 where its source is unknown
+        uint64_t pixel_bytes;    // of an image
+        uint64_t queue_row;      // of a queue that the program holds, in TABLE_QUEUES
+        uint64_t reported_end;   // of an event: the ROLE_ENDED of the query that saw it fail
+        uint64_t storage_number; // the memory object under a mapping; 0 for SVM (see `offset`)
     };
-    uint64_t command; // an event's own; the latest to use a memory object
+    uint64_t command; // the id of an event's own; of the latest to use a memory object or block
+    int64_t idle_ns;  // when all commands that used it were known to have finished, or else 0
     uint64_t created_call;
     int64_t created_ns, released_ns; // -1 while the program holds it
     uint32_t created_stack, released_stack;
     uint32_t used_stack; // of `command`; for a mapping, the one that created what it maps
     uint32_t references, holders, pins;
     uint32_t parent; // which it keeps alive; LINK_HOLDS gives any others
-    uint32_t queue;  // of `command`
+    uint32_t command_row, pending_uses;
     uint32_t links;
     uint32_t origin;
     uint32_t charged_origin; // the origin that its bytes count under
@@ -192,6 +194,7 @@ enum incident_kind {
     INCIDENT_BUILD = 8, // any successful build of known source
     // A copy between a live block and a freed block's address, which malloc may have reused.
     INCIDENT_DOUBTFUL_COPY = 9,
+    INCIDENT_FREED_IN_USE = 20, // an SVM or USM block, under the command from `earlier_stack`
 };
 
 // Calls that are alike in all fields up to `is_certain`. The later fields are the first call's.
@@ -201,8 +204,9 @@ struct incident {
     int32_t status;
     uint32_t type; // of the object concerned, or TYPE_COUNT
     uint32_t created_stack, released_stack;
-    uint16_t names_nothing; // it had no operands, as when NULL is released
-    uint16_t is_certain;    // no creator that we do not know can have given out this handle anew
+    uint32_t earlier_stack, earlier_name; // of a command, and its kernel
+    uint16_t names_nothing;               // it had no operands, as when NULL is released
+    uint16_t is_certain; // no creator that we do not know can have given out this handle anew
 
     uint64_t count;
     uint64_t examples[3]; // objects' numbers
@@ -255,7 +259,13 @@ enum table {
     TABLE_INCIDENTS = 10,
     TABLE_PLACEMENTS = 11,
     TABLE_CALL_DETAILS = 12, // of the latest replay_feed(), after replay_describe_calls()
-    TABLE_COUNT = 13,
+    TABLE_COMMANDS = 13,     // command_tables.h has these
+    TABLE_QUEUES = 14,
+    TABLE_DEPENDENCIES = 15,
+    TABLE_USES = 16,
+    TABLE_FAILED_COMMANDS = 17,
+    TABLE_FAILED_USES = 18,
+    TABLE_COUNT = 19,
 };
 
 struct replay;

@@ -9,9 +9,8 @@
 enum { VALUE_ROLES = 32 };
 _Static_assert(KIND_MAPPING - TYPE_COUNT == 0, "kinds follow types, and totals has a row for each");
 
-// Released memory that a queue's commands may still use.
+// Released memory that a command may still use.
 struct pending {
-    uint64_t command;
     int64_t count, bytes;
     uint32_t origin, next;
 };
@@ -40,6 +39,11 @@ enum vector_id {
     VECTOR_FREE_LINKS,
     VECTOR_FREE_PENDING,
     VECTOR_FREE_BLOCKS,
+    VECTOR_FREE_COMMANDS,
+    VECTOR_FREE_QUEUES,
+    VECTOR_FREE_DEPENDENCIES,
+    VECTOR_FREE_USES,
+    VECTOR_TO_VISIT, // empty between calls
     VECTOR_CHANGED_SERIES,
     VECTOR_EFFORTS, // ...and these, the structs of their names
     VECTOR_LIMITS,
@@ -57,8 +61,7 @@ enum map_id {
     MAP_PLACEMENTS,    // origin; devices
     MAP_INCIDENTS,     // hash; kind. The row is one less
     MAP_LIMITS,        // devices. The row is one less
-    MAP_FIRST_PENDING, // queue
-    MAP_LAST_PENDING,
+    MAP_FAILED_STACKS, // stack. Those in TABLE_FAILED_COMMANDS, and no row
     MAP_COUNT,
 };
 
@@ -71,7 +74,8 @@ struct replay {
     struct sample sample; // the open one
     int64_t sample_end_call, sample_end_ns;
     uint64_t peak_epoch;
-    uint64_t remembered; // deleted objects that still have a row
+    uint64_t remembered;                           // deleted objects that still have a row
+    uint32_t presumed_commands, unset_user_events; // among TABLE_COMMANDS
     struct followed_object followed;
     bool logs_every_object, describes_calls;
 };
@@ -86,6 +90,9 @@ struct replay_step {
     uint32_t rows[TYPE_COUNT]; // the first object of each type that it names
     uint32_t needed;           // the largest memory object that it uses
     uint32_t argument;         // the object that it sets as one
+    uint32_t uses;             // the first of its command's rows in TABLE_USES
+    uint32_t command;          // the row of its command, which may have finished already
+    uint64_t command_id;
     uint8_t allocated_type;
     bool succeeded, has_misuse, has_unknown_handle;
     uint32_t present; // a bit for each of `values`
@@ -169,11 +176,18 @@ void kernel_copy_arguments(struct replay *replay, uint32_t from, uint32_t to);
 void kernel_use_arguments(struct replay *replay, struct replay_step *step);
 void kernel_count_launch(struct replay *replay, const struct replay_step *step);
 
-// queues.c: which commands are known to have finished, and the backlog behind the others.
-void queue_note_use(struct replay *replay, struct replay_step *step, uint32_t row);
-void queue_note_finished(struct replay *replay, uint32_t queue, uint64_t command);
-void queue_follow_call(struct replay *replay, const struct replay_step *step);
-void queue_add_backlog(struct replay *replay, uint32_t row);
+// commands.c: which commands are pending. commands.h has the rest.
+bool is_marker_or_barrier(unsigned function);
+void commands_note_use(struct replay *replay, struct replay_step *step, uint32_t row,
+                       uint32_t argument);
+void commands_follow_call(struct replay *replay, struct replay_step *step);
+void commands_note_creation(struct replay *replay, const struct replay_step *step,
+                            struct object *object);
+void commands_note_last_release(struct replay *replay, const struct replay_step *step,
+                                uint32_t row);
+
+// backlog.c
+void backlog_add(struct replay *replay, uint32_t row);
 
 // mappings.c
 void mapping_open(struct replay *replay, const struct replay_step *step, uint64_t bytes);
@@ -194,6 +208,8 @@ void tally_call(struct replay *replay, const struct replay_step *step, uint64_t 
 bool incident_check_handle(struct replay *replay, struct replay_step *step, uint32_t row,
                            enum incident_kind kind, uint64_t index);
 void incident_doubtful_copy(struct replay *replay, const struct replay_step *step, uint32_t row);
+void incident_freed_in_use(struct replay *replay, const struct replay_step *step, uint32_t row,
+                           const struct command *command);
 void incident_unknown_handle(struct replay *replay, struct replay_step *step, unsigned type);
 void incident_check_outcome(struct replay *replay, const struct replay_step *step);
 void incident_check_size(struct replay *replay, const struct replay_step *step, uint32_t row);

@@ -1,5 +1,6 @@
 #include "process.h"
 
+#include "hook/helper_threads.h"
 #include "hook/instruments.h"
 #include "resolve/deep_binding.h"
 #include "resolve/elf_symbols.h"
@@ -27,6 +28,7 @@ void reset_after_fork(void)
     trace_abandon();
     roster_forked();
     notes_forget();
+    helper_threads_forget();
     modules_forget_notes();
     errno = error;
 }

@@ -42,7 +42,7 @@ def test_each_test_has_the_outcome_in_its_name(run_suite, command):
     assert len(results) == (PROGRAMS / "api/suite/cases.py").read_text().count("def test_")
     assert result.returncode == pytest.ExitCode.TESTS_FAILED
     assert "clshim: checked the OpenCL calls of" in result.stdout
-    assert "Not checked: hangs, races" in result.stdout
+    assert "Not checked: kernels" in result.stdout
 
     for name, words in {
         "leak": f"{line_of('api/suite/cases.py')} | kept.append(cl.Buffer(",

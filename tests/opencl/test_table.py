@@ -40,6 +40,8 @@ VALUES = {
     "memory_properties": r"cl_mem_properties\w*\*",
     "name|options": r"char\*",
     "query": r"cl_\w+_info\w*",
+    "queue_flags": "cl_command_queue_properties",
+    "queue_properties": r"cl_queue_properties\w*\*",
     "sources": r"char\*\*",
     "status": r"cl_int\*",
     "written": r"(size_t|cl_uint)\*",
@@ -150,6 +152,14 @@ def test_the_shim_exports_only_its_hooks_and_needs_no_python():
         name for kind, name in symbols if kind not in "Uw" and not name.startswith("clshim_")
     }
     hooks = {row.name for row in ROWS.values() if row.exported}
-    assert exported - hooks == {"PyInit__shim", "dlsym", "dlvsym", "dlclose", "_exit", "_Exit"}
+    assert exported - hooks == {
+        "PyInit__shim",
+        "dlsym",
+        "dlvsym",
+        "dlclose",
+        "_exit",
+        "_Exit",
+        "pthread_create",
+    }
     assert hooks <= exported
     assert [name for kind, name in symbols if kind == "U" and "Py" in name] == []

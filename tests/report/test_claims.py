@@ -36,7 +36,7 @@ def deep():
 def test_a_clean_verdict_says_what_was_checked_and_what_was_not(output):
     said = RENDERERS[output](load_report(game.traced(*game.CLEAN)))
     assert "Checked: leaks, misused handles, failed calls" in said
-    assert "Not checked: hangs, races" in said
+    assert "Not checked: kernels" in said
     assert "problems" not in said
 
 
@@ -48,7 +48,7 @@ def test_leaks_count_as_checked_only_in_a_run_seen_to_exit():
 
 def test_a_diff_that_leaves_nothing_says_what_was_not_checked():
     clean = game.traced(*game.CLEAN)
-    assert "Not checked: hangs, races" in clshim("diff", clean, clean).stdout
+    assert "Not checked: kernels" in clshim("diff", clean, clean).stdout
 
 
 @pytest.mark.parametrize("output", [name for name in RENDERERS if name != "json"])

@@ -107,6 +107,8 @@ def _close(
         unseen=monitor.process_tree.unseen,
         signals=monitor.exit_statuses.signals,
         files=sorted(monitor.sampler.calls_files),
+        threads={name: tids for name, (tids, _) in monitor.sampler.threads.items()},
+        asleep=[name for name, (_, are_asleep) in monitor.sampler.threads.items() if are_asleep],
         unrecorded=unrecorded,
         left_running=list(map(str, descendants[:MOST_NOTED])),
     )

@@ -1,4 +1,4 @@
-"""Samples the host memory of every process that is recording calls."""
+"""Samples the host memory and the threads of every process that is recording calls."""
 
 import os
 import re
@@ -16,6 +16,7 @@ CALLS_FILE = re.compile(r"(\d+)-\d+\.calls")
 MAPPING_TIMEOUT_SECONDS = 1.0  # for a process to map the file that it has just made
 LEVEL_BYTES = 256 << 10  # a smaller change is not worth a closer look
 LEVEL_SHARE, LONGEST_LEVEL_SECONDS = 1 / 4, 0.05  # of the time for which memory has been level
+THREADS_SECONDS = 0.75  # between two looks at them; a hang lasts longer than two
 
 
 class ProcessSampler:
@@ -25,6 +26,8 @@ class ProcessSampler:
         self.pid = pid
         self.schedule = PollSchedule(share_of_age=1 / 500)
         self.calls = calls
+        self.threads: tuple[list[int], bool] | None = None  # as procfs.threads last gave them
+        self._threads_due = time.monotonic() + THREADS_SECONDS
         self._exit_statuses = exit_statuses
         self._files: ExitStack | None = None
         self._level, self._level_since = 0, time.monotonic()
@@ -34,8 +37,12 @@ class ProcessSampler:
         if not self._files and not self._attach():
             return
         size = procfs.host_memory(os.pread(self._status.fileno(), 1 << 16, 0))
+        is_due = time.monotonic() >= self._threads_due
+        threads = procfs.threads(self.pid) if is_due else None
         if not os.pread(self._maps.fileno(), 1, 0):  # it stays bound to the memory before an exec
             raise ProcessLookupError(self.pid)
+        if threads:  # taken before the look at its maps, so not while it was ending
+            self.threads, self._threads_due = threads, time.monotonic() + THREADS_SECONDS
         written = self._output.write(pack_row(time.monotonic_ns(), size))
         if written < ROW.size:  # out of room: half a row would read as damage
             self._output.truncate(self._output.tell() - written)
@@ -74,6 +81,7 @@ class Sampler:
         self.folder = folder
         self._exit_statuses = exit_statuses
         self.calls_files: set[str] = set()
+        self.threads: dict[str, tuple[list[int], bool]] = {}  # by the names of the files
         self._processes: list[ProcessSampler] = []
 
     @property
@@ -95,6 +103,8 @@ class Sampler:
         for process in [process for process in self._processes if process.schedule.is_due()]:
             try:
                 process.sample()
+                if process.threads:
+                    self.threads[process.calls.name] = process.threads
             except OSError:
                 process.close()
                 self._processes.remove(process)

@@ -9,7 +9,10 @@ from clshim import units
 from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.kinds import Tag
 from clshim.diagnose.stacks import StackTally
+from clshim.diagnose.unfinished import add_unfinished, kernel_fault_advice
+from clshim.diagnose.waits import slow_waits
 from clshim.diagnose.wording import listed, place, process_name, signal_name
+from clshim.model.commands import unfinished
 from clshim.model.model import Model
 from clshim.model.process import Call, Process
 from clshim.model.tables import ExitPath
@@ -83,6 +86,9 @@ def _of_process(process: Process, finding: Finding, earlier: Sequence[Finding]) 
     finding.details["in_flight"] = [{"call": call.function, "thread": call.tid} for call in calls]
     finding.details["during_exit"] = during_exit
     finding.evidence = [*_activity(process, calls), *_memory_held(process)]
+    finding.evidence += slow_waits(process)
+    if process.signal in _FAULTS and process.is_complete:
+        _explain_unfinished(finding, process, calls)
     is_exit_fault = during_exit and process.signal in _FAULTS
     if is_exit_fault:
         _explain_exit(finding, calls, in_exit)
@@ -152,6 +158,17 @@ def _memory_held(process: Process) -> Iterator[str]:
     yield f"The trace does not show {unknown}: {process.problems[0]}."
     if reached:  # sampled from outside, so it does not depend on the recording
         yield f"Host {reached}"
+
+
+def _explain_unfinished(crash: Finding, process: Process, calls: list[Call]) -> None:
+    if not add_unfinished(crash, process, *unfinished(process)):
+        return
+    advice = kernel_fault_advice(process)
+    if calls and (calls[0].function in _WAITING or calls[0].is_blocking):
+        crash.inference = "The program was waiting, so an unfinished kernel may have faulted."
+        crash.advice = advice
+    else:
+        crash.advice += f" If the fault is in a kernel: {advice[0].lower()}{advice[1:]}"
 
 
 def _explain_exit(crash: Finding, calls: list[Call], in_exit: bool) -> None:

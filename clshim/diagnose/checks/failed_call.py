@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from clshim.diagnose.checks.failed_allocation import FAILURES, is_allocation
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, calls_in, counts_by, finding_of
+from clshim.diagnose.unfinished import explain_failed_wait
 from clshim.diagnose.wording import listed, times
 from clshim.model.model import Model
 from clshim.model.tables import IncidentKind, Kind
@@ -96,4 +97,5 @@ def _finding(group: list[Incident]) -> Finding:
         finding.details["kernel"] = kernel
     if first.query:
         finding.evidence.append(f"The query was {first.query:#06x}.")
+    explain_failed_wait(finding, first)
     return finding

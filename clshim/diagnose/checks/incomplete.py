@@ -10,6 +10,7 @@ from clshim import units
 from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.trends.host_memory import machine_bytes
+from clshim.diagnose.waits import slow_waits
 from clshim.diagnose.wording import listed, place, process_name
 from clshim.model.model import Model
 from clshim.model.process import Ending, Process
@@ -66,6 +67,7 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
             tally.add("in flight", process, call.stack)
             site = place(process.site(call.stack))
             evidence.append(f"{process_name(process)} was inside {call.function} in {site}.")
+        evidence += [] if process.signal else slow_waits(process)
     evidence = list(dict.fromkeys(evidence))[:_MOST_EVIDENCE]
     if unjudged := [process_name(process) for process in processes if not process.has_exited]:
         evidence.append(f"Leaks were not judged for {listed(unjudged)}.")

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from clshim.diagnose.checks.dead_handles import life_story, proven
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, calls_in, finding_of
-from clshim.diagnose.wording import times
+from clshim.diagnose.stacks import StackTally
+from clshim.diagnose.wording import place, times
 from clshim.model.model import Model
 from clshim.model.tables import IncidentKind
-from clshim.opencl.functions import FUNCTIONS
+from clshim.opencl.functions import FUNCTIONS, function_name
 from clshim.opencl.types import noun
 
 _REUSE = "malloc or mmap may since have put other memory at that address"
@@ -19,7 +20,33 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
     findings = [_finding(group) for group in proven(model, *kinds)]
     sites = {finding.site for finding in findings}
     copies = map(_finding, by_site(model, IncidentKind.DOUBTFUL_COPY))
+    findings += map(_freed_in_use, by_site(model, IncidentKind.FREED_IN_USE))
     return findings + [finding for finding in copies if finding.site not in sites]
+
+
+def _freed_in_use(group: list[Incident]) -> Finding:
+    first = group[0]
+    finding = finding_of(
+        group,
+        "use-after-release",
+        Severity.ERROR,
+        f"{first.call} was called {times(calls_in(group))} on a block that a command could "
+        "still be using.",
+        f"{first.call} does not wait. Wait for the command first, or free the block with "
+        + ("clEnqueueSVMFree." if first.object_type == "svm" else "clMemBlockingFreeINTEL."),
+    )
+    kernel = first.process.text(first.earlier_name)
+    call = function_name(first.process.stack_tallies.function[first.earlier_stack])
+    finding.evidence = [
+        f"Nothing had waited for {f'kernel {kernel}, launched' if kernel else call} in "
+        f"{place(first.site(first.earlier_stack))}."
+    ]
+    finding.bytes = first.size
+    tally = StackTally()
+    for incident in group:
+        tally.add("used", incident.process, incident.earlier_stack, incident.count)
+    finding.stacks += tally.stacks()
+    return finding
 
 
 def _is_copy(incident: Incident) -> bool:

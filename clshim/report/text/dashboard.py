@@ -10,6 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from clshim import units
+from clshim.diagnose.checks import hang
+from clshim.diagnose.waits import slow_waits
 from clshim.printable import printable
 from clshim.query.live_view import KIND_NAMES, Key, Monitor
 from clshim.trace.symbols.frames import Frame, describe, short_name
@@ -57,6 +59,9 @@ def _alerts(monitor: Monitor) -> Iterator[str]:
         if reason:
             yield f"Recording stopped: {reason}."
             yield "Later calls are not counted: objects and bytes are shown as they were then."
+    for finding in hang.among(monitor.running)[:1]:
+        yield f"Hang: {finding.message}"
+        yield from (f"  {sentence}" for sentence in finding.evidence)
 
 
 def _overview(monitor: Monitor) -> Iterator[str]:
@@ -83,6 +88,7 @@ def _longest_call(monitor: Monitor) -> Iterator[str]:
         if (lasted := _now_ns(monitor) - call.start_ns) >= _LONG_CALL_NS:
             site = _place(process.stacks.site(call.stack))
             yield f"Inside {call.function} for {units.duration(lasted)}: {site}"
+            yield from slow_waits(process)[:2]
 
 
 def _by_type(monitor: Monitor, keys: list[Key]) -> Table:

@@ -80,6 +80,7 @@ class Notes:
         self.instruments: set[str] = set()  # the options in effect, such as "check"
         self.check = CheckNotes()
         self.unknown_python: str | None = None
+        self.helper_threads: set[int] = set()  # the ids of those that are not the program's own
         self.stack_ids: list[int] = []  # in the order of their notes
         self.truncated_stacks: set[int] = set()  # whose outer frames did not fit
         self.unsymbolized: dict[Module, set[int]] = defaultdict(set)  # offsets in each module
@@ -150,6 +151,8 @@ class Notes:
             self.instruments.add(os.fsdecode(note))
         elif kind in CheckNotes.KINDS:
             self.check.add(kind, note)
+        elif kind == lib.NOTE_HELPER_THREAD:
+            self.helper_threads.add(int.from_bytes(note, "little"))
         elif kind == lib.NOTE_UNKNOWN_PYTHON:
             self.unknown_python = os.fsdecode(note)
         elif kind in (lib.NOTE_TEXT, lib.NOTE_PYTHON_CODE, lib.NOTE_DEVICES):

@@ -54,6 +54,10 @@ class RunInfo(NamedTuple):
     left_running: Sequence[str] = ()  # the processes that outlived the launcher
     job_size: int | None = None  # in ranks
     job: str | None = None  # a name that its ranks share
+    # By the names of their .calls files: each process's threads shortly before its end, and the
+    # processes whose threads were all asleep then.
+    threads: Mapping[str, Sequence[int]] = {}
+    asleep: Sequence[str] = ()
 
     def gaps(self) -> list[Gap]:
         return [Gap(_reason(text), text) for text in self.unrecorded]
@@ -111,6 +115,7 @@ def _validated(document: dict[str, Any]) -> RunInfo:
         files=tuple(run.files),
         unrecorded=tuple(run.unrecorded),
         left_running=tuple(run.left_running),
+        asleep=tuple(run.asleep),
     )
 
 

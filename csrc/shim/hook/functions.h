@@ -31,6 +31,8 @@ enum reading {
     READ_HOST_POINTER, // only with CL_MEM_USE_HOST_PTR in the `related` argument
     READ_GRANTED_FLAGS,
     READ_MEMORY_PROPERTIES,
+    READ_QUEUE_FLAGS, // these two are read even where the argument is 0
+    READ_QUEUE_PROPERTIES,
     READ_IMAGE_FORMAT,
     READ_IMAGE,     // the format comes before
     READ_EXTENT_2D, // the format comes before; the height follows

@@ -2,12 +2,15 @@
 
 #include "hash.h"
 #include "hook/driver_facts.h"
+#include "hook/helper_threads.h"
 #include "hook/images.h"
 #include "write/notes.h"
 
 enum {
     CL_MEM_USE_HOST_PTR = 1 << 3,
     CL_EVENT_COMMAND_EXECUTION_STATUS = 0x11d3,
+    CL_QUEUE_PROPERTIES = 0x1093,
+    CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE = 1 << 0,
     CL_MEM_FLAGS = 0x1101,
     CL_MEM_DEVICE_HANDLE_LIST_KHR = 0x2051,
     CL_MEM_ALLOC_FLAGS_IMG = 0x40d7,
@@ -110,6 +113,19 @@ static bool lifts_size_limit(word properties)
     return false;
 }
 
+static uint64_t queue_flags(word properties)
+{
+    for (size_t at = 0; properties && word_at(properties, at); at += 2)
+        if (word_at(properties, at) == CL_QUEUE_PROPERTIES)
+            return word_at(properties, at + 1);
+    return 0;
+}
+
+static enum queue_order order_of(uint64_t flags)
+{
+    return flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE ? QUEUE_OUT_OF_ORDER : QUEUE_IN_ORDER;
+}
+
 static uint64_t single_value(const struct call *call, struct operand_rule rule)
 {
     const word *argument = &call->arguments[rule.argument];
@@ -158,6 +174,13 @@ void operands_add_by_rule(const struct call *call, struct operand_rule rule)
         break;
     case READ_ANSWER:
         add_answer(call, argument);
+        break;
+    case READ_QUEUE_FLAGS:
+    case READ_QUEUE_PROPERTIES:
+        operands_add(
+            call, rule.role,
+            order_of(rule.reading == READ_QUEUE_FLAGS ? *argument : queue_flags(*argument)));
+        helper_threads_note(call->thread); // no call can hang before there is a queue
         break;
     case READ_BUFFER_REGION:
         operands_add(call, ROLE_OFFSET, word_at(*argument, 0));

@@ -40,7 +40,7 @@ HOT struct cursor operands_read(const struct call *call, struct cursor cursor,
         if (rule.reading == READ_END)
             break;
         const word *argument = &call->arguments[rule.argument];
-        if (!*argument)
+        if (!*argument && rule.reading != READ_QUEUE_FLAGS && rule.reading != READ_QUEUE_PROPERTIES)
             continue;
         if (rule.reading == READ_WORD) {
             cursor = stream_put(stream, cursor, rule.role, *argument);

@@ -1,0 +1,187 @@
+"""The commands that are not known to have finished. csrc/replay/command_tables.h has the fields."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from clshim.model.columns import BOOL, INT, Record, Table
+from clshim.model.process import Call, Process
+from clshim.model.tables import Kind, Objects
+from clshim.opencl.functions import FUNCTIONS, Trait, function_name
+from clshim.trace.format.layout import lib
+
+_BARRIERS = {"clEnqueueBarrier", "clEnqueueBarrierWithWaitList", "clEnqueueWaitForEvents"}
+_ORDERING = {"clEnqueueMarker", "clEnqueueMarkerWithWaitList", *_BARRIERS}
+_FINISHING = {"clFinish", "clReleaseCommandQueue"}  # some drivers finish a queue to release it
+
+
+class Command(Record):
+    id = count = event = enqueued_ns = queue = previous = dependencies = uses = INT
+    stack = callback_stack = failed_stack = kernel_name = function = INT
+    follows_all = has_callback = is_released = BOOL
+
+    @property
+    def call(self) -> str:
+        return function_name(self.function)
+
+    @property
+    def is_user_event(self) -> bool:
+        return not self.queue
+
+    @property
+    def is_launch(self) -> bool:
+        return self.function in FUNCTIONS and Trait.LAUNCHES in FUNCTIONS[self.function].traits
+
+    @property
+    def does_work(self) -> bool:
+        return not self.is_user_event and self.call not in _ORDERING
+
+
+class Commands(Command, Table[Command]): ...
+
+
+class Queues(Table[Record]):
+    number = flushed_command = barrier = barrier_row = last = order = INT
+
+
+class Dependencies(Table[Record]):
+    id = command = next = INT
+
+
+class MemoryUse(Record):
+    number = size = type = argument = next = INT
+
+
+class MemoryUses(MemoryUse, Table[MemoryUse]):
+    def of(self, command: Command) -> list[MemoryUse]:
+        uses, row = [], command.uses
+        while row:
+            uses.append(self[row])
+            row = uses[-1].next
+        return sorted(uses, key=lambda use: (use.argument, use.number))
+
+
+def unfinished(process: Process) -> tuple[Commands, MemoryUses]:
+    """Where the trace ends, oldest first."""
+    commands = Commands(process.replay.table("commands"))
+    commands = commands[commands.id != 0]
+    return commands[np.argsort(commands.id)], MemoryUses(process.replay.table("uses"))
+
+
+def unfinished_at_failure(process: Process, stack: int) -> tuple[Commands, MemoryUses]:
+    """When that stack's call first failed as calls do after a kernel's fault."""
+    commands = Commands(process.replay.table("failed_commands"))
+    uses = MemoryUses(process.replay.table("failed_uses"))
+    return commands[commands.failed_stack == stack], uses
+
+
+class CommandGraph:
+    """What waits for what, by rows of `commands`. It has only edges that are certain."""
+
+    def __init__(self, process: Process) -> None:
+        self.process = process
+        self.commands = Commands(process.replay.table("commands"))
+        self.queues = Queues(process.replay.table("queues"))
+        self._dependencies = Dependencies(process.replay.table("dependencies"))
+
+    @cached_property
+    def predecessors(self) -> dict[int, list[int]]:
+        """For each row, in an order in which its predecessors come before it."""
+        commands, edges = self.commands, self._dependencies
+        ids, previous = commands.id.tolist(), commands.previous.tolist()
+        is_known = self.queues.order[commands.queue] != lib.QUEUE_ORDER_UNKNOWN
+        follows_all = (commands.follows_all & is_known).tolist()
+        targets = np.where(commands.id[edges.command] == edges.id, edges.command, 0).tolist()
+        next_edge, first_edge = edges.next.tolist(), commands.dependencies.tolist()
+        found: dict[int, list[int]] = {}
+        for row in np.lexsort((commands.id, commands.queue != 0)).tolist():
+            if not ids[row]:
+                continue
+            found[row], edge = [], first_edge[row]
+            while edge:
+                found[row] += [targets[edge]] * bool(targets[edge])
+                edge = next_edge[edge]
+            earlier = previous[row] if follows_all[row] else 0
+            while earlier:
+                found[row].append(earlier)
+                earlier = 0 if follows_all[earlier] else previous[earlier]
+        return found
+
+    def awaited_by(self, call: Call) -> list[int]:
+        """The commands that a call in flight waits for directly."""
+        is_command = call.function.startswith("clEnqueue")
+        if not (is_command or call.function in (*_FINISHING, "clWaitForEvents")):
+            return []
+        rows = self._events_of(call)
+        for queue in self._queues_of(call):
+            order, barrier = self.queues.order[queue], int(self.queues.barrier_row[queue])
+            if not is_command or order == lib.QUEUE_IN_ORDER:
+                rows += self._commands_of(queue, before_ns=call.start_ns)
+            elif barrier and self.commands.id[barrier] == self.queues.barrier[queue]:
+                rows.append(barrier)
+        return rows
+
+    def reach(self, rows: Iterable[int]) -> dict[int, int]:
+        """These and all that they wait for, nearest first, each with a row that waits for it."""
+        reached = dict.fromkeys(rows, 0)
+        order = list(reached)
+        for row in order:
+            for earlier in self.predecessors[row]:
+                if earlier not in reached:
+                    reached[earlier] = row
+                    order.append(earlier)
+        return reached
+
+    def behind_user_events(self) -> set[int]:
+        """The unset user events, and all that waits for one."""
+        held: set[int] = set()
+        for row, earlier in self.predecessors.items():
+            if not self.commands.queue[row] or not held.isdisjoint(earlier):
+                held.add(row)
+        return held
+
+    @cached_property
+    def unflushed(self) -> set[int]:
+        """The commands that a driver need not have begun. A wait flushes its own queues."""
+        is_unflushed = self.commands.id > self.queues.flushed_command[self.commands.queue]
+        flushed = [0, *(q for call in self.process.in_flight for q in self._flushed_by(call))]
+        return set(np.flatnonzero(is_unflushed & ~np.isin(self.commands.queue, flushed)).tolist())
+
+    def queue_name(self, command: Command) -> str:
+        return self.process.object_name("queue", int(self.queues.number[command.queue]))
+
+    def _flushed_by(self, call: Call) -> Iterator[int]:
+        if call.function == "clWaitForEvents":
+            yield from self.commands.queue[self._events_of(call)].tolist()
+        else:  # an enqueue that waits, though it was not asked to, has flushed its queue too
+            yield from self._queues_of(call)
+
+    def _commands_of(self, queue: int, before_ns: int) -> list[int]:
+        commands = self.commands
+        is_wanted = (commands.queue == queue) & (commands.enqueued_ns <= before_ns)
+        rows: list[int] = np.flatnonzero(is_wanted & (commands.id != 0)).tolist()
+        return rows
+
+    def _named(self, call: Call, kind: Kind) -> Objects:
+        """The youngest object with each of the call's handles."""
+        objects = Objects(self.process.replay.table("objects"))
+        handles = np.array([handle for each, handle in call.handles if each == kind], np.uint64)
+        rows = np.flatnonzero((objects.type == kind) & np.isin(objects.handle, handles)).tolist()
+        rows.sort(key=lambda row: objects.number[row])
+        youngest: dict[int, int] = {int(objects.handle[row]): row for row in rows}
+        return objects[list(youngest.values())]
+
+    def _queues_of(self, call: Call) -> list[int]:
+        is_named = np.isin(self.queues.number, self._named(call, Kind.QUEUE).number)
+        rows: list[int] = np.flatnonzero(is_named).tolist()
+        return rows
+
+    def _events_of(self, call: Call) -> list[int]:
+        events = self._named(call, Kind.EVENT)
+        commands = self.commands[events.command_row]
+        is_same = np.where(
+            events.command, commands.id == events.command, commands.event == events.number
+        )
+        rows: list[int] = events.command_row[is_same & (commands.id != 0)].tolist()
+        return rows
