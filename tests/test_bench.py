@@ -17,9 +17,11 @@ def bench(*arguments):
 
 
 def test_each_kind_of_table_is_printed():
-    result = bench("churn", "launch", "memory", "size", "analysis", "--peer", "idle=env A=1")
+    result = bench(
+        "churn", "threads", "launch", "memory", "size", "analysis", "--peer", "idle=env A=1"
+    )
     assert result.returncode == 0, result.stderr
-    assert result.stdout.count("\n### ") == 5
+    assert result.stdout.count("\n### ") == 6
     assert "\n| idle " in result.stdout
 
 

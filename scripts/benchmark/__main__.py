@@ -39,7 +39,7 @@ CORES = len(os.sched_getaffinity(0))
 def peer(text: str) -> tuple[str, list[str]]:
     name, _, prefix = text.partition("=")
     words = shlex.split(prefix)
-    if not words or name in ("", "bare", "clshim"):
+    if not words or name in ("", "bare", "clshim", "release"):
         raise argparse.ArgumentTypeError("give a new name, =, and a command")
     return name, words
 
@@ -56,6 +56,7 @@ def parse_arguments() -> argparse.Namespace:
     choices = f"{', '.join(SECTIONS)} (default: all but {ONLY_ON_REQUEST})"
     add("sections", nargs="*", metavar="SECTION", help=choices)
     add("--peer", type=peer, action="append", default=[], metavar="NAME=COMMAND-PREFIX")
+    add("--release", type=Path, metavar="CLSHIM", help="an earlier clshim to measure beside")
     add("--rounds", type=count, default=5, help="runs behind a median (default: 5)")
     add("--pairs", type=count, default=40, help="pairs behind an interval (default: 40)")
     add("--threads", type=count, default=min(CORES, 16), help="the most (default: the cores)")
@@ -78,7 +79,13 @@ def main() -> None:
     failed = []
     with tempfile.TemporaryDirectory(prefix="clshim-bench-") as name:
         bench = Bench(
-            Path(name), peers, arguments.rounds, arguments.pairs, threads, arguments.scale
+            Path(name),
+            peers,
+            arguments.rounds,
+            arguments.pairs,
+            threads,
+            arguments.scale,
+            arguments.release,
         )
         for section in arguments.sections or [one for one in SECTIONS if one != ONLY_ON_REQUEST]:
             try:

@@ -4,7 +4,7 @@ import json
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
 
@@ -60,10 +60,10 @@ def processes(bench: Bench) -> None:
 
 
 @contextmanager
-def _traced(bench: Bench, command: Command) -> Iterator[Path]:
+def _traced(bench: Bench, command: Command, tracer: Command = TRACE) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=bench.folder) as folder:
         trace = Path(folder, "trace")
-        run([*TRACE, "--max-size", "16G", "-o", trace, *command])
+        run([*tracer, "--max-size", "16G", "-o", trace, *command])
         yield trace
 
 
@@ -81,13 +81,19 @@ def _count_calls(trace: Path) -> int:
 def _report_on(bench: Bench, title: str, workloads: dict[str, Command]) -> None:
     rows = []
     for name, command in workloads.items():
-        with _traced(bench, command) as trace:
-            runs = in_turn({"bare": command, "report": [*CLSHIM, "report", trace]}, bench.rounds)
-            calls = _count_calls(trace)
-        bare = median(one.seconds for one in runs["bare"])
-        seconds = [one.seconds for one in runs["report"]]
-        peak = max(one.peak_megabytes for one in runs["report"])
-        times = [f"{bare:.2f}", spread(seconds, 2), ratio(median(seconds), bare)]
-        rows.append([name, f"{calls:,}", *times, f"{peak:.0f}"])
+        with ExitStack() as traces:
+            reports: dict[str, Command] = {
+                label: [tracer[0], "report", traces.enter_context(_traced(bench, command, tracer))]
+                for label, tracer in bench.tracers.items()
+            }
+            runs = in_turn({"bare": command, **reports}, bench.rounds)
+            calls = _count_calls(Path(str(reports["clshim"][-1])))
+        bare = median(one.seconds for one in runs.pop("bare"))
+        for label, each in runs.items():
+            seconds = [one.seconds for one in each]
+            peak = max(one.peak_megabytes for one in each)
+            times = [f"{bare:.2f}", spread(seconds, 2), ratio(median(seconds), bare)]
+            shown = name if label == "clshim" else f"{name} ({label})"
+            rows.append([shown, f"{calls:,}", *times, f"{peak:.0f}"])
     header = ["Workload", "Calls", "Bare program, s", "Report, s", "Times bare", "Peak MB"]
     print_table(title, header, rows)

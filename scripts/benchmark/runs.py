@@ -74,6 +74,7 @@ class Bench:
     pairs: int
     threads: Sequence[int]
     scale: float
+    release: Path | None  # an earlier clshim, to measure beside this one
 
     @property
     def api_loop(self) -> Path:
@@ -83,6 +84,20 @@ class Bench:
     def many_stacks(self) -> Path:
         return self.build(HERE / "many_stacks.c")
 
+    @property
+    def on_stub_driver(self) -> Command:
+        """A prefix that leaves a program no driver but the stub."""
+        driver = self.build(HERE / "stub_driver.c", "-shared", "-fPIC")
+        (self.folder / "stub.icd").write_text(f"{driver}\n")
+        return ["env", "-u", "OCL_ICD_FILENAMES", f"OCL_ICD_VENDORS={self.folder}"]
+
+    @property
+    def tracers(self) -> dict[str, Command]:
+        release: dict[str, Command] = (
+            {"release": [self.release, *TRACE[1:]]} if self.release else {}
+        )
+        return {"clshim": TRACE, **release}
+
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.scale))
 
@@ -90,7 +105,7 @@ class Bench:
         self, command: Command, unit: str, rounds: int, *, peers: bool
     ) -> dict[str, list[float]]:
         """The figure that a workload prints in each round: bare, under clshim, and under peers."""
-        prefixes = {"bare": [], "clshim": TRACE, **(self.peers if peers else {})}
+        prefixes = {"bare": [], **self.tracers, **(self.peers if peers else {})}
         runs = in_turn({name: [*prefix, *command] for name, prefix in prefixes.items()}, rounds)
         return {name: [one.figure(unit) for one in each] for name, each in runs.items()}
 

@@ -8,16 +8,27 @@ from .runs import HERE, MEGABYTE, TRACE, Bench, Command, in_turn
 
 
 def churn(bench: Bench) -> None:
-    _added_cost(bench, "churn", 1)
+    _added_cost(bench, "churn")
 
 
 def sites(bench: Bench) -> None:
-    _added_cost(bench, "sites", 1)
+    _added_cost(bench, "sites")
 
 
 def threads(bench: Bench) -> None:
+    columns: dict[str, list[float]] = {}
     for count in bench.threads:
-        _added_cost(bench, "churn", count)
+        loop: Command = [bench.api_loop, "churn", bench.scaled(500_000), count]
+        times = bench.compare([*bench.on_stub_driver, *loop], "ns/call", bench.rounds, peers=False)
+        columns.setdefault("bare", []).append(median(times["bare"]))
+        for name, added in _added(times).items():
+            columns.setdefault(name, []).append(added)
+    rows = [
+        [name, *(f"{ns:,.0f} ({ratio(ns, each[0])})" for ns in each)]
+        for name, each in columns.items()
+    ]
+    title = "churn on a stub driver: ns added per call, and times one thread's"
+    print_table(title, ["Threads", *map(str, bench.threads)], rows)
 
 
 def launch(bench: Bench) -> None:
@@ -57,20 +68,25 @@ def memory(bench: Bench) -> None:
     print_table("Peak resident memory added to the program", ["Stacks", "Threads", "MB"], rows)
 
 
-def _added_cost(bench: Bench, mode: str, count: int) -> None:
-    command: Command = [bench.api_loop, mode, bench.scaled(500_000), count]
-    times = bench.compare(command, "ns/call", bench.rounds, peers=True)
-    bare = times.pop("bare")
-    added = {
-        name: median(traced - alone for traced, alone in zip(each, bare, strict=True))
+def _added(times: dict[str, list[float]]) -> dict[str, float]:
+    return {
+        name: median(traced - alone for traced, alone in zip(each, times["bare"], strict=True))
         for name, each in times.items()
+        if name != "bare"
     }
+
+
+def _added_cost(bench: Bench, mode: str) -> None:
+    command: Command = [bench.api_loop, mode, bench.scaled(500_000)]
+    times = bench.compare(command, "ns/call", bench.rounds, peers=True)
+    added = _added(times)
+    bare = times.pop("bare")
     rows = [
         [name, spread(each), f"{added[name]:,.0f}", ratio(added[name], added["clshim"])]
         for name, each in times.items()
     ]
     print_table(
-        mode if count == 1 else f"{mode}, {count} threads",
+        mode,
         ["Tracer", "ns per call", "Added", "Times clshim's"],
         [["bare", spread(bare), "", ""], *rows],
     )
@@ -78,9 +94,10 @@ def _added_cost(bench: Bench, mode: str, count: int) -> None:
 
 def _paired(bench: Bench, title: str, command: Command, unit: str) -> None:
     times = bench.compare(command, unit, bench.pairs, peers=False)
-    bare, traced = times["bare"], times["clshim"]
+    bare = times.pop("bare")
+    rows = [[name, spread(each, 1), slowdown(each, bare)] for name, each in times.items()]
     print_table(
         f"{title}, {bench.pairs} pairs",
-        [f"Bare, {unit}", f"clshim, {unit}", "Slower by (95% interval)"],
-        [[spread(bare, 1), spread(traced, 1), slowdown(traced, bare)]],
+        ["Tracer", unit, "Slower by (95% interval)"],
+        [["bare", spread(bare, 1), ""], *rows],
     )

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.slow
 
 def build_with(folder, flags):
     command = sys.executable, "setup.py", "build_ext", "-b", folder, "-t", folder
-    return run(*command, cwd=ROOT, env={"CFLAGS": flags})
+    return run(*command, cwd=ROOT, env={"CFLAGS": f"-g0 {flags}"}, timeout=280)
 
 
 def test_a_debug_python(tmp_path):

@@ -38,13 +38,14 @@ def preload(tmp_path_factory):
             return find_spec("clshim._shim").origin
         folder = tmp_path_factory.mktemp(name)
         command = sys.executable, "setup.py", "build_ext", "-b", folder, "-t", folder
-        built = run(*command, cwd=ROOT, env={"CFLAGS": BUILDS[name]})
+        built = run(*command, cwd=ROOT, env={"CFLAGS": f"-g1 {BUILDS[name]}"}, timeout=600)
         assert built.returncode == 0, built.stderr
         return str(next(folder.glob("clshim/_shim*.so")))
 
     return libraries
 
 
+@pytest.mark.timeout(900)  # the first test of each build compiles it
 @pytest.mark.parametrize("scenario", SCENARIOS)
 @pytest.mark.parametrize("shim", BUILDS)
 def test_every_reference_is_counted(build, preload, tmp_path, shim, scenario):
