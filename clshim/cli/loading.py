@@ -35,11 +35,13 @@ def trace_path(arguments: argparse.Namespace) -> Path:
 
 
 def load_report(path: Path, suppressions: list[Suppression] | None = None) -> Report:
+    from clshim.gate.skips import Skips
     from clshim.model.model import Model
     from clshim.report.report import make_report
 
+    model = Model(path, Skips(suppressions or []))
     with progress_bar() as progress:
-        return make_report(Model(path).replay(progress), suppressions or [])
+        return make_report(model.replay(progress), suppressions or [])
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from pathlib import Path
 from clshim.cli.loading import add_trace_argument, load_report, trace_path
 from clshim.cli.messages import say
 from clshim.cli.output import open_output
+from clshim.cli.verdict import add_pattern_arguments, read_patterns
 from clshim.errors import ClshimError
 
 ENDINGS = (".png", ".svg", ".pdf")
@@ -25,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="a .png, .svg or .pdf file (default: the trace's name with .png, in this folder)",
     )
+    add_pattern_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -34,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     if ending not in ENDINGS:
         raise ClshimError(f"cannot draw {output}: choose an ending from {', '.join(ENDINGS)}")
     with open_output(output) as file:
-        report = load_report(trace)
+        report = load_report(trace, read_patterns(arguments))
 
         from clshim.report.plot import figure, save
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # `clshim trace` imports this module before it starts its program
     from clshim.diagnose.finding import Finding, Severity
+    from clshim.gate.suppressions import Suppression
 
 
 def add_verdict_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +28,11 @@ def add_verdict_arguments(parser: argparse.ArgumentParser) -> None:
         default="warning",
         help="the least severity that counts (default: %(default)s)",
     )
-    gate.add_argument(
+    add_pattern_arguments(gate)
+
+
+def add_pattern_arguments(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
         "--suppressions",
         metavar="FILE",
         type=Path,
@@ -35,6 +40,20 @@ def add_verdict_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="ignore the findings that match its lines, such as leak:load_texture",
     )
+    parser.add_argument(
+        "--skip",
+        metavar="PATTERN",
+        type=_pattern,
+        action="append",
+        default=[],
+        help="name the callers of these functions, files or modules as call sites",
+    )
+
+
+def _pattern(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("expected a pattern, such as alloc_buffer or ^gpu::")
+    return text.strip()
 
 
 def _exit_status(text: str) -> int:
@@ -45,11 +64,16 @@ def _exit_status(text: str) -> int:
 
 def check_verdict_arguments(arguments: argparse.Namespace) -> None:
     """Read the suppressions into `arguments.patterns`, so that a bad file fails before the run."""
-    arguments.patterns = []
-    for path in arguments.suppressions:
-        from clshim.gate.suppressions import read_suppressions
+    arguments.patterns = read_patterns(arguments)
 
-        arguments.patterns += read_suppressions(path)
+
+def read_patterns(arguments: argparse.Namespace) -> list[Suppression]:
+    if not (arguments.suppressions or arguments.skip):
+        return []
+    from clshim.gate.suppressions import SKIP, Suppression, read_suppressions
+
+    patterns = [each for path in arguments.suppressions for each in read_suppressions(path)]
+    return patterns + [Suppression(SKIP, pattern) for pattern in arguments.skip]
 
 
 def least_severity(arguments: argparse.Namespace) -> Severity:

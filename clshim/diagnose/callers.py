@@ -1,7 +1,7 @@
 """A finding's stacks by role, and the frames of each that are worth naming."""
 
 from clshim.diagnose.finding import Finding, Stack
-from clshim.trace.symbols.call_sites import is_users
+from clshim.trace.symbols.call_sites import is_binding, is_outside_bindings, is_users
 from clshim.trace.symbols.frames import Frame, short_name
 
 
@@ -17,6 +17,22 @@ def users_frames(stack: Stack) -> list[Frame]:
     """Its site, then the callers that are the user's own."""
     first = site_index(stack)
     return [*stack.frames[first : first + 1], *filter(is_users, stack.frames[first + 1 :])]
+
+
+def frames_outside_bindings(stack: Stack) -> list[Frame]:
+    """Installed libraries' and skipped frames too. The innermost, where all are bindings'."""
+    named = [frame for frame in stack.frames if is_outside_bindings(frame)]
+    return named or [*stack.frames[site_index(stack) :][:1]]
+
+
+def passed_frames(stack: Stack) -> list[Frame]:
+    """The frames of libraries and skipped wrappers between the call and its site."""
+    return [frame for frame in stack.frames[: site_index(stack)] if not is_binding(frame)]
+
+
+def library_frames(stack: Stack) -> list[Frame]:
+    """The installed libraries' frames between the call and its site, innermost first."""
+    return [frame for frame in passed_frames(stack) if frame.library]
 
 
 def site_index(stack: Stack) -> int:

@@ -1,5 +1,6 @@
 """Runs every check."""
 
+from clshim.diagnose.attribution import attribute
 from clshim.diagnose.checks import use_after_fork
 from clshim.diagnose.finding import Finding
 from clshim.diagnose.kinds import KINDS, Rule
@@ -12,6 +13,8 @@ def diagnose(model: Model) -> list[Finding]:
     for kind in KINDS.values():
         if can_check(kind, model):
             findings += use_after_fork.unexplained(kind.check.find(model, findings), findings)
+    for finding in findings:
+        attribute(finding, model)
     return sorted(findings, key=_rank)
 
 

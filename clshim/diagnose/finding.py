@@ -57,6 +57,7 @@ class Finding:
     stacks: list[Stack] = field(default_factory=list)  # the most frequent first, within each role
     details: dict[str, Any] = field(default_factory=dict)  # JSON values
     subjects: list[Subject] = field(default_factory=list)  # at least one for each process concerned
+    parts: list["Finding"] = field(default_factory=list)  # one owner's findings, which it joins
 
     @property
     def rule(self) -> Rule:

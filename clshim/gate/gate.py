@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import PurePosixPath
 
 from clshim import units
-from clshim.diagnose.callers import by_role, function_of, users_frames
+from clshim.diagnose.callers import by_role, frames_outside_bindings, function_of
 from clshim.diagnose.finding import Finding, Severity, Stack
 from clshim.diagnose.kinds import Tag
 from clshim.gate.suppressions import Suppression, exactly
@@ -124,7 +124,9 @@ def _main_stacks(finding: Finding) -> list[Stack]:
 
 def _chains(finding: Finding, stack: Stack) -> list[str]:
     """`site > call`, then `caller > site > call` where there is a caller."""
-    frames = [frame for frame in users_frames(stack) if frame.function not in _COMPREHENSIONS]
+    frames = [
+        frame for frame in frames_outside_bindings(stack) if frame.function not in _COMPREHENSIONS
+    ]
     names = [_name(frame) for frame in frames[:2]] or [NO_PLACE]
     call = [finding.call] if finding.call else []
     return [LINK.join(names[depth::-1] + call) for depth in range(len(names))]

@@ -10,6 +10,7 @@ from clshim.diagnose.kinds import KINDS, Tag, tagged
 from clshim.errors import ClshimError
 
 MAX_BYTES = 1 << 20
+SKIP = "skip"  # in the place of a kind: it hides nothing, but moves call sites outwards
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 
@@ -71,7 +72,9 @@ def _parse(text: str, where: str) -> Suppression:
         raise ClshimError(f"{where}: expected KIND:PATTERN, such as leak:load_texture")
     if kind in tagged(Tag.UNSEEN):
         raise ClshimError(f"{where}: {kind} cannot be suppressed, since the run was not checked")
-    if kind not in KINDS:
+    if kind not in KINDS and kind != SKIP:
         kinds = ", ".join(sorted(KINDS.keys() - tagged(Tag.UNSEEN)))
-        raise ClshimError(f"{where}: '{kind[:40]}' is not a kind of finding (choose from {kinds})")
+        raise ClshimError(
+            f"{where}: '{kind[:40]}' is not a kind of finding (choose from {kinds}, or {SKIP})"
+        )
     return Suppression(kind, pattern)

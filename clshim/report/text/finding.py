@@ -13,6 +13,7 @@ from clshim.report.report import Report
 from clshim.report.summary import TRUNCATED, ranges, title
 from clshim.report.text.lines import Line
 from clshim.trace.symbols.frames import Frame, describe
+from clshim.trace.symbols.installed import is_shared_object
 
 COLOURS = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
 MOST_STACKS = 3  # of a role
@@ -21,6 +22,7 @@ MOST_HOSTS = 16
 MOST_SOURCE_LETTERS = 160
 
 _LABEL_WIDTH = 13
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl", ".ipp", ".tcc")
 
 
 def headline(finding: Finding) -> Line:
@@ -101,12 +103,25 @@ def _brief(finding: Finding, stacks: list[Stack]) -> Iterator[Line]:
 def _chain(stack: Stack, from_caller: bool) -> tuple[str, ...]:
     """Such as `load at a.c:3`, `< main at a.c:10`."""
     frames = users_frames(stack)[from_caller:]
-    names = [describe(frame) for frame in frames[:MOST_FRAMES]] + ["..."] * (
-        len(frames) > MOST_FRAMES
-    )
+    shown = {*range(MOST_FRAMES), *_first_in_program(frames, stack.site)}
+    names: list[str] = []
+    for index, frame in enumerate(frames):
+        if index in shown or index - 1 in shown:
+            names.append(describe(frame) if index in shown else "...")
     names += [TRUNCATED] * stack.is_truncated
     through = [] if from_caller else _binding(stack)
     return (*names[:1], *through, *(f"< {name}" for name in names[1:]))
+
+
+def _first_in_program(frames: list[Frame], site: Frame | None) -> list[int]:
+    """A library that was built beside the program counts as the user's, and must not hide it."""
+    if site and _is_in_program(site):
+        return []
+    return [index for index, frame in enumerate(frames) if _is_in_program(frame)][:1]
+
+
+def _is_in_program(frame: Frame) -> bool:
+    return not is_shared_object(frame.module or "") and not (frame.file or "").endswith(_HEADERS)
 
 
 def _binding(stack: Stack) -> list[str]:

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 
 from clshim.trace.symbols.frames import Frame, short_name
+from clshim.trace.symbols.installed import is_entry_script, package_of, runtime_of
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -38,19 +40,69 @@ _LIBRARY_HEADER = _any_of(
 )
 _BINDING_HEADER = re.compile(r"(^|/)(opencl|cl2|cl)\.hpp$")
 _LIBRARY_NAMESPACES = ("cl::", "boost::compute::", "std::", "__gnu_cxx::")
+# They run other people's code, so they are not the application although they are outermost.
+_RUNNERS = frozenset({
+    "_pytest", "pytest", "pluggy", "xdist", "execnet", "nose2", "coverage", "hypothesis", "IPython",
+    "ipykernel", "ipykernel_launcher", "traitlets", "tornado", "gunicorn", "uvicorn", "flask",
+    "werkzeug", "starlette", "fastapi", "anyio", "celery", "billiard", "dask", "distributed", "ray",
+    "joblib", "mpi4py", "click", "typer", "fire", "hydra", "absl", "debugpy", "pkg_resources",
+})  # fmt: skip
 
 
 def call_site_of(frames: Iterable[Frame]) -> Frame | None:
-    """The innermost frame that is the user's, or else the innermost."""
-    innermost = None
+    """The innermost frame that is the user's, or else the innermost of the next best."""
+    passed = []
     for frame in frames:
         if is_users(frame):
             return frame
-        innermost = innermost or frame
-    return innermost
+        passed.append(frame)
+    return min(passed, key=_distance_from_user, default=None)
+
+
+def _distance_from_user(frame: Frame) -> int:
+    if not is_outside_bindings(frame):
+        return 4
+    if frame.library is None:
+        return 0  # the user's, though skipped
+    return 3 if runtime_of(frame.module or "") else 1 + frame.is_skipped
+
+
+def with_application(frames: list[Frame]) -> list[Frame]:
+    """A whole stack, in which an installed application is the user's, and its entry script not."""
+    own = [index for index, frame in enumerate(frames) if _is_own(frame)]
+    if own and (last := own[-1]):
+        callee = next(filter(is_outside_bindings, frames[last - 1 :: -1]), None)
+        if callee and is_entry_script(frames[last], callee):
+            frames = frames.copy()
+            frames[own.pop()] = replace(frames[last], library=callee.library)
+    if own:
+        return frames
+    scripts = [each for each in frames if each.module is None and is_outside_bindings(each)]
+    packages = [name for name in map(package_of, scripts) if name and name not in _RUNNERS]
+    if not packages:
+        return frames
+    return [
+        # Its extension modules are better named by the Python line, unless they have lines too.
+        replace(each, library=None) if each.file and package_of(each) == packages[-1] else each
+        for each in frames
+    ]
 
 
 def is_users(frame: Frame) -> bool:
+    """Whether a frame is the user's own code, and not skipped."""
+    return not frame.is_skipped and _is_own(frame)
+
+
+def _is_own(frame: Frame) -> bool:
+    return frame.library is None and is_outside_bindings(frame)
+
+
+def is_binding(frame: Frame) -> bool:
+    """Whether a frame is of a thin binding or the language's runtime, rather than a library."""
+    return not is_outside_bindings(frame) and frame.library != "Boost.Compute"
+
+
+def is_outside_bindings(frame: Frame) -> bool:
     """Whether a frame is outside OpenCL's bindings and the language's runtime."""
     if frame.module is None:
         return frame.file is not None and _is_users_python(frame.file)

@@ -1,7 +1,7 @@
 """A stack's frames, and the modules that they lie in."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 _START_UP = re.compile(r"_*(GI_+)?(libc_start_\w+|start_thread|thread_start|clone3?)")
@@ -29,6 +29,8 @@ class Frame:
     module: str | None = None
     offset: int | None = None  # of the return address, in the module's file
     inlined: bool = False
+    library: str | None = field(default=None, compare=False)  # the installed one that it lies in
+    is_skipped: bool = field(default=False, compare=False)  # by a pattern of the user's
 
     @property
     def location(self) -> tuple[str | None, int | None]:

@@ -1,21 +1,30 @@
 """A process's stacks as symbolized frames."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 
 from clshim.trace.format.notes import Notes, StackEntry
-from clshim.trace.symbols.call_sites import call_site_of, is_users
+from clshim.trace.symbols.call_sites import call_site_of, is_users, with_application
 from clshim.trace.symbols.frames import Frame, is_start_up
+from clshim.trace.symbols.installed import library_of
 from clshim.trace.symbols.symbol_cache import SymbolCache
+
+Skip = Callable[[Frame], bool]  # whether a call site passes over a frame of the user's
 
 _USUAL_SITE_DEPTH = 2
 
 
 class Stacks:
-    def __init__(self, notes: Notes, symbols: SymbolCache) -> None:
+    def __init__(
+        self, notes: Notes, symbols: SymbolCache, program: str = "", skip: Skip | None = None
+    ) -> None:
         self.symbols = symbols
         self.frames = lru_cache(maxsize=4096)(self._frames)
         self._notes = notes
+        self._program = program.rpartition("/")[2]
+        self._skip = skip
+        self._classified = lru_cache(maxsize=1 << 16)(self._classify)
         self._near_sites: dict[tuple[bytes, int], Frame] = {}
 
     def symbolize_new_addresses(self) -> None:
@@ -28,12 +37,24 @@ class Stacks:
         if key in self._near_sites:
             return self._near_sites[key]
         entries = self._notes.entries(stack)
-        if not (entries and isinstance(entries[-1], Frame)):
-            near = call_site_of(self._outside_opencl(entries[:_USUAL_SITE_DEPTH]))
-            if near and is_users(near):
-                self._near_sites[key] = near
-                return near
-        return call_site_of(self._outside_opencl(entries))
+        if entries and isinstance(entries[-1], Frame):
+            return call_site_of(with_application(list(self._outside_opencl(entries))))
+        near = call_site_of(self._outside_opencl(entries[:_USUAL_SITE_DEPTH]))
+        if near and is_users(near):
+            self._near_sites[key] = near
+            return near
+        site = call_site_of(self._outside_opencl(entries))
+        if site and site.function is None and self._ends_in_start(entries, site):
+            return call_site_of(self._outside_opencl(entries[:-1]))
+        return site
+
+    def _ends_in_start(self, entries: list[StackEntry], frame: Frame) -> bool:
+        """A stripped program's `_start` has no name, but it is the one that calls libc's."""
+        return (
+            len(entries) > 1
+            and self._frames_at(entries[-1]) == (frame,)
+            and is_start_up(self._frames_at(entries[-2])[-1])
+        )
 
     def is_truncated(self, stack: int) -> bool:
         """Whether it was deeper than the shim records, so that its outer frames are missing."""
@@ -46,7 +67,7 @@ class Stacks:
         while len(frames) > 1 and is_start_up(frames[-1]):
             frames.pop()
         if entries and isinstance(entries[-1], Frame):
-            return tuple(frame for frame in frames if not _is_interpreters(frame))
+            return tuple(frame for frame in with_application(frames) if not _is_interpreters(frame))
         return tuple(frames)
 
     def _outside_opencl(self, entries: list[StackEntry]) -> Iterator[Frame]:
@@ -56,9 +77,15 @@ class Stacks:
 
     def _frames_at(self, entry: StackEntry) -> tuple[Frame, ...]:
         if isinstance(entry, Frame):
-            return (entry,)
+            return (self._classified(entry),)
         module, offset = entry
-        return self.symbols.frames(module, offset) if module else (Frame(offset=offset),)
+        if module is None:
+            return (Frame(offset=offset),)
+        return tuple(map(self._classified, self.symbols.frames(module, offset)))
+
+    def _classify(self, frame: Frame) -> Frame:
+        library = library_of(frame, self._program, self.symbols.conda_prefixes)
+        return replace(frame, library=library, is_skipped=bool(self._skip and self._skip(frame)))
 
 
 def _is_interpreters(frame: Frame) -> bool:

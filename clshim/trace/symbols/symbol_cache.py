@@ -8,6 +8,7 @@ from typing import Any
 
 from clshim.trace.storage import Folder, Storage
 from clshim.trace.symbols.frames import Frame, Module
+from clshim.trace.symbols.installed import find_conda_prefix
 from clshim.trace.symbols.sources import read_lines
 from clshim.trace.symbols.symbolizer import SourceLocation, open_binary
 
@@ -28,6 +29,7 @@ class SymbolCache:
     ) -> None:
         self.damage: str | None = None
         self.started_ns = started_ns
+        self.conda_prefixes: set[str] = set()  # in which the trace's binaries and headers lie
         self._storage = storage
         self._name = folder + SYMBOLS_FILE
         self._just_ended = just_ended
@@ -42,6 +44,7 @@ class SymbolCache:
         for module, offsets in wanted.items():
             known = self._frames.setdefault((module.path, module.build_id), {})
             missing = {int(offset) for offset in offsets} - known.keys()
+            self._note_conda_prefix(module.path)
             if not missing or not (module.build_id or self._just_ended):
                 continue
             with open_binary(module) as binary:
@@ -51,6 +54,13 @@ class SymbolCache:
                 for offset in sorted(missing):
                     if locations := binary.symbolize(offset):
                         known[offset] = _frames_at(module.path, offset, locations)
+                        for location in locations:
+                            self._note_conda_prefix(location.file)
+
+    def _note_conda_prefix(self, path: str | None) -> None:
+        """Never for a finished trace, which must read the same on every machine."""
+        if path and (self._just_ended or not self._was_saved):
+            self.conda_prefixes.update(filter(None, [find_conda_prefix(path)]))
 
     def frames(self, module: Module, offset: int) -> tuple[Frame, ...]:
         """The frames at a return address, innermost first. Never empty."""
@@ -100,7 +110,9 @@ class SymbolCache:
             for (path, build_id), known in self._frames.items()
             if known
         ]
-        names = {"modules": modules, "sources": self._sources}
+        names: dict[str, object] = {"modules": modules, "sources": self._sources}
+        if self.conda_prefixes:
+            names["conda_prefixes"] = sorted(self.conda_prefixes)
         return _with_checksum(json.dumps(names, separators=(",", ":"), sort_keys=True).encode())
 
     def _unsaved_lines(self, file: str, numbers: range, module: str | None) -> dict[int, str]:
@@ -123,12 +135,13 @@ class SymbolCache:
                 file: {int(number): _checked(text, str) for number, text in lines.items()}
                 for file, lines in names["sources"].items()
             }
+            prefixes = {_checked(each, str) for each in names.get("conda_prefixes", [])}
         except FileNotFoundError:
             return
         except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
             self.damage = f"{self._name} is damaged, so function names and lines may be missing"
         else:
-            self._frames, self._sources = frames, sources
+            self._frames, self._sources, self.conda_prefixes = frames, sources, prefixes
 
 
 def _frames_at(module: str, offset: int, locations: list[SourceLocation]) -> tuple[Frame, ...]:

@@ -1,0 +1,45 @@
+"""PyOpenCL's MemoryPool and SVMPool, which pass a block from line to line without an OpenCL call."""
+
+import re
+
+from clshim.diagnose.finding import Finding
+from clshim.diagnose.trends.peaks import Peak
+
+_EXTENSION = re.compile(r"/pyopencl/_cl\.[^/]*so$")
+_STEP = 8  # from 128 bytes up, a pool's sizes are one short of a multiple of this
+_MOST_LEADING_BITS = 9
+
+
+def pool_of(peak: Peak) -> str | None:
+    """The name of the pool's class, if a pool asked for these blocks.
+
+    Wheels are stripped, so its sizes have to show it: a few leading bits, and then only ones.
+    """
+    share = peak.shares[0]
+    frames = peak.process.frames(share.created_stack or share.stack)
+    if not any(_EXTENSION.search(frame.module or "") for frame in frames[:1]):
+        return None
+    rounded = peak.row.largest + 1
+    has_pool_sizes = (
+        rounded % _STEP == 0
+        and (rounded // (rounded & -rounded)).bit_length() <= _MOST_LEADING_BITS
+        and (peak.bytes + peak.count) % _STEP == 0
+    )
+    if not has_pool_sizes:
+        return None
+    return "SVMPool" if peak.call == "clSVMAlloc" else "MemoryPool"
+
+
+def explain_pool(finding: Finding, pool: str) -> None:
+    finding.details["pool"] = pool
+    finding.message = f"{finding.message.removesuffix('.')}, through a PyOpenCL {pool}."
+    finding.evidence.append(f"Their sizes are those to which a {pool} rounds its blocks.")
+    finding.inference = (
+        f"This line may be innocent: it only found the {pool} empty. A block that it gives back "
+        f"goes to whichever line asks next, and that one may keep it. {finding.inference or ''}"
+    ).strip()
+    finding.advice = (
+        "To find the line that keeps them, trace once without the pool (allocator=None, or the "
+        "allocator that the pool wraps). If pool.held_blocks rises, and not pool.active_blocks, "
+        "the pool itself keeps them: call pool.free_held()."
+    )

@@ -1,0 +1,38 @@
+"""Leaks behind real libraries are reported at the lines of the program that uses them."""
+
+import sys
+
+import pytest
+from support import PROGRAMS, alarms, clshim, line_of
+
+HOSTS = {
+    "cv2": ("libraries/opencv_host.py", "masks", "thumbnails"),
+    "viennacl": ("libraries/viennacl_host.cpp", "weights", "residuals"),
+    "Boost.Compute": ("libraries/boost_host.cpp", "weights", "residuals"),
+}
+
+
+@pytest.fixture(scope="module", params=HOSTS)
+def host(request, build, trace):
+    """The library, its host's source, its two leaks, a way to run some, and a run of both."""
+    source, *leaks = HOSTS[request.param]
+    is_python = source.endswith(".py")
+    command = [sys.executable, PROGRAMS / source] if is_python else [build(source, "-O0", "-w")]
+
+    def run_with(*chosen):
+        return trace(*command, *chosen, env={"OPENCV_OPENCL_DEVICE": ":CPU:"})
+
+    return request.param, source, leaks, run_with, run_with(*leaks)
+
+
+def test_two_leaks_are_two_findings_at_the_hosts_lines(host):
+    library, source, leaks, _, both = host
+    found = alarms(both.report)
+    assert [(each["site"]["file"], each["site"]["line"], each["count"]) for each in found] == [
+        (str(PROGRAMS / source), line_of(source, leak.upper()), 6) for leak in leaks
+    ]
+    assert {each["details"]["library"] for each in found} == {library}
+    text = clshim("report", both.path).stdout
+    assert f"{library} made the call" in text
+    assert "clRelease" not in text
+    assert "-g" not in text.split()
