@@ -24,6 +24,7 @@ from typing import TYPE_CHECKING
 
 from clshim.cli.loading import add_trace_argument, progress_bar, trace_path
 from clshim.cli.streaming import parse_time, warn_of_gaps
+from clshim.cli.verdict import add_pattern_arguments, read_patterns
 from clshim.errors import ClshimError
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="1",
         help="the time between screens, such as 0.5 or 5min (default: %(default)s second)",
     )
+    add_pattern_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -71,14 +73,16 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _open(arguments: argparse.Namespace) -> Model:
+    from clshim.gate.skips import Skips
     from clshim.model.model import Model
 
+    skips = Skips(read_patterns(arguments))
     deadline = time.monotonic() + LAUNCHER_WAIT_SECONDS
     while time.monotonic() < deadline:
         with suppress(ClshimError):
-            return Model(trace_path(arguments))
+            return Model(trace_path(arguments), skips)
         time.sleep(GLANCE_SECONDS)
-    return Model(trace_path(arguments))
+    return Model(trace_path(arguments), skips)
 
 
 def _on_screen(monitor: Monitor, console: Console, interval: float) -> None:

@@ -74,7 +74,7 @@ def _joined(group: list[Finding]) -> Finding:
         [f"The same call site also left {listed(map(_amount, beside), 8)}."] if beside else []
     )
     evidence += [
-        f"References that were taken here also keep {_amount(part)} alive, from {place(part.site)}."
+        f"References taken here also keep alive {_amount(part)} from {place(part.site)}."
         for part in others
         if part.site != lead.site
     ]

@@ -1,4 +1,4 @@
-"""PyOpenCL's MemoryPool and SVMPool, which pass a block from line to line without an OpenCL call."""
+"""PyOpenCL's MemoryPool and SVMPool, which pass blocks between lines without an OpenCL call."""
 
 import re
 

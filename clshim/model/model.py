@@ -11,6 +11,7 @@ from clshim.trace.format.run import RunInfo
 from clshim.trace.format.versions import open_reader
 from clshim.trace.parts import Part, read_parts
 from clshim.trace.storage import open_storage
+from clshim.trace.symbols.stacks import Skip
 
 Progress = Callable[[int, int], None]  # bytes read, and bytes in all
 
@@ -18,8 +19,9 @@ Progress = Callable[[int, int], None]  # bytes read, and bytes in all
 class Model:
     """Holds no calls until `read` or `replay`. Times are nanoseconds since the first run began."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, skip: Skip | None = None) -> None:
         self.path = path
+        self.skip = skip
         self.storage = open_storage(path)
         self.sites = Sites()
         self.parts: list[Part] = []
@@ -57,7 +59,9 @@ class Model:
                 except UnreadableError as error:
                     self.unreadable.append(str(error))
                 else:
-                    yield Process(reader, part, self.sites)
+                    process = Process(reader, part, self.sites)
+                    process.stacks.set_rules(reader.header.command[0], self.skip)
+                    yield process
 
     def read(self, progress: Progress | None = None) -> Iterator[tuple[Process, Chunk]]:
         """Replay the new calls, process by process, and give each chunk on the way."""

@@ -136,4 +136,5 @@ def _stack(stack: Stack) -> Fields:
 
 @lru_cache(maxsize=1 << 16)
 def _frame(frame: Frame | None) -> Fields | None:
-    return asdict(frame) if frame else None
+    names = ("function", "file", "line", "module", "offset", "inlined")
+    return {name: getattr(frame, name) for name in names} if frame else None

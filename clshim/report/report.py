@@ -5,8 +5,9 @@ from functools import cached_property
 
 from clshim.diagnose.diagnose import diagnose
 from clshim.diagnose.finding import Finding, Severity
+from clshim.diagnose.owners import group_by_owner
 from clshim.gate.gate import suppress
-from clshim.gate.suppressions import Suppression
+from clshim.gate.suppressions import SKIP, Suppression
 from clshim.model.model import Model
 from clshim.model.process import Process
 
@@ -17,6 +18,7 @@ class Report:
     findings: list[Finding]  # worst first
     suppressed: list[Finding] = field(default_factory=list)
     unused_suppressions: list[str] = field(default_factory=list)
+    skips: list[Suppression] = field(default_factory=list)
 
     @cached_property
     def alarms(self) -> list[Finding]:
@@ -43,5 +45,7 @@ class Report:
 
 def make_report(model: Model, suppressions: list[Suppression]) -> Report:
     """Diagnose a replayed model."""
-    outcome = suppress(diagnose(model), suppressions)
-    return Report(model, outcome.kept, outcome.suppressed, [str(each) for each in outcome.unused])
+    outcome = suppress(diagnose(model), [each for each in suppressions if each.kind != SKIP])
+    skips = [each for each in dict.fromkeys(suppressions) if each.kind == SKIP]
+    unused = [str(each) for each in outcome.unused]
+    return Report(model, group_by_owner(outcome.kept), outcome.suppressed, unused, skips)

@@ -8,6 +8,7 @@ import numpy as np
 from clshim import units
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import MOST_EXAMPLES
+from clshim.diagnose.pools import explain_pool, pool_of
 from clshim.diagnose.trends.accumulation import (
     LEAST_FROM_ONE_STACK,
     LEAST_WAITS,
@@ -46,6 +47,8 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
         finding = _finding(kind, severity, [peak for _, peak in group])
         numbers = _oldest_objects(worst)
         finding.examples = [worst.process.object_name(kind, number) for number in numbers]
+        if pool := pool_of(worst):
+            explain_pool(finding, pool)
         findings.append(finding)
     return findings
 
@@ -69,6 +72,8 @@ def _severity(peak: Accumulation) -> Severity | None:
         return Severity.WARNING if trend.waits >= LEAST_WAITS or _reaches(peak, _MANY) else None
     if not _spans_the_run(peak):
         return None
+    if pool_of(peak) and _reaches(peak, _MANY):  # a pool reuses blocks without any wait
+        return Severity.WARNING
     if trend.waits < LEAST_WAITS:  # one batch: its objects were needed until the wait at its end
         return Severity.NOTE if _reaches(peak, _VERY_MANY) else None
     return Severity.NOTE if _was_kept_for_profiling(peak) else Severity.WARNING

@@ -16,6 +16,7 @@ from clshim.report.report import Report
 from clshim.report.summary import peak_caveat, ranges, tally, title, verdict
 from clshim.report.text.finding import COLOURS, finding_lines, headline
 from clshim.report.text.lines import Line, plain, table
+from clshim.report.text.site_hints import site_hints
 
 MOST_IN_FULL = 8  # and the worst of each kind
 MOST_HEADLINES = 15
@@ -106,7 +107,7 @@ def _remarks(report: Report, whole: bool) -> Iterator[Line]:
         yield Line(f"{tally(notes)} ({_kinds(notes)}), which --all shows.")
     yield from _check_remarks(report)
     yield from _suppression_remarks(report, whole)
-    yield from _symbol_hints(report.findings if whole else report.alarms)
+    yield from map(_hint, site_hints(report.findings if whole else report.alarms))
     yield from _python_remarks(report)
 
 
@@ -143,19 +144,6 @@ def _leaked(findings: list[Finding]) -> str:
     if not leaks:
         return f" ({_kinds(findings)})"
     return f", with {units.counted(count, 'leaked object')}" + f" ({units.size(size)})" * bool(size)
-
-
-def _symbol_hints(findings: list[Finding]) -> Iterator[Line]:
-    sites = [finding.site for finding in findings if finding.site and not finding.site.line]
-    modules = list(dict.fromkeys(Path(site.module).name for site in sites if site.module))
-    if modules:
-        names = listed(modules)
-        is_stripped = not all(site.function for site in sites)
-        lack = "symbols or debug information" if is_stripped else "debug information"
-        yield _hint(
-            f"No {lack} for {names}, so no source lines. Build with -g"
-            f"{' and do not strip' * is_stripped}, or install the debug symbols."
-        )
 
 
 def _python_remarks(report: Report) -> Iterator[Line]:

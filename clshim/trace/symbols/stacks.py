@@ -16,16 +16,18 @@ _USUAL_SITE_DEPTH = 2
 
 
 class Stacks:
-    def __init__(
-        self, notes: Notes, symbols: SymbolCache, program: str = "", skip: Skip | None = None
-    ) -> None:
+    def __init__(self, notes: Notes, symbols: SymbolCache) -> None:
         self.symbols = symbols
         self.frames = lru_cache(maxsize=4096)(self._frames)
         self._notes = notes
-        self._program = program.rpartition("/")[2]
-        self._skip = skip
+        self._program = ""
+        self._skip: Skip | None = None
         self._classified = lru_cache(maxsize=1 << 16)(self._classify)
         self._near_sites: dict[tuple[bytes, int], Frame] = {}
+
+    def set_rules(self, program: str, skip: Skip | None) -> None:
+        """Which frames are the user's depends on these. Call it before asking for any."""
+        self._program, self._skip = program.rpartition("/")[2], skip
 
     def symbolize_new_addresses(self) -> None:
         self.symbols.symbolize(self._notes.unsymbolized)
