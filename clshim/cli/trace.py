@@ -21,6 +21,7 @@ from clshim.cli.forked import run_forked
 from clshim.cli.messages import describe, say
 from clshim.cli.verdict import add_verdict_arguments, check_verdict_arguments, conclude
 from clshim.errors import ClshimError
+from clshim.opencl.types import OBJECT_TYPES
 
 DEFAULT_MAX_SIZE = "10G"
 UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
@@ -51,6 +52,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             f"--{name}", action="append_const", const=name, dest="instruments", help=purpose
         )
+    parser.add_argument(
+        "--break",
+        metavar="OBJECT",
+        type=parse_breakpoint,
+        action="extend",
+        dest="instruments",
+        help="raise SIGTRAP when that object, such as mem#12, is created: for a program under gdb",
+    )
     add_verdict_arguments(parser)
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
@@ -61,6 +70,19 @@ def parse_size(text: str) -> int:
     if not 0 < size < 1 << 62:
         raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 65536, 500M or 2G")
     return size
+
+
+def parse_breakpoint(text: str) -> list[str]:
+    """As the shim's instruments."""
+    match = re.fullmatch(r"(p[0-9]+:)?([a-z_]+)#([1-9][0-9]{0,17})", text.strip().lower())
+    if not match or match[2] not in OBJECT_TYPES:
+        raise argparse.ArgumentTypeError(f"'{text}' is not an object such as mem#12 or event#3")
+    if match[1]:
+        raise argparse.ArgumentTypeError(
+            f"processes get their numbers only after the run: give {match[2]}#{match[3]}, "
+            "which stops each process at its own"
+        )
+    return ["break", f"break-at={OBJECT_TYPES.index(match[2])}:{match[3]}"]
 
 
 def run(arguments: argparse.Namespace) -> int:

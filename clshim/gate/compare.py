@@ -11,6 +11,7 @@ from clshim.gate.matching import CallSites, pair
 from clshim.gate.reached import Reach
 from clshim.model.model import Model
 from clshim.model.totals import total_calls
+from clshim.trace.symbols.frames import describe
 
 
 @dataclass(frozen=True)
@@ -38,32 +39,53 @@ class Comparison:
 def compare(
     old_model: Model, old: list[Finding], new_model: Model, new: list[Finding]
 ) -> Comparison:
-    befores, afters = _comparable(old), _comparable(new)
-    old_sites, new_sites = CallSites(old_model), CallSites(new_model)
-    successors = _successors(befores, old_sites, afters, new_sites)
-    reach = Reach(old_sites, new_model, new_sites)
+    old_sites, new_sites = CallSites.of_model(old_model), CallSites.of_model(new_model)
+    by_old = {id(change.old): change for change in changes(old, old_sites, new, new_sites)}
+    reach = Reach(old_model, old_sites, new_model, new_sites)
     doubts = cache(lambda kind: _doubt(kind, old_model, new_model, new))
-    known = set(map(id, successors.values()))
+    known = {id(change.new) for change in by_old.values()}
     result = Comparison(new=[each for each in new if each.severity and id(each) not in known])
-    for before in befores:
-        after = successors.get(id(before))
-        if after and (after.kind != before.kind or _exceeds(after, before)):
-            result.changed.append(Change(before, after, is_worse=True))
-        elif after and not _exceeds(before, after):
-            result.unchanged.append(after)
-        elif after and (callers := _new_callers(before, after)):
-            result.changed.append(Change(before, after, is_worse=True, new_callers=callers))
+    for before in _comparable(old):
+        change = by_old.get(id(before))
+        if change and change.is_worse:
+            result.changed.append(change)
+        elif change and not _exceeds(before, change.new):
+            result.unchanged.append(change.new)
         elif doubt := doubts(before.rule):
             result.unconfirmed.append(before)
             result.doubt = doubt
-        elif after:
-            result.changed.append(Change(before, after, is_worse=False))
-        elif reach.missed(before):
+        elif doubt := _idle_code(reach, before, change):
             result.unconfirmed.append(before)
-            result.doubt = result.doubt or "the line of the old finding did not run in it"
+            result.doubt = result.doubt or doubt
+        elif change:
+            result.changed.append(change)
         else:
             result.fixed.append(before)
     return result
+
+
+def changes(
+    old: list[Finding], old_sites: CallSites, new: list[Finding], new_sites: CallSites
+) -> list[Change]:
+    """Each old finding that the new run has too, with what became of it."""
+    befores = _comparable(old)
+    successors = _successors(befores, old_sites, _comparable(new), new_sites)
+    return [_change(each, successors[id(each)]) for each in befores if id(each) in successors]
+
+
+def _change(before: Finding, after: Finding) -> Change:
+    if after.kind != before.kind or _exceeds(after, before):
+        return Change(before, after, is_worse=True)
+    callers = _new_callers(before, after)
+    return Change(before, after, is_worse=bool(callers), new_callers=callers)
+
+
+def _idle_code(reach: Reach, before: Finding, change: Change | None) -> str | None:
+    if not change and reach.missed(before):
+        return "the line of the old finding did not run in it"
+    if caller := reach.missed_caller(before, change.new if change else None):
+        return f"the old finding came through {describe(caller)}, which did not run in it"
+    return None
 
 
 def _successors(
@@ -90,6 +112,10 @@ def _exceeds(finding: Finding, other: Finding) -> bool:
     margin = finding.rule.margin
     if margin == 1 and finding.severity > other.severity:
         return True
+    theirs_together = other.details.get("together") or {}
+    for name, count in (finding.details.get("together") or {}).items():
+        if count > theirs_together.get(name, 0) * margin:
+            return True
     measures = zip(_measures(finding), _measures(other), strict=True)
     return any(ours and theirs is not None and ours > theirs * margin for ours, theirs in measures)
 
@@ -108,7 +134,7 @@ def _new_callers(before: Finding, after: Finding) -> tuple[str, ...]:
     known = {function_of(frame) for stack in old_stacks for frame in stack.frames}
     shares = {(stack.count, stack.bytes) for stack in old_stacks}
     strangers = [stack for stack in new_stacks if (stack.count, stack.bytes) not in shares]
-    callers = {function_of(frame) for stack in strangers for frame in users_frames(stack)[1:2]}
+    callers = {function_of(frame) for stack in strangers for frame in users_frames(stack)[1:]}
     return () if known == {None} else tuple(sorted(filter(None, callers - known)))
 
 

@@ -1,18 +1,20 @@
 """Pairs the findings of two traces, across a rebuild that moved addresses, lines and folders."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from clshim.diagnose.callers import function_of
 from clshim.diagnose.finding import Finding
+from clshim.gate.baseline_file import Baseline
 from clshim.model.model import Model
 from clshim.opencl.functions import function_name
+from clshim.printable import printable
 from clshim.trace.symbols.frames import Frame
 from clshim.trace.symbols.symbol_cache import SymbolCache
 
@@ -36,6 +38,9 @@ class Likeness(NamedTuple):
     source: str | None = None
 
 
+_SiteSources = dict[Likeness, dict[Frame, Callable[[], list[tuple[int, str]]]]]  # reads an excerpt
+
+
 @dataclass(frozen=True, eq=False)
 class Located:
     finding: Finding
@@ -45,24 +50,29 @@ class Located:
 
 
 class CallSites:
-    """Every site that made a call in one trace."""
+    """Every site that made a call in one run."""
 
-    def __init__(self, model: Model) -> None:
-        self._sites: dict[Likeness, dict[Frame, SymbolCache]] = defaultdict(dict)
-        for process in model.processes:
-            tallies = process.stack_tallies[process.stack_tallies.calls > 0]
-            pairs = np.unique(np.stack([tallies.site, tallies.function], axis=1), axis=0)
-            for site_id, function in pairs.tolist():
-                if site := model.sites[site_id]:
-                    self._sites[_likeness(function_name(function), site)][site] = (
-                        process.part.symbols
-                    )
+    def __init__(self, sites: _SiteSources, is_whole: bool = True) -> None:
+        self._sites = sites
+        self._is_whole = is_whole  # or else sites without findings are missing
         self._by_source = cache(self._split_by_source)
         self._positions = cache(self._number_sites)
         self._counts = cache(self._count_by)
 
-    def frames(self) -> Iterator[Frame]:
-        return (site for sites in self._sites.values() for site in sites)
+    @classmethod
+    def of_model(cls, model: Model) -> Self:
+        sites: _SiteSources = defaultdict(dict)
+        for call, site, symbols in sites_called(model):
+            sites[_likeness(call, site)][site] = partial(symbols.source_excerpt, site)
+        return cls(sites)
+
+    @classmethod
+    def of_baseline(cls, baseline: Baseline) -> Self:
+        sites: _SiteSources = defaultdict(dict)
+        for each in baseline.sites:
+            excerpt = [(each.site.line or 0, each.source)] if each.source else []
+            sites[_likeness(each.call, each.site)][each.site] = excerpt.copy
+        return cls(sites, baseline.has_all_sites)
 
     def like(self, likeness: Likeness) -> list[Frame]:
         return self._by_source(likeness._replace(source=None)).get(likeness.source, [])
@@ -74,19 +84,19 @@ class CallSites:
     def locate(self, finding: Finding) -> Located:
         likeness = _likeness(finding.call, finding.site)
         source, order, alike = self._positions(likeness).get(finding.site, (None, 0, 0))
-        return Located(finding, likeness._replace(source=source), order, alike)
+        return Located(finding, likeness._replace(source=source), order, alike * self._is_whole)
 
     def excerpt(self, finding: Finding) -> list[tuple[int, str]]:
         """The source around its site."""
         sites, site = self._sites.get(_likeness(finding.call, finding.site), {}), finding.site
-        return sites[site].source_excerpt(site) if site and site in sites else []
+        return sites[site]() if site and site in sites else []
 
     def _split_by_source(self, likeness: Likeness) -> dict[str | None, list[Frame]]:
         groups = defaultdict(list)
-        names = self._sites.get(likeness, {})
-        for site in sorted(names, key=lambda site: (site.line or 0, site.offset or 0)):
-            source = names[site].source_line(site)
-            groups[without_spaces(source) if source else None].append(site)
+        excerpts = self._sites.get(likeness, {})
+        for site in sorted(excerpts, key=lambda site: (site.line or 0, site.offset or 0)):
+            source = dict(excerpts[site]()).get(site.line or 0)
+            groups[without_spaces(printable(source.expandtabs())) if source else None].append(site)
         return groups
 
     def _number_sites(self, likeness: Likeness) -> dict[Frame | None, tuple[str | None, int, int]]:
@@ -102,6 +112,16 @@ class CallSites:
             for source, sites in self._by_source(likeness).items():
                 counts[_key(likeness._replace(source=source), fields)] += len(sites)
         return counts
+
+
+def sites_called(model: Model) -> Iterator[tuple[str, Frame, SymbolCache]]:
+    """Each OpenCL function with each site that called it, once for each process."""
+    for process in model.processes:
+        tallies = process.stack_tallies[process.stack_tallies.calls > 0]
+        pairs = np.unique(np.stack([tallies.site, tallies.function], axis=1), axis=0)
+        for site_id, function in pairs.tolist():
+            if site := model.sites[site_id]:
+                yield function_name(function), site, process.part.symbols
 
 
 def pair(
@@ -168,7 +188,8 @@ def _position(located: Located) -> tuple[int, int]:
 def _likeness(call: str | None, site: Frame | None) -> Likeness:
     if not site:
         return Likeness(call)
-    return Likeness(call, file_name(site), function_of(site))
+    function = function_of(site)  # a JSON report holds names in their printable form
+    return Likeness(call, printable(file_name(site)), function and printable(function))
 
 
 def _key(likeness: Likeness, fields: tuple[str, ...]) -> tuple[str | None, ...]:

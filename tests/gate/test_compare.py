@@ -173,3 +173,26 @@ def test_only_what_is_new_or_worse_fails_the_gate(tmp_path):
     flags = ["--error-exitcode", "7", "--fail-on", "error", "--suppressions", known]
     assert clshim("diff", better, old, *flags).returncode == 0
     assert clshim("diff", old, game.cut_short(), *flags).returncode == 7
+
+
+@pytest.mark.parametrize("flags", [("-g",), (), ("-s",)])
+def test_a_helper_that_ran_for_another_caller_confirms_nothing(flags):
+    def run(*edits):
+        return game.traced(tidy, ("    load_meshes();\n", ""), *edits, flags=flags)
+
+    def loading(condition):
+        return "    load_textures();", f"    if ({condition})\n        load_textures();"
+
+    tidy, cure = (
+        game.adding("clReleaseMemObject(allocate(64));"),
+        "clReleaseMemObject(allocate(KIB));",
+    )
+    old = run(loading("env.queue"))
+    assert changes(old, run(loading("!env.queue"))) == {"unconfirmed": ["mem"]}
+    assert changes(old, run(loading("env.queue"), ("allocate(KIB);", cure))) == {"fixed": ["mem"]}
+
+
+def test_a_caller_that_did_not_run_makes_nothing_better():
+    idle = game.traced(("    load_textures();", "    if (!env.queue)\n        load_textures();"))
+    assert changes(game.traced(), idle) == {"unconfirmed": ["mem"]}
+    assert "came through main at game.c" in clshim("diff", game.traced(), idle).stdout

@@ -9,6 +9,7 @@ import numpy as np
 from clshim import units
 from clshim.diagnose.finding import Finding, Severity, Stack, Subject
 from clshim.diagnose.incidents import MOST_EXAMPLES
+from clshim.diagnose.shares import process_shares
 from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.trends.forecast import outlook
 from clshim.diagnose.wording import listed, place, times
@@ -106,7 +107,9 @@ def _holds(group: list[_Leaked]) -> dict[str, int]:
 
 
 def _finding(model: Model, site: int, kind: str, group: list[_Leaked]) -> Finding:
+    group = sorted(group, key=lambda leaked: (-int(leaked.bytes.sum()), -len(leaked.rows)))
     first = group[0]
+    shares = process_shares((each.process, len(each.rows), each.bytes.sum()) for each in group)
     count = sum(len(leaked.rows) for leaked in group)
     size = sum(int(leaked.bytes.sum()) for leaked in group)
     created = sum(int(each.process.series.created[each.series]) for each in group)
@@ -147,7 +150,7 @@ def _finding(model: Model, site: int, kind: str, group: list[_Leaked]) -> Findin
         inference=ahead.inference,
         examples=[first.process.object_name(kind, number) for number in numbers],
         stacks=stacks,
-        details={"holds": holds, "created": created, **ahead.details},
+        details={"holds": holds, "created": created, **shares, **ahead.details},
         subjects=[Subject(leaked.process.number, leaked.series) for leaked in group],
     )
 

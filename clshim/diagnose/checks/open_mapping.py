@@ -8,6 +8,7 @@ import numpy as np
 from clshim import units
 from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.incidents import MOST_EXAMPLES
+from clshim.diagnose.shares import process_shares
 from clshim.diagnose.stacks import StackTally
 from clshim.model.columns import sums_by
 from clshim.model.model import Model
@@ -75,5 +76,6 @@ def _finding(
         * (made > count),
         examples=[process.object_name(kind, number) for number in numbers],
         stacks=tally.stacks(),
+        details=process_shares((one, len(each), _covered_bytes(each)) for one, _, each in group),
         subjects=[Subject(process.number, series) for process, series, _ in group],
     )

@@ -123,6 +123,11 @@ class Elf:
     def has_dwarf(self) -> bool:
         return ".debug_info" in self._named or ".zdebug_info" in self._named
 
+    @property
+    def may_have_split_dwarf(self) -> bool:
+        """Split units keep their addresses in this section, though Clang's whole ones do too."""
+        return ".debug_addr" in self._named or ".zdebug_addr" in self._named
+
     def debug_link(self) -> tuple[str, int] | None:
         """The separate debug file's name and CRC-32."""
         link = self._contents(self._named.get(".gnu_debuglink"))

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from clshim.trace.symbols.call_sites import is_users_module
+from clshim.trace.symbols.debuginfod import fetch_debug_file
 from clshim.trace.symbols.elf import Elf, open_elf
 from clshim.trace.symbols.frames import Module
+from clshim.trace.symbols.split_dwarf import Lookup, open_split_dwarf
 
 DEBUG_FOLDER = Path("/usr/lib/debug")
 _BUILD_ID_DIGITS = 64  # a trace holds no more
@@ -25,18 +27,19 @@ class SourceLocation(NamedTuple):
 
 
 class Binary:
-    def __init__(self, elf: Elf, debug: Elf | None, wants_lines: bool) -> None:
+    def __init__(self, elf: Elf, debug: Elf | None, wants_lines: bool, files: ExitStack) -> None:
         self.modified_ns = elf.status.st_mtime_ns
         self._elf = elf
         self._debug = debug or elf
         self._wants_lines = wants_lines
+        self._files = files
 
     def symbolize(self, return_address: int) -> list[SourceLocation]:
         """Where the call was made, innermost inlined function first. Empty if unknown."""
         address = return_address - 1  # the next instruction may belong to another line
         if not 0 <= address < 1 << 63:
             return []
-        if locations := self._from_dwarf(address):
+        if locations := self._from_dwarf(address) or self._from_split_dwarf(address):
             return locations
         symbol = self._debug.function_at(address) or self._elf.function_at(address)
         return [SourceLocation(_demangled(symbol), None, None)] if symbol else []
@@ -53,6 +56,16 @@ class Binary:
             for each in found
         ]
 
+    def _from_split_dwarf(self, address: int) -> list[SourceLocation]:
+        found = self._split_dwarf(address) if self._split_dwarf else []
+        return [SourceLocation(_demangled(symbol), file, line) for symbol, file, line in found]
+
+    @cached_property
+    def _split_dwarf(self) -> Lookup | None:
+        if self._wants_lines and self._debug.may_have_split_dwarf:
+            return self._files.enter_context(open_split_dwarf(self._debug.path))
+        return None
+
     @cached_property
     def _dwarf(self) -> Any:
         wanted = self._wants_lines and self._debug.has_dwarf
@@ -66,10 +79,19 @@ def open_binary(module: Module) -> Iterator[Binary | None]:
         elf = open_elf(Path(module.path), files)
         if elf is None or elf.build_id[:_BUILD_ID_DIGITS] != module.build_id:
             yield None
-        else:
-            # The DWARF of libc, Python or a driver takes seconds to read, and explains nothing.
-            wants_lines = not module.is_opencl and is_users_module(module.path)
-            yield Binary(elf, None if elf.has_dwarf else _debug_file(elf, files), wants_lines)
+            return
+        # The DWARF of libc, Python or a driver takes seconds to read, and explains nothing.
+        wants_lines = not module.is_opencl and is_users_module(module.path)
+        debug = elf if elf.has_dwarf else _debug_file(elf, files)
+        if wants_lines and not (debug and debug.has_dwarf):
+            debug = _fetched_debug_file(elf, files) or debug
+        yield Binary(elf, debug, wants_lines, files)
+
+
+def _fetched_debug_file(elf: Elf, files: ExitStack) -> Elf | None:
+    path = fetch_debug_file(elf.build_id)
+    debug = open_elf(path, files) if path else None
+    return debug if debug and debug.build_id == elf.build_id else None
 
 
 def _debug_file(elf: Elf, files: ExitStack) -> Elf | None:

@@ -1,6 +1,7 @@
 #include "hook/instruments.h"
 
 #include "check/dispatch.h"
+#include "hook/breakpoint.h"
 #include "write/notes.h"
 #include "write/threads.h"
 
@@ -8,6 +9,8 @@
 #include <stdlib.h>
 
 uint32_t instruments;
+
+static const char BREAK_AT[] = "break-at="; // followed by the object
 
 static const struct {
     const char *name;
@@ -25,6 +28,7 @@ static const struct {
     instrument_function *call;
     void (*begin_exit)(void), (*end_exit)(void);
 } CHAIN[] = {
+    {INSTRUMENT_BREAK, breakpoint_instrument, NULL, NULL},
     {INSTRUMENT_CHECK, check_instrument, check_begin_exit, check_end_exit},
 };
 enum { CHAIN_LENGTH = sizeof CHAIN / sizeof *CHAIN };
@@ -49,6 +53,8 @@ void instruments_read_environment(void)
         for (size_t i = 0; i < sizeof NAMES / sizeof *NAMES; i++)
             if (strlen(NAMES[i].name) == length && !strncmp(NAMES[i].name, list, length))
                 instruments |= NAMES[i].bit;
+        if (!strncmp(list, BREAK_AT, strlen(BREAK_AT)))
+            breakpoint_set(list + strlen(BREAK_AT));
         list += length + (list[length] == ',');
     }
 }
