@@ -10,6 +10,7 @@ from clshim.diagnose.finding import Finding, Stack
 from clshim.model import totals
 from clshim.model.process import Process
 from clshim.printable import printable
+from clshim.report.check_totals import check_totals
 from clshim.report.coverage import coverage
 from clshim.report.report import Report
 from clshim.report.summary import verdict
@@ -30,6 +31,7 @@ def render(report: Report) -> str:
         "schema": SCHEMA,
         "verdict": verdict(report),
         **coverage_fields(report),
+        "checks": asdict(checks) if (checks := check_totals(model)) else None,
         "runs": [_run(run) for run in model.runs],
         "processes": [_process(process) for process in model.processes],
         "devices": list({str(device): device for device in devices}.values()),

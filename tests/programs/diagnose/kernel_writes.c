@@ -388,7 +388,50 @@ static void own_memory(void)
     end_buffer(buffer);
 }
 
-// These four run only by name.
+// These run only by name.
+
+// Each command waits for the one before it on its buffer, so the guilty launches are known.
+static void random_commands(void)
+{
+    enum { QUEUES = 3, BUFFERS = 4 };
+    unsigned seed = (unsigned)atoi(getenv("SEED"));
+    cl_command_queue queues[QUEUES] = {env.queue};
+    const int queue_count = 1 + (int)(seed % QUEUES);
+    for (int i = 1; i < queue_count; i++)
+        queues[i] = new_queue(i == 2 ? CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE : 0);
+    cl_mem buffers[BUFFERS] = {0};
+    cl_event latest[BUFFERS] = {0};
+    int overruns = 0;
+    for (int step = 0; step < 1500; step++) {
+        const int at = rand_r(&seed) % BUFFERS, action = rand_r(&seed) % 100;
+        cl_command_queue queue = queues[rand_r(&seed) % queue_count];
+        cl_event earlier = latest[at], *list = earlier ? &earlier : NULL, *event = &latest[at];
+        if (action < 3 && buffers[at])
+            CHECK(clReleaseMemObject(buffers[at]));
+        if (action < 3 || !buffers[at])
+            buffers[at] = buffer_with(0, BYTES);
+        aim(fill, buffers[at], action >= 97);
+        overruns += action >= 97;
+        if (action >= 97)
+            LAUNCH_AFTER(queue, fill, !!list, list, event); // random_commands
+        else if (action >= 20)
+            LAUNCH_AFTER(queue, fill, !!list, list, event);
+        else
+            CHECK(clEnqueueFillBuffer(queue, buffers[at], host, 4, 0, BYTES, !!list, list, event));
+        CHECK(clFlush(queue));
+        if (earlier)
+            CHECK(clReleaseEvent(earlier));
+        if (rand_r(&seed) % 20 == 0)
+            CHECK(action % 2 ? clFinish(queue) : clWaitForEvents(1, event));
+    }
+    for (int i = 1; i < queue_count; i++)
+        end_queue(queues[i]);
+    for (int i = 0; i < BUFFERS; i++) {
+        CHECK(clReleaseEvent(latest[i]));
+        end_buffer(buffers[i]);
+    }
+    printf("%d\n", overruns);
+}
 
 static void side_by_side(void)
 {
@@ -433,8 +476,8 @@ static void ends_abruptly(void)
     LAUNCH(env.queue, aim(fill, make_buffer(&env, BYTES), 0));
     CHECK(clFinish(env.queue));
     cl_event done;
-    LAUNCH_AFTER(env.queue, aim(fill, make_buffer(&env, BYTES), 1), 0, NULL,
-                 &done); // ends_abruptly
+    aim(fill, make_buffer(&env, BYTES), 1);
+    LAUNCH_AFTER(env.queue, fill, 0, NULL, &done); // ends_abruptly
     CHECK(clWaitForEvents(1, &done));
     _exit(0);
 }
@@ -471,9 +514,9 @@ static void run_chosen(void)
     program = clCreateProgramWithSource(env.context, 1, &SOURCE, NULL, &err);
     CHECK(clBuildProgram(program, 0, NULL, "-w", NULL, NULL));
     fill = kernel_named("fill");
-    const struct scenario by_name[] = {SCENARIO(side_by_side), SCENARIO(killed_while_filling),
-                                       SCENARIO(exits_with_work_held_back),
-                                       SCENARIO(ends_abruptly)};
+    const struct scenario by_name[] = {
+        SCENARIO(random_commands), SCENARIO(side_by_side), SCENARIO(killed_while_filling),
+        SCENARIO(exits_with_work_held_back), SCENARIO(ends_abruptly)};
     for (size_t i = 0; i < sizeof by_name / sizeof *by_name; i++)
         if (!strcmp(chosen, by_name[i].name))
             by_name[i].run();
