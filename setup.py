@@ -1,4 +1,4 @@
-"""Builds the two C parts through cffi: the shim, and the inner loops of the analysis."""
+"""Builds the C parts: the shim and the analysis's inner loops, and the allocator hooks."""
 
 import re
 import sys
@@ -55,9 +55,9 @@ class GenerateAndBuild(build_ext):
         folder.mkdir(parents=True, exist_ok=True)
         for name, text in generated_files().items():
             (folder / name).write_text(text)
-        assert isinstance(ext, CffiExtension)
         sources = ext.sources
-        ext.generate(folder)
+        if isinstance(ext, CffiExtension):
+            ext.generate(folder)
         try:
             super().build_extension(ext)
         except LinkError as error:
@@ -77,6 +77,7 @@ replay = CffiExtension(
     [
         "../format.h",
         "../check_notes.h",
+        "../heap_notes.h",
         "decoded.h",
         "format1.h",
         "format2.h",
@@ -88,4 +89,17 @@ replay = CffiExtension(
 # A damaged trace can hold any numbers, and their sums may wrap.
 replay.extra_compile_args = [*COMPILER_FLAGS, "-fwrapv", "-fno-strict-aliasing"]
 
-setup(ext_modules=[shim, replay], cmdclass={"build_ext": GenerateAndBuild})
+# Only ever preloaded, so it is no Python module.
+allocator = Extension(
+    "clshim._allocator",
+    [*sorted(map(str, (SOURCES / "allocator").glob("*.c"))), "csrc/shim/resolve/elf_symbols.c"],
+    depends=shim.depends,
+    include_dirs=shim.include_dirs,
+    define_macros=shim.define_macros,
+    extra_compile_args=COMPILER_FLAGS,
+    extra_link_args=shim.extra_link_args,
+    libraries=["dl", "pthread"],
+    py_limited_api=True,
+)
+
+setup(ext_modules=[shim, allocator, replay], cmdclass={"build_ext": GenerateAndBuild})

@@ -68,6 +68,8 @@ enum skip_reason {
     SKIP_FAILED = 11,
     SKIP_UNFINISHED = 12,
     SKIP_USER_EVENT = 13,
+    SKIP_HEAP_UNSEEN = 24,
+    SKIP_HOST_CONTENTS = 25,
 };
 
 // NOTE_CHECK_TOTALS. A check is of one argument in one launch. The latest note stands.

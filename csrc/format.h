@@ -132,6 +132,9 @@ enum note_kind {
     NOTE_FAULT = 0xff32,
     NOTE_CHECK_TOTALS = 0xff33,
     NOTE_UNDESTROYED = 0xff34,
+    NOTE_HEAP = 0xff38, // these two are in heap_notes.h
+    NOTE_HOST_POINTER = 0xff39,
+    NOTE_HEAP_UNSEEN = 0xff3a, // text: why --heap could not sample
 };
 
 // An operand's role is an action on an object (action | type) or a plain value (enum value_role).

@@ -13,6 +13,7 @@ from clshim.trace.format.calls import Chunk
 from clshim.trace.format.check_notes import Fault
 from clshim.trace.format.format2 import Format2Reader
 from clshim.trace.format.header import read_header
+from clshim.trace.format.heap_notes import HostFault
 from clshim.trace.format.layout import Rows
 from clshim.trace.parts import Part
 from clshim.trace.symbols.symbol_cache import SymbolCache
@@ -46,6 +47,7 @@ class Excerpt(Process):
         self.reader.header = replace(self.header, forked=False, stopped=None)
         self._source = source
         self._known_stacks = {0}
+        self._earlier_host_faults = dict(self.notes.heap.host_faults)
         self._earlier_launches = {f.subject: f.launches for f in source.process.kernel_faults}
 
     def feed(self, chunk: Chunk) -> None:
@@ -73,6 +75,16 @@ class Excerpt(Process):
             f._replace(launches=f.launches - self._earlier_launches.get(f.subject, 0)) for f in own
         )
         return [each for each in since if each.launches]
+
+    @property
+    def host_faults(self) -> list[HostFault]:
+        """Those of its own commands."""
+        earlier = {number: fault.commands for number, fault in self._earlier_host_faults.items()}
+        since = (
+            fault._replace(commands=fault.commands - earlier.get(number, 0))
+            for number, fault in self.notes.heap.host_faults.items()
+        )
+        return [f for f in since if f.commands and f.command_stack in self._known_stacks]
 
     @property
     def host_memory(self) -> HostMemory:

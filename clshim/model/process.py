@@ -17,6 +17,7 @@ from clshim.opencl.types import OBJECT_TYPES
 from clshim.trace.format.calls import CHUNK_CALLS, CallReader, Chunk
 from clshim.trace.format.check_notes import Fault
 from clshim.trace.format.header import CALLS_SUFFIX, Header
+from clshim.trace.format.heap_notes import HostFault
 from clshim.trace.format.layout import Row, Rows, lib
 from clshim.trace.format.memory import MEMORY_SUFFIX, read_memory
 from clshim.trace.format.notes import Device, Notes
@@ -157,6 +158,11 @@ class Process:
     def kernel_faults(self) -> list[Fault]:
         """What --check saw its kernels do."""
         return list(self.notes.check.faults.values())
+
+    @property
+    def host_faults(self) -> list[HostFault]:
+        """What --check saw it do to host memory that a command needed."""
+        return list(self.notes.heap.host_faults.values())
 
     @property
     def rank(self) -> int | None:

@@ -2,4 +2,5 @@
 #include "check_notes.h"
 #include "format1.h"
 #include "format2.h"
+#include "heap_notes.h"
 #include "replay.h"

@@ -1,5 +1,6 @@
 #include "process.h"
 
+#include "heap/listener.h"
 #include "hook/helper_threads.h"
 #include "hook/instruments.h"
 #include "resolve/deep_binding.h"
@@ -28,6 +29,8 @@ void reset_after_fork(void)
     trace_abandon();
     roster_forked();
     notes_forget();
+    if (instruments)
+        listener_reset_after_fork();
     helper_threads_forget();
     modules_forget_notes();
     errno = error;

@@ -37,18 +37,27 @@ void allow_interruptions(const struct interruptions *before)
     pthread_sigmask(SIG_SETMASK, &before->signals, NULL);
 }
 
+static __thread bool is_locked_here __attribute__((tls_model("initial-exec")));
+
 void shim_lock(void)
 {
     const struct interruptions before = hold_interruptions();
     pthread_mutex_lock(&mutex);
     before_lock = before;
+    is_locked_here = true;
 }
 
 void shim_unlock(void)
 {
     const struct interruptions before = before_lock;
+    is_locked_here = false;
     pthread_mutex_unlock(&mutex);
     allow_interruptions(&before);
+}
+
+bool shim_is_locked_here(void)
+{
+    return is_locked_here;
 }
 
 void shim_lock_reset(void)

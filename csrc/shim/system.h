@@ -3,6 +3,7 @@
 #define CLSHIM_SYSTEM_H
 
 #include <signal.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -20,6 +21,7 @@ void allow_interruptions(const struct interruptions *before);
 // It blocks signals and cancellation: a signal handler may call exit(), and so OpenCL.
 void shim_lock(void);
 void shim_unlock(void);
+bool shim_is_locked_here(void);
 
 // In a forked child, where the thread that held it is gone.
 void shim_lock_reset(void);

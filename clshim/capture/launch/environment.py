@@ -16,8 +16,8 @@ INSTRUMENTS_VARIABLE = b"CLSHIM_INSTRUMENTS"
 SPECIAL_IN_PRELOAD = re.compile(r"[ :$]")  # ld.so splits or expands at these, and has no quoting
 
 
-def shim_path() -> Path:
-    spec = importlib.util.find_spec("clshim._shim")
+def shim_path(name: str = "_shim") -> Path:
+    spec = importlib.util.find_spec(f"clshim.{name}")
     if not spec or not spec.origin:
         raise ClshimError("the shim has not been built: install clshim with pip")
     return Path(spec.origin).absolute()
@@ -41,6 +41,8 @@ def traced_environment(folder: Path, instruments: Sequence[str] = ()) -> dict[by
     def prepend(name: bytes, value: bytes) -> None:
         environment[name] = b":".join(filter(None, [value, environment.get(name)]))
 
+    if {"check", "heap"} & set(instruments):
+        prepend(b"LD_PRELOAD", bytes(_preloadable(shim_path("_allocator"))))
     prepend(b"LD_PRELOAD", bytes(_preloadable(shim_path())))
     # AddressSanitizer wants to be loaded first, in case malloc is replaced. The shim keeps it.
     prepend(b"ASAN_OPTIONS", b"verify_asan_link_order=0")

@@ -14,6 +14,7 @@ from clshim.capture.launch.folder import TraceFolder, claim_folder
 from clshim.capture.launch.older_glibc import find_older_glibc
 from clshim.capture.launch.ranks import job_position
 from clshim.capture.launch.relay import SignalRelay
+from clshim.capture.launch.sanitizer import uses_address_sanitizer
 from clshim.capture.monitor import machine
 from clshim.capture.monitor.process_tree import MOST_NOTED
 from clshim.capture.monitor.run_monitor import RunMonitor
@@ -36,6 +37,11 @@ def record(
 ) -> LaunchResult:
     """Takes over this process's signals and descriptors. Raises only if the program never ran."""
     program = find_program(command[0])
+    if "heap" in instruments and uses_address_sanitizer(program):
+        raise ClshimError(
+            f"--heap cannot sample {Path(program).name}, whose heap is AddressSanitizer's: "
+            "build it without -fsanitize=address, or leave out --heap"
+        )
     obstacle = find_obstacle(program, Path(program).name) or find_older_glibc(program, command)
     run = _describe(command, max_size, [obstacle.reason] if obstacle else [])
     folder = claim_folder(output, program, run)

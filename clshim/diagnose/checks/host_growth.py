@@ -11,6 +11,7 @@ from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.kinds import Tag
 from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.trends.forecast import rounded
+from clshim.diagnose.trends.host_allocator import Allocator, allocator_of, say_why_unknown
 from clshim.diagnose.trends.host_growth_detection import HostTrend, Unexplained
 from clshim.diagnose.trends.host_memory import host_bytes_at, machine_bytes
 from clshim.diagnose.trends.host_suspects import Suspect, suspect_of
@@ -38,14 +39,17 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
         if trend and trend.bytes - _explained_by_checks(process) < trend.least_bytes:
             continue
         suspect = suspect_of(unexplained, trend) if trend else None
-        if trend and suspect and (finding := _finding(unexplained, trend, suspect)):
+        allocator = allocator_of(unexplained, trend) if trend else None
+        if allocator and allocator.is_covered_by(earlier):
+            continue
+        if trend and suspect and (finding := _finding(unexplained, trend, suspect, allocator)):
             if process.number in hoarding and _freed_bytes(process) >= trend.bytes:
                 finding.severity = Severity.NOTE
                 finding.inference = (
                     "The objects that pile up may keep the allocator from reusing the memory of "
                     "released buffers. Fix those first."
                 )
-            groups[finding.site].append((finding, process, suspect))
+            groups[finding.site].append((finding, process, suspect, allocator))
     return [_merged(group) for group in groups.values()]
 
 
@@ -55,10 +59,13 @@ def _explained_by_checks(process: Process) -> int:
     return notes.peak_overhead + sum(kept.bytes for kept in notes.undestroyed)
 
 
-def _merged(group: list[tuple[Finding, Process, Suspect]]) -> Finding:
-    findings, tally = [finding for finding, _, _ in group], StackTally()
-    for finding, process, suspect in group:
-        tally.add("called", process, suspect.stack, max(suspect.calls, 1), finding.bytes or 0)
+def _merged(group: list[tuple[Finding, Process, Suspect, Allocator | None]]) -> Finding:
+    findings, tally = [finding for finding, *_ in group], StackTally()
+    for finding, process, suspect, allocator in group:
+        if allocator:
+            allocator.add_stacks(tally)
+        else:
+            tally.add("called", process, suspect.stack, max(suspect.calls, 1), finding.bytes or 0)
     worst = max(findings, key=lambda finding: (finding.severity, finding.bytes))
     size = sum(finding.bytes or 0 for finding in findings)
     if len(group) > 1:
@@ -69,14 +76,21 @@ def _merged(group: list[tuple[Finding, Process, Suspect]]) -> Finding:
     return replace(worst, bytes=size, stacks=tally.stacks(), subjects=subjects)
 
 
-def _finding(unexplained: Unexplained, trend: HostTrend, suspect: Suspect) -> Finding | None:
+def _finding(
+    unexplained: Unexplained, trend: HostTrend, suspect: Suspect, allocator: Allocator | None
+) -> Finding | None:
     process = unexplained.process
     untouched, maybe_untouched = _untouched_bytes(process, trend)
     if trend.bytes - untouched < trend.least_bytes:
         return None
     within_calls, between_calls = unexplained.shares_by_place(trend)
     keeps_results = not trend.is_one_pass and _matches_what_was_read(process, suspect)
-    if between_calls > _MOSTLY or (keeps_results and within_calls <= _MOSTLY):
+    is_programs = between_calls > _MOSTLY or (keeps_results and within_calls <= _MOSTLY)
+    if allocator:
+        within_calls = between_calls = 0  # these only hint at what has been measured
+        is_programs = not allocator.is_driver
+        keeps_results &= is_programs
+    if is_programs:
         suspect = replace(suspect, bytes_per_work_item=0)
 
     finding = _describe(process, trend, suspect)
@@ -87,7 +101,12 @@ def _finding(unexplained: Unexplained, trend: HostTrend, suspect: Suspect) -> Fi
             "Most of it appeared between OpenCL calls, with no command pending."
         )
         finding.inference = "The program itself keeps host memory in each iteration of this loop."
-    if trend.bytes - maybe_untouched < trend.least_bytes and not trend.cut_short_in:
+    if allocator:
+        allocator.name_in(finding)
+    else:
+        say_why_unknown(finding, process)
+    may_be_buffers = trend.bytes - maybe_untouched < trend.least_bytes and not allocator
+    if may_be_buffers and not trend.cut_short_in:
         finding.severity = Severity.NOTE
         finding.inference = (
             "The device's buffers are host memory, and take it up only on first use."
@@ -104,8 +123,7 @@ def _describe(process: Process, trend: HostTrend, suspect: Suspect) -> Finding:
         "host-growth",
         Severity.NOTE if comes_back else Severity.WARNING,
         _message(trend, suspect),
-        "Look for a host allocation in this loop that is never freed (heaptrack finds those). If "
-        "there is none, the driver keeps the memory: report it to its vendor.",
+        "Look for a host allocation in this loop that is never freed.",
         bytes=int(trend.whole_bytes),
         call=suspect.call,
         site=process.site(suspect.stack),
@@ -224,7 +242,7 @@ def _blame_work_items(
     )
     finding.advice = (
         "Use a smaller global size, and split the work over several runs of the program if the "
-        "memory is never freed. If heaptrack finds no leak of yours, tell the runtime's vendor."
+        "memory is never freed."
     )
     if machine_bytes(process):
         first_launch_ns = trend.start_ns

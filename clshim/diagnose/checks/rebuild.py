@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from clshim import units
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, calls_in, finding_of, incidents_of
+from clshim.diagnose.trends.heap_growth import is_sampled, kept_by_builds
 from clshim.model.model import Model
 from clshim.model.tables import IncidentKind
 
@@ -53,4 +54,16 @@ def _finding(group: list[Incident], most_builds: int) -> Finding:
         "the same devices."
     ]
     finding.details = {"seconds": total_ns / 1e9, "sources": sources}
+    if sampled := {incident.process for incident in group if is_sampled(incident.process)}:
+        finding.bytes = sum(_kept_bytes([i for i in group if i.process is p]) for p in sampled)
+        finding.evidence.append(
+            f"The repeated builds kept about {units.size(finding.bytes)} of host memory."
+            if finding.bytes
+            else "The repeated builds kept too little host memory to measure."
+        )
     return finding
+
+
+def _kept_bytes(builds: list[Incident]) -> int:
+    ended_ns = max(each.last_ns + 2 * each.total_ns // each.count for each in builds)
+    return kept_by_builds(builds[0].process, {each.stack for each in builds}, ended_ns)

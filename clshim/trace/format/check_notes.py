@@ -52,6 +52,8 @@ SKIP_REASONS = {
     lib.SKIP_LIMIT: "while too many were pending",
     lib.SKIP_FAILED: "on commands that failed",
     lib.SKIP_USER_EVENT: "on launches that a user event could cancel",
+    lib.SKIP_HEAP_UNSEEN: "on freeing host memory, under AddressSanitizer or a built-in malloc",
+    lib.SKIP_HOST_CONTENTS: "on changes to host memory that kernels may reach",
     lib.SKIP_UNFINISHED: "on launches that had not finished at exit",
 }
 

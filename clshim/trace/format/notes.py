@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clshim.trace.format.check_notes import CheckNotes
+from clshim.trace.format.heap_notes import HeapNotes
 from clshim.trace.format.layout import Row, dtype_of, lib, unpack
 from clshim.trace.symbols.frames import Frame, Module
 
@@ -79,6 +80,7 @@ class Notes:
         self.taken_calls: set[str] = set()  # libraries that took calls ahead of the shim
         self.instruments: set[str] = set()  # the options in effect, such as "check"
         self.check = CheckNotes()
+        self.heap = HeapNotes(to_ns)
         self.unknown_python: str | None = None
         self.helper_threads: set[int] = set()  # the ids of those that are not the program's own
         self.stack_ids: list[int] = []  # in the order of their notes
@@ -151,6 +153,8 @@ class Notes:
             self.instruments.add(os.fsdecode(note))
         elif kind in CheckNotes.KINDS:
             self.check.add(kind, note)
+        elif kind in HeapNotes.KINDS:
+            self.heap.add(kind, note)
         elif kind == lib.NOTE_HELPER_THREAD:
             self.helper_threads.add(int.from_bytes(note, "little"))
         elif kind == lib.NOTE_UNKNOWN_PYTHON:

@@ -19,6 +19,7 @@ static const uint16_t CALLED[] = {
     FN_clGetKernelArgInfo,
     FN_clGetKernelInfo,
     FN_clGetMemObjectInfo,
+    FN_clGetImageInfo,
     FN_clGetPlatformInfo,
     FN_clReleaseCommandQueue,
     FN_clReleaseContext,

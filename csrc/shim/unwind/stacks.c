@@ -108,8 +108,27 @@ static uint32_t find_or_write(struct thread *thread, struct frames *frames, uint
     return id ? id : write_stack(thread, frames, hash);
 }
 
-static inline uint32_t identify(struct thread *thread, struct cached_stack *entry,
-                                const void *frame, uintptr_t caller)
+// NULL where there is no memory for the cache.
+HOT struct cached_stack *take_entry(struct thread *thread, const void *frame, uintptr_t caller)
+{
+    if (UNLIKELY(!thread->stacks) && !(thread->stacks = make_cache()))
+        return NULL;
+    struct stack_cache *stacks = thread->stacks;
+    if (UNLIKELY(stacks->in_use))
+        memset(stacks->in_use, 0, sizeof *stacks->in_use);
+    struct cached_stack *entry = stacks->in_use = entry_for(stacks, frame, caller);
+    entry->is_settled = false;
+    atomic_signal_fence(memory_order_seq_cst);
+    return entry;
+}
+
+HOT void return_entry(struct thread *thread)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    thread->stacks->in_use = NULL;
+}
+
+HOT enum unwound unwind(struct cached_stack *entry, const void *frame, uintptr_t caller)
 {
     uint32_t epoch = atomic_load_explicit(&module_epoch, memory_order_acquire);
     enum unwound unwound = unwind_cached(&entry->cache, &entry->frames, frame, epoch);
@@ -119,6 +138,13 @@ static inline uint32_t identify(struct thread *thread, struct cached_stack *entr
         entry->hash = hash_frames(entry, unwound, epoch);
         entry->id = 0;
     }
+    return unwound;
+}
+
+static inline uint32_t identify(struct thread *thread, struct cached_stack *entry,
+                                const void *frame, uintptr_t caller)
+{
+    const enum unwound unwound = unwind(entry, frame, caller);
     if (python_is_present())
         return find_or_write(thread, &entry->frames, python_hash_frames(entry->hash));
     if (!entry->id)
@@ -130,18 +156,23 @@ static inline uint32_t identify(struct thread *thread, struct cached_stack *entr
 __attribute__((noinline)) static uint32_t identify_anew(struct thread *thread, const void *frame,
                                                         uintptr_t caller)
 {
-    if (UNLIKELY(!thread->stacks) && !(thread->stacks = make_cache()))
+    struct cached_stack *entry = take_entry(thread, frame, caller);
+    if (UNLIKELY(!entry))
         return 0;
-    struct stack_cache *stacks = thread->stacks;
-    if (UNLIKELY(stacks->in_use))
-        memset(stacks->in_use, 0, sizeof *stacks->in_use);
-    struct cached_stack *entry = stacks->in_use = entry_for(stacks, frame, caller);
-    entry->is_settled = false;
-    atomic_signal_fence(memory_order_seq_cst);
     const uint32_t id = identify(thread, entry, frame, caller);
-    atomic_signal_fence(memory_order_seq_cst);
-    stacks->in_use = NULL;
+    return_entry(thread);
     return id;
+}
+
+uint64_t stack_hash(struct thread *thread, const void *frame, uintptr_t caller)
+{
+    struct cached_stack *entry = take_entry(thread, frame, caller);
+    if (!entry)
+        return 0;
+    unwind(entry, frame, caller);
+    const uint64_t hash = python_is_present() ? python_hash_frames(entry->hash) : entry->hash;
+    return_entry(thread);
+    return hash;
 }
 
 // A loop's calls end here, in code that saves no register.

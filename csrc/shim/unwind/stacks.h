@@ -32,4 +32,7 @@ struct thread;
 // Keeps errno. A signal handler may enter it again, with another `struct thread`.
 uint32_t stack_identify(struct thread *thread, const void *frame, uintptr_t caller);
 
+// The same stack's hash, which writes nothing to the trace.
+uint64_t stack_hash(struct thread *thread, const void *frame, uintptr_t caller);
+
 #endif
