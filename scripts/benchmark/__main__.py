@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import checking, reading, tracing
+from . import checking, heap, reading, tracing
 from .runs import Bench, BenchError
 
 SECTIONS = {
@@ -25,6 +25,7 @@ SECTIONS = {
         tracing.memory,
         checking.check,
         checking.oclgrind,
+        heap.heap,
         reading.size,
         reading.analysis,
         reading.wide,

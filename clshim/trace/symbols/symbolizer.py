@@ -140,9 +140,20 @@ def _demangled(symbol: str) -> str | None:
     import cxxfilt
 
     try:
-        return os.fsdecode(cxxfilt.demangleb(os.fsencode(name)))
+        return os.fsdecode(_demangler().demangleb(os.fsencode(name)))
     except cxxfilt.Error:
         return name
+
+
+@lru_cache(maxsize=1)
+def _demangler() -> Any:
+    """cxxfilt's default frees with the C library's `free`, even where jemalloc is preloaded."""
+    import cxxfilt
+
+    try:
+        return cxxfilt.Demangler("", cxxfilt.find_any_library("stdc++", "c++"))
+    except cxxfilt.Error as error:
+        return cxxfilt.DeferedErrorDemangler(error)
 
 
 @lru_cache(maxsize=4096)

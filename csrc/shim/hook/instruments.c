@@ -1,7 +1,10 @@
 #include "hook/instruments.h"
 
 #include "check/dispatch.h"
+#include "heap/listener.h"
+#include "heap/samples.h"
 #include "hook/breakpoint.h"
+#include "host_pointer/host_pointer.h"
 #include "write/notes.h"
 #include "write/threads.h"
 
@@ -29,6 +32,8 @@ static const struct {
     void (*begin_exit)(void), (*end_exit)(void);
 } CHAIN[] = {
     {INSTRUMENT_BREAK, breakpoint_instrument, NULL, NULL},
+    {INSTRUMENT_CHECK | INSTRUMENT_HEAP, listener_instrument, NULL, samples_write_at_exit},
+    {INSTRUMENT_CHECK, host_pointer_instrument, NULL, host_pointer_end_exit},
     {INSTRUMENT_CHECK, check_instrument, check_begin_exit, check_end_exit},
 };
 enum { CHAIN_LENGTH = sizeof CHAIN / sizeof *CHAIN };
