@@ -38,10 +38,22 @@ class CffiExtension(Extension):
         self.headers = [SOURCES / name / header for header in headers]
         self.preamble = preamble
 
+    def private_types(self) -> str:
+        """The replay's own enums and structs, by whose names a checkpoint stores its state."""
+        headers = set(SOURCES.glob("replay/*.h")) if self.name.endswith("replay") else set()
+        last = sorted(headers - set(self.headers), key=lambda each: (each.stem == "state", each))
+        text = re.sub(r"//.*", "", "".join(header.read_text() for header in last))
+        # cffi leaves to the compiler whatever is written as "...".
+        enums = re.findall(r"(?ms)^(enum \w+ \{.*?),?\s*\};", text)
+        structs = re.findall(r"(?ms)^struct \w+ \{.*?^\};", text)
+        declared = [re.sub(r"\s*=[^,]*", "", each) + ", ... };" for each in enums]
+        return "\n".join(declared + [re.sub(r"\[.*?\]", "[...]", each) for each in structs])
+
     def generate(self, folder: Path) -> None:
         ffi = FFI()
         for header in self.headers:
             ffi.cdef(re.sub(r"(?m)^#.*", "", header.read_text()))
+        ffi.cdef(self.private_types())
         ffi.set_source(self.name, f'#include "{self.preamble}"', compiler_verbose=False)
         module = folder / f"{self.name}.c"
         ffi.emit_c_code(str(module))

@@ -13,6 +13,7 @@ from clshim.errors import ClshimError
 from clshim.model.columns import Array
 from clshim.model.excerpt import Excerpt, Source, call_indices
 from clshim.trace.format.calls import Chunk
+from clshim.trace.format.format2 import FoldedAwayError
 from clshim.trace.gaps import Gap, Reason
 
 _PATIENCE_SECONDS = 10  # for a thread that is halfway through writing a record
@@ -122,9 +123,15 @@ class Recorder:
 
     def _hand_out(self) -> None:
         threads = {block.thread for block in self._blocks}
-        for chunk in self.source.reader.chunks():
+        try:
+            for chunk in self.source.reader.chunks():
+                for block in self._blocks:
+                    block.feed(chunk, shares_the_process=len(threads) > 1)
+        except FoldedAwayError as folded:
+            self.source.reader.resume(folded.checkpoint)
             for block in self._blocks:
-                block.feed(chunk, shares_the_process=len(threads) > 1)
+                block.excerpt.problems.append(Gap(Reason.FOLDED, "the block outlasted --keep"))
+            self._hand_out()
 
     def _look_for_blind_spots(self) -> None:
         if self._blocks and (blind_spot := self.recording.blind_spot()):

@@ -1,7 +1,8 @@
 """Reads a trace that `clshim trace` or `clshim pack` wrote."""
 
 import os
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from clshim.api import tables
 from clshim.api.findings import Finding, findings_of
 from clshim.errors import ClshimError
 from clshim.model.model import Model
+from clshim.model.totals import folded_calls
 from clshim.printable import printable
 from clshim.report.coverage import coverage
 from clshim.report.report import Report, make_report
@@ -45,13 +47,20 @@ class Trace:
     def objects(self) -> NDArray[np.void]:
         """A row for each object that the program created. Read on first use."""
         with _reading(self._path):
-            return tables.objects(Model(self._path))
+            return self._table(tables.objects, "objects that were deleted by then")
 
     @cached_property
     def calls(self) -> NDArray[np.void]:
         """A row for each call. Read on first use."""
         with _reading(self._path):
-            return tables.calls(Model(self._path))
+            return self._table(tables.calls, "those calls")
+
+    def _table(self, read: Callable[[Model], NDArray[np.void]], lost: str) -> NDArray[np.void]:
+        model = Model(self._path)
+        table = read(model)
+        if loss := folded_calls(model):
+            warnings.warn(f"{loss}: the table lacks {lost}", stacklevel=4)
+        return table
 
     def plot(self) -> "Figure":
         """The figure that `clshim plot` draws."""

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:  # NumPy is imported late: --help and bad arguments need none
     from clshim.gate.suppressions import Suppression
     from clshim.model.model import Progress
+    from clshim.model.moments import When
     from clshim.report.report import Report
 
 BAR_DELAY_SECONDS = 1.0
@@ -34,12 +35,18 @@ def trace_path(arguments: argparse.Namespace) -> Path:
     return arguments.trace or newest_trace(Path())
 
 
-def load_report(path: Path, suppressions: list[Suppression] | None = None) -> Report:
+def load_report(
+    path: Path,
+    suppressions: list[Suppression] | None = None,
+    window: tuple[When | None, When | None] | None = None,
+) -> Report:
     from clshim.gate.skips import Skips
     from clshim.model.model import Model
+    from clshim.model.window import WindowModel
     from clshim.report.report import make_report
 
-    model = Model(path, Skips(suppressions or []))
+    skips = Skips(suppressions or [])
+    model = WindowModel(path, skips).between(*window) if window else Model(path, skips)
     with progress_bar() as progress:
         return make_report(model.replay(progress), suppressions or [])
 

@@ -18,6 +18,7 @@ COMMANDS = {
     "report": "say what went wrong, and on which line",
     "plot": "draw memory, objects and findings over time",
     "watch": "follow a running program, like top",
+    "mark": "name this moment of a running trace",
     "history": "show the life of one object",
     "calls": "list the calls, or sum them up by function",
     "diff": "say what is fixed, new, better or worse between two traces",

@@ -12,6 +12,7 @@ from clshim.cli.loading import add_trace_argument, load_report, trace_path
 from clshim.cli.messages import say
 from clshim.cli.output import open_output
 from clshim.cli.verdict import add_pattern_arguments, read_patterns
+from clshim.cli.window import add_window_arguments, chosen_window
 from clshim.errors import ClshimError
 
 ENDINGS = (".png", ".svg", ".pdf")
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="a .png, .svg or .pdf file (default: the trace's name with .png, in this folder)",
     )
+    add_window_arguments(parser)
     add_pattern_arguments(parser)
 
 
@@ -36,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
     if ending not in ENDINGS:
         raise ClshimError(f"cannot draw {output}: choose an ending from {', '.join(ENDINGS)}")
     with open_output(output) as file:
-        report = load_report(trace, read_patterns(arguments))
+        report = load_report(trace, read_patterns(arguments), chosen_window(arguments))
 
         from clshim.report.plot import figure, save
 

@@ -3,6 +3,7 @@
 examples:
   clshim report
   clshim report run.clshim -o report.html
+  clshim report server.clshim --since before --until after
   clshim report --format json --error-exitcode 1
   clshim report --format suppressions >> known.supp
 """
@@ -18,6 +19,7 @@ from clshim.cli import verdict
 from clshim.cli.loading import add_trace_argument, load_report, trace_path
 from clshim.cli.messages import say
 from clshim.cli.output import open_text_output, unless_reader_leaves
+from clshim.cli.window import add_window_arguments, chosen_window
 from clshim.errors import ClshimError
 
 if TYPE_CHECKING:
@@ -52,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="what SARIF's paths are relative to (default: the checkout that holds the sources)",
     )
+    add_window_arguments(parser)
     verdict.add_verdict_arguments(parser)
 
 
@@ -62,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
     if file and file.exists() and any(map(file.samefile, arguments.suppressions)):
         raise ClshimError(f"-o would replace the suppressions in {file}: add to them with >>")
     with open_text_output(file) as output:
-        report = load_report(trace_path(arguments), arguments.patterns)
+        report = load_report(trace_path(arguments), arguments.patterns, chosen_window(arguments))
         with unless_reader_leaves():
             output.write(_render(report, chosen, arguments))
     status = verdict.gate_status(report.findings, arguments)

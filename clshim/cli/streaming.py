@@ -75,8 +75,11 @@ def stream(produce: Callable[[Progress], Iterable[bytes]], path: Path | None = N
 def warn_of_gaps(model: Model) -> None:
     """Say so where what was shown may not be all that the program did."""
     from clshim.diagnose.checks import incomplete
+    from clshim.model.totals import folded_calls
 
     for finding in incomplete.find(model, []):
         say(f"the trace is incomplete: {'; '.join(finding.details['reasons'])}")
+    if loss := folded_calls(model):
+        say(f"{loss}, and are left out")
     if not model.processes and not model.unreadable:
         say("no OpenCL call was seen: `clshim report` gives the likely reasons")

@@ -13,6 +13,7 @@ examples:
 import argparse
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from clshim.capture.launch.executable import StartError
@@ -22,6 +23,7 @@ from clshim.cli.messages import describe, say
 from clshim.cli.verdict import add_verdict_arguments, check_verdict_arguments, conclude
 from clshim.errors import ClshimError
 from clshim.opencl.types import OBJECT_TYPES
+from clshim.trace.format.budget import DEFAULT_KEEP, needs_compacting
 
 DEFAULT_MAX_SIZE = "10G"
 UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
@@ -42,11 +44,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--no-report", action="store_true", help="only record")
     parser.add_argument(
+        "--keep",
+        metavar="SIZE",
+        type=parse_size,
+        default=DEFAULT_KEEP,
+        help="past this many bytes, or K, M or G, fold the oldest calls into a checkpoint, which "
+        "keeps what reports need of them (default: 2G)",
+    )
+    parser.add_argument(
         "--max-size",
         metavar="SIZE",
         type=parse_size,
         default=DEFAULT_MAX_SIZE,
-        help="stop recording at this many bytes, or K, M or G (default: %(default)s)",
+        help="stop recording if the trace still reaches this size (default: %(default)s)",
     )
     for name, purpose in INSTRUMENTS.items():
         parser.add_argument(
@@ -92,7 +102,11 @@ def run(arguments: argparse.Namespace) -> int:
     check_verdict_arguments(arguments)
     try:
         result = record(
-            command, arguments.output, arguments.max_size, instruments=arguments.instruments or ()
+            command,
+            arguments.output,
+            arguments.max_size,
+            instruments=arguments.instruments or (),
+            keep=arguments.keep,
         )
     except StartError as error:
         say(str(error))
@@ -125,6 +139,11 @@ def _report(result: LaunchResult, arguments: argparse.Namespace, status: int) ->
         from clshim.trace.finish import finish
 
         stops += finish(folder.path)
+        with suppress(OSError, ClshimError):  # the trace is whole without it
+            if needs_compacting(folder.path):
+                from clshim.model.compaction import Compactor
+
+                Compactor(folder.path, arguments.keep).finish()
     if stops and arguments.no_report:
         say(" ".join(stops))
     own_part = folder.trace / folder.path.relative_to(folder.trace.absolute())

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from clshim.model.call_sites import Sites
+from clshim.model.moments import Window
 from clshim.model.process import Process
-from clshim.trace.format.calls import Chunk
+from clshim.trace.format.calls import CallReader, Chunk
 from clshim.trace.format.header import UnreadableError
 from clshim.trace.format.run import RunInfo
 from clshim.trace.format.versions import open_reader
@@ -28,6 +29,8 @@ class Model:
         self.processes: list[Process] = []
         self.unreadable: list[str] = []  # a sentence for each process whose file is
         self.start_wall_ns: int | None = None
+        self.window: Window | None = None  # the stretch that is judged, if not the whole run
+        self.is_folded_window = False  # only objects, counts and incidents are known of it
         self.discover()
 
     @property
@@ -59,9 +62,12 @@ class Model:
                 except UnreadableError as error:
                     self.unreadable.append(str(error))
                 else:
-                    process = Process(reader, part, self.sites)
+                    process = self._process(reader, part)
                     process.stacks.set_rules(reader.header.command[0], self.skip)
                     yield process
+
+    def _process(self, reader: CallReader, part: Part) -> Process:
+        return Process(reader, part, self.sites)
 
     def read(self, progress: Progress | None = None) -> Iterator[tuple[Process, Chunk]]:
         """Replay the new calls, process by process, and give each chunk on the way."""

@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
@@ -11,11 +11,15 @@ import numpy as np
 from clshim.model import tables
 from clshim.model.call_sites import Sites
 from clshim.model.columns import Table
+from clshim.model.regrouping import regroup
 from clshim.model.replay import Replay
+from clshim.model.saved_state import restore, saved, up_to_date
 from clshim.opencl.functions import function_name
 from clshim.opencl.types import OBJECT_TYPES
 from clshim.trace.format.calls import CHUNK_CALLS, CallReader, Chunk
 from clshim.trace.format.check_notes import Fault
+from clshim.trace.format.checkpoint import Checkpoint
+from clshim.trace.format.format2 import FoldedAwayError, Format2Reader
 from clshim.trace.format.header import CALLS_SUFFIX, Header
 from clshim.trace.format.heap_notes import HostFault
 from clshim.trace.format.layout import Row, Rows, lib
@@ -99,6 +103,7 @@ class Process:
         self.slots: Chunk | None = None  # the calls in flight, as the reader gave them
         self._unfinished_releases: list[Call] = []
         self._has_read_ending = False
+        self.folded_calls = self.folded_ns = 0  # a checkpoint stood in for the calls until then
         self.restart()
 
     def restart(self, logs_every_object: bool = False) -> None:
@@ -110,14 +115,54 @@ class Process:
         """Replay the new calls, giving each chunk with its operands' objects filled in."""
         if self._has_read_ending:
             return
+        while True:
+            try:
+                yield from self._read_new_calls(calls_per_chunk)
+                return
+            except FoldedAwayError as folded:
+                self.resume(folded.checkpoint)
+
+    def _read_new_calls(self, calls_per_chunk: int) -> Iterator[Chunk]:
         for chunk in self.reader.chunks(calls_per_chunk):
-            self._replay(chunk)
-            if not self.header.running and len(self._unfinished_releases) < _MOST_UNFINISHED:
-                self._unfinished_releases += _unfinished(chunk)
-            if len(chunk.calls):
-                self.first_call = self.first_call or _call(chunk.calls[0], chunk)
-                self.last_call = _call(chunk.calls[-1], chunk)
+            self.take(chunk)
             yield chunk
+        self._read_ending()
+
+    def take(self, chunk: Chunk) -> None:
+        """Replay calls that its reader gave."""
+        self._replay(chunk)
+        if not self.header.running and len(self._unfinished_releases) < _MOST_UNFINISHED:
+            self._unfinished_releases += _unfinished(chunk)
+        if len(chunk.calls):
+            self.first_call = self.first_call or _call(chunk.calls[0], chunk)
+            self.last_call = _call(chunk.calls[-1], chunk)
+
+    def checkpoint(self) -> Checkpoint:
+        """All that it knows from the calls so far."""
+        assert isinstance(self.reader, Format2Reader)
+        calls = filter(None, [self.first_call, self.last_call, *self._unfinished_releases])
+        facts = {"calls_noted": list(map(asdict, calls)), "devices": self._devices_defined}
+        return Checkpoint(self.reader.facts() | facts, saved(self.replay))
+
+    def resume(self, checkpoint: Checkpoint) -> None:
+        """Go on from there, whatever has been read so far."""
+        assert isinstance(self.reader, Format2Reader)
+        self.reader.resume(checkpoint)
+        tables = up_to_date(checkpoint, self.reader.start_ns)
+        self.stacks.symbolize_new_addresses()
+        stacks = range(1, len(tables["stacks"]))
+        regroup(tables, [0, *(self.sites.id_of(self.stacks.site(stack)) for stack in stacks)])
+        restore(self.replay, tables)
+        self._stacks_defined, self._devices_defined = 0, checkpoint.facts["devices"]
+        shift_ns = self.reader.start_ns - checkpoint.facts["start_ns"]
+        if calls := [_saved_call(call, shift_ns) for call in checkpoint.facts["calls_noted"]]:
+            self.first_call, self.last_call, *self._unfinished_releases = calls
+        self.folded_calls, self.folded_ns = (
+            self.reader.calls_read,
+            self.reader.to_ns(self.reader.folded.ticks),
+        )
+
+    def _read_ending(self) -> None:
         slots = self.slots = self.reader.in_flight()
         if not self.header.running:  # or else the slots may be ahead of what was read
             self._replay(slots)
@@ -288,3 +333,11 @@ def _call(call: Row, chunk: Chunk) -> Call:
             (role & ~lib.ACTION_MASK, value) for role, value, _ in named if role >= lib.ACTION_USE
         ),
     )
+
+
+def _saved_call(noted: dict[str, Any], shift_ns: int) -> Call:
+    known = {field.name: noted[field.name] for field in fields(Call) if field.name in noted}
+    known["start_ns"] += shift_ns
+    known["values"] = {int(role): value for role, value in noted["values"].items()}
+    known["objects"] = tuple(map(tuple, noted["objects"]))
+    return Call(**known)

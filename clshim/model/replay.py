@@ -69,6 +69,18 @@ class Replay:
         """Treat these objects as never created. No call may follow."""
         lib.replay_disown(self._to_change(), rows.tolist(), len(rows))
 
+    @property
+    def state(self) -> Any:
+        """The C struct, for saving it."""
+        return self._state
+
+    def renewed_state(self) -> Any:
+        """Forget all calls, but go on describing calls and following an object."""
+        old = self._to_change()
+        self._state = ffi.gc(_checked(lib.replay_create(old.logs_every_object)), lib.replay_destroy)
+        self._state.describes_calls, self._state.followed = old.describes_calls, old.followed
+        return self._state
+
     def settle(self) -> Totals:
         """Bring the tables up to date for reading, which ends the timelines' open sample."""
         if self._totals is None:
@@ -98,6 +110,12 @@ class Replay:
                 rows = _checked(lib.replay_detach(self._state, _number(name)))
                 weakref.finalize(view, lib.replay_free_rows, rows).atexit = False
         return self._state
+
+
+def struct_of(vector: str) -> str | None:
+    """One that only C reads holds the struct of its name, or else row numbers."""
+    names = [_STRUCTS.get(vector), vector, vector.removesuffix("s")]
+    return next((name for name in names if name in ffi.list_types()[1]), None)
 
 
 def _number(table: str) -> int:

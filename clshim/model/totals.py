@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from clshim import units
 from clshim.model.columns import Array, tuples
 from clshim.model.model import Model
 from clshim.model.process import Process
@@ -124,3 +125,11 @@ def _holders(process: Process) -> list[Holder]:
         holders[row].count += count
         holders[row].bytes += size
     return sorted(holders.values(), key=lambda holder: (-holder.bytes, -holder.count))
+
+
+def folded_calls(model: Model) -> str | None:
+    """A clause on the calls that a checkpoint stood in for, where there are any."""
+    if not (count := sum(process.folded_calls for process in model.processes)):
+        return None
+    until = units.duration(max(process.folded_ns for process in model.processes))
+    return f"{units.counted(count, 'call')} up to {until} were folded to stay within --keep"

@@ -25,7 +25,7 @@ class Coverage:
 
 
 def coverage(model: Model) -> Coverage:
-    if not total_calls(model):
+    if not total_calls(model) and not model.window:
         kinds = sorted(KINDS.values(), key=lambda kind: Tag.AT_EXIT not in kind.tags)
         return Coverage((), (*_topics(kinds), *NEVER_CHECKED))
     kinds = [kind for kind in KINDS.values() if can_check(kind, model)]
@@ -43,7 +43,7 @@ def coverage(model: Model) -> Coverage:
 
 def limits(model: Model | None = None) -> Coverage:
     """What a run is not checked for, however it ends. Without a model: a run with no options."""
-    optional = (kind for kind in KINDS.values() if kind.option)
+    optional = (kind for kind in KINDS.values() if kind.option or model)
     skipped = _topics(kind for kind in optional if not (model and can_check(kind, model)))
     return Coverage((), (*skipped, *NEVER_CHECKED))
 

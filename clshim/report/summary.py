@@ -25,13 +25,16 @@ def outcome(report: Report) -> str:
     """Such as `1 error and 2 warnings in 1,012 OpenCL calls.`"""
     calls = total_calls(report.model)
     alarms = report.alarms
-    if not calls:
+    window = report.model.window
+    if not calls and (not window or any(finding.kind == "no-calls" for finding in alarms)):
         return "The run cannot be called clean: no OpenCL call was seen."
     scope = units.counted(calls, "OpenCL call")
     if len(report.model.processes) > 1:
         scope += f" by {units.counted(len(report.model.processes), 'process')}"
     endings = {process.ending for process in report.model.processes}
-    if Ending.RUNNING in endings:
+    if window:
+        scope += f" {window}"
+    elif Ending.RUNNING in endings:
         scope += " so far"
     if alarms and all(finding.has(Tag.UNSEEN) for finding in alarms):
         return f"The run cannot be called clean: only part of it was seen ({scope})."

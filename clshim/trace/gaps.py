@@ -23,6 +23,7 @@ class Reason(Enum):
     # What was recorded is lost.
     DAMAGED = auto()  # or cut short, missing, unreadable
     DELETED = auto()
+    FOLDED = auto()  # before a block of the running program could read it
 
 
 class Gap(NamedTuple):

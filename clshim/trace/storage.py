@@ -1,10 +1,13 @@
 """Where a trace's files are kept."""
 
+import os
 import stat
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from clshim.errors import ClshimError
+
+DRAFT_SUFFIX = ".part"
 
 
 class Storage(Protocol):
@@ -25,8 +28,15 @@ class Folder:
         self.path = path
 
     def names(self) -> list[str]:
-        found = [*self.path.glob("*"), *self.path.glob("rank-*/*")]
-        return sorted(str(file.relative_to(self.path)) for file in found if file.is_file())
+        ranks = [f"{folder.name}/" for folder in self.path.glob("rank-*") if folder.is_dir()]
+        return sorted(name for folder in ["", *ranks] for name in self._files_in(folder))
+
+    def _files_in(self, folder: str) -> list[str]:
+        """A long trace has thousands, and this needs no system call for each."""
+        try:
+            return [folder + each.name for each in os.scandir(self.path / folder) if each.is_file()]
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return []
 
     def size(self, name: str) -> int:
         return (self.path / name).stat().st_size
@@ -48,3 +58,17 @@ def open_storage(path: Path) -> Storage:
     except OSError as error:
         raise ClshimError(f"cannot read {path}: {error.strerror}") from error
     raise ClshimError(f"{path} is not a clshim trace")
+
+
+def replace_file(path: Path, data: bytes, survives_power_loss: bool = False) -> None:
+    """A reader finds the old file or all of the new one, even if this process is killed."""
+    draft = path.with_name(path.name + DRAFT_SUFFIX)
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            if survives_power_loss:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

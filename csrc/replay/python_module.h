@@ -3,4 +3,4 @@
 #include "format1.h"
 #include "format2.h"
 #include "heap_notes.h"
-#include "replay.h"
+#include "state.h"

@@ -287,6 +287,10 @@ bool replay_define_devices(struct replay *replay, uint32_t devices, uint64_t sma
 bool replay_feed(struct replay *replay, const struct call *calls, size_t count,
                  struct operand *operands);
 
+// For restoring a checkpoint: a vector gets at least this many rows, and a map these entries.
+bool replay_extend(struct replay *replay, uint32_t vector, size_t rows, size_t row_bytes);
+bool replay_fill_map(struct replay *replay, uint32_t map, const void *entries, size_t count);
+
 // Brings the tables up to date for reading. More calls may follow.
 const struct totals *replay_settle(struct replay *replay);
 

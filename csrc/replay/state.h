@@ -65,8 +65,8 @@ enum map_id {
     MAP_COUNT,
 };
 
-// All of the state. Only the vectors and maps hold pointers, one each, and no row holds any: a
-// copy of their bytes and of the fields from `totals` on is a copy of the replay.
+// All of the state. Only the vectors and maps hold pointers, and no row holds any. A checkpoint
+// stores each vector, map and field under its name here, so never rename or reuse one.
 struct replay {
     struct vector vectors[VECTOR_COUNT];
     struct map maps[MAP_COUNT];

@@ -29,9 +29,9 @@ class TraceFolder:
         self.path.mkdir(parents=rank is not None)  # a rank that failed may have removed the trace
         self._anchor = os.open(self.path, os.O_PATH)  # keeps the inode's number from being reused
 
-    def begin(self, run: RunInfo) -> None:
+    def begin(self, run: RunInfo, keep: int) -> None:
         try:
-            write_budget(self.path, run.max_size)
+            write_budget(self.path, run.max_size, keep)
             write_run(self.path, run)
         except OSError as error:
             raise ClshimError(f"cannot write to {self.trace}: {error.strerror}") from error

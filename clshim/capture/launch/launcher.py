@@ -19,6 +19,7 @@ from clshim.capture.monitor import machine
 from clshim.capture.monitor.process_tree import MOST_NOTED
 from clshim.capture.monitor.run_monitor import RunMonitor
 from clshim.errors import ClshimError
+from clshim.trace.format.budget import DEFAULT_KEEP
 from clshim.trace.format.run import RunInfo
 
 DESCENDANTS_SECONDS = 1.0  # a wrapper script can die of a signal just before its program does
@@ -33,7 +34,11 @@ class LaunchResult(NamedTuple):
 
 
 def record(
-    command: list[str], output: Path | None, max_size: int, instruments: Sequence[str] = ()
+    command: list[str],
+    output: Path | None,
+    max_size: int,
+    instruments: Sequence[str] = (),
+    keep: int = DEFAULT_KEEP,
 ) -> LaunchResult:
     """Takes over this process's signals and descriptors. Raises only if the program never ran."""
     program = find_program(command[0])
@@ -48,7 +53,7 @@ def record(
     oom_kills = machine.oom_kills()
     with ExitStack() as running:
         try:
-            monitor = running.enter_context(closing(RunMonitor(folder.path)))
+            monitor = running.enter_context(closing(RunMonitor(folder.path, keep)))
             run = run._replace(has_roster=monitor.roster.has_roster)
             rejects_shim = obstacle and obstacle.rejects_shim
             environment = (
@@ -60,7 +65,7 @@ def record(
             close_inherited_descriptors()
             relay = running.enter_context(SignalRelay(child.pid))
             run = run._replace(pid=child.pid)
-            folder.begin(run)
+            folder.begin(run, keep)
             child.release()
         except BaseException:
             folder.discard()

@@ -6,10 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from clshim.capture.launch.roster import RosterWriter
+from clshim.capture.monitor.compactor_process import CompactorProcess
 from clshim.capture.monitor.exit_status import ExitStatuses
 from clshim.capture.monitor.polling import SHORTEST_SECONDS, CpuBudget, PollSchedule
 from clshim.capture.monitor.process_tree import Descendant, ProcessTree
 from clshim.capture.monitor.sampler import Sampler
+from clshim.trace.format.budget import DEFAULT_KEEP
 
 # Each has its own share of a core, or a machine with many processes would starve the samples.
 SCANS_SHARE, SAMPLES_SHARE = 0.02, 0.02
@@ -17,7 +19,8 @@ LONGEST_SCAN_SECONDS = 0.05  # a process that starts late must still be noticed 
 
 
 class RunMonitor:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, keep: int = DEFAULT_KEEP) -> None:
+        self._compactor = CompactorProcess(folder, keep)
         self.process_tree = ProcessTree(folder)
         self.roster = RosterWriter(folder)
         self.exit_statuses = ExitStatuses()
@@ -30,6 +33,7 @@ class RunMonitor:
         if time.monotonic() >= self._scan_budget.next_time and self._scans.is_due():
             with self._scan_budget.charged():
                 self._scan()
+                self._compactor.poll()
             if self.sampler.pids >= self.process_tree.pids:  # every process has called OpenCL
                 self._scans.postpone(LONGEST_SCAN_SECONDS)
         if time.monotonic() >= self._next_sample():
@@ -54,6 +58,7 @@ class RunMonitor:
             time.sleep(2 * SHORTEST_SECONDS)
 
     def close(self) -> None:
+        self._compactor.close()
         self.sampler.close()
         self.roster.close()
 

@@ -42,6 +42,7 @@ _ADVICE = {
     Reason.INNER_TRACE: "Report on the inner trace too, or run only one `clshim trace`.",
     Reason.LEFT_WITHOUT_SHIM: "Have the program wait for it, or let LD_PRELOAD reach it.",
     Reason.DAMAGED: _TRACE_AGAIN,
+    Reason.FOLDED: "Raise --keep, or trace a shorter block.",
     Reason.DELETED: "Trace again, into a folder that nothing clears.",
 }
 _MOST_EVIDENCE = 8
@@ -96,7 +97,12 @@ def _of_runs(model: Model) -> Iterator[_AdvisedGap]:
         deleted = Reason.DELETED if part.run and part.run.deleted else None
         yield from (_AdvisedGap(text, _ADVICE[deleted or reason]) for reason, text in part.problems)
         yield from (_AdvisedGap(text, _ADVICE[reason]) for reason, text in part.unrecorded)
-        if part.may_grow and model.processes and not _is_recording(model, part):
+        if (
+            part.may_grow
+            and model.processes
+            and not model.window
+            and not _is_recording(model, part)
+        ):
             yield _left_running(part)
         if part.run and part.run.unseen and model.processes:
             yield _AdvisedGap(

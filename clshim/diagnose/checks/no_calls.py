@@ -21,6 +21,7 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
         or any(part.unrecorded for part in model.parts)
         or any(part.roster and part.roster.files > len(part.files) for part in model.parts)
         or model.unreadable
+        or (model.window and model.window.until and model.processes)  # its calls came later
     ):
         return []  # where records were lost, `incomplete` says so
     reasons = [obstacle for run in runs for obstacle in run.obstacles]

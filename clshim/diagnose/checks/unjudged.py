@@ -24,6 +24,8 @@ _ACCEPT = "To accept such an ending, suppress `unjudged:*`."
 
 
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
+    if model.window:
+        return []  # what is live at its end is a leak, however the process ends
     groups = defaultdict(list)
     for process in model.processes:
         # What a process with a partial record held at its end is unknown: that is `incomplete`.

@@ -33,10 +33,10 @@ def history(followed: ObjectHistory, batches: Iterable[Batch]) -> Iterator[bytes
             yield heading.encode() + joined(columns)
             heading = ""
     if not heading:
-        yield f"{_fate(followed)}\n".encode()
+        yield f"{fate(followed)}\n".encode()
 
 
-def _fate(followed: ObjectHistory) -> str:
+def fate(followed: ObjectHistory) -> str:
     process = followed.name.process
     when = _WHEN.get(process.ending) if process.is_complete else None
     when = when or "where the trace ends"

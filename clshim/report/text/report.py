@@ -75,7 +75,12 @@ def _clean_run(report: Report) -> Iterator[Line]:
     if report.findings:
         facts.append(f"{tally(report.findings)} ({listed(each.kind for each in report.findings)})")
     yield Line(
-        [f"{', '.join(facts)}.", "More:", _command(report.model.path, "report", "--all")], "dim"
+        [
+            f"{', '.join(facts)}.",
+            "More:",
+            _command(report.model.path, "report", "--all", *_window(report)),
+        ],
+        "dim",
     )
     yield from _check_remarks(report)
     yield from _suppression_remarks(report, whole=False)
@@ -167,6 +172,8 @@ def _totals(report: Report, whole: bool) -> Iterator[Line]:
         is_whole = all(process.is_complete for process in report.model.processes)
         live = "still live" if is_whole else "live where the trace ends"
         heads = ["Objects", "created", "retained", "released", most, live]
+        if report.model.is_folded_window:  # its peaks are unknown
+            rows = [[*row[:4], "?", row[5]] for row in rows]
         head, *body = table([heads, *([f"  {name}", *cells] for name, *cells in rows)], "<>>>>>")
         yield from [Line([head], "bold"), *(Line([row]) for row in body)]
     if (peak := totals.peak(report.model)) and peak.bytes:
@@ -193,17 +200,22 @@ def _peak(report: Report, peak: totals.MemoryPeak, most: int) -> Iterator[Line]:
 
 def _next_steps(report: Report, whole: bool) -> Iterator[Line]:
     path = report.model.path
+    window = _window(report)
     if not totals.total_calls(report.model):
         steps = [["clshim doctor", "# check that tracing works here"]]
     else:
-        steps = [[_command(path, "plot"), "# the run as a picture"]]
+        steps = [[_command(path, "plot", *window), "# the run as a picture"]]
         if examples := [name for each in report.alarms if each.object for name in each.examples]:
             steps.append([_command(path, "history", examples[0]), "# that object's life"])
         if not whole:
-            steps.append([_command(path, "report", "--all"), "# every finding and stack"])
+            steps.append([_command(path, "report", "--all", *window), "# every finding and stack"])
     yield Line("Next", "bold")
     width = max(len(command) for command, _ in steps) + 1
     yield from (Line([command.ljust(width), why], label="  ", indent=6) for command, why in steps)
+
+
+def _window(report: Report) -> list[str]:
+    return list(map(shlex.quote, report.model.window.options)) if report.model.window else []
 
 
 def _command(trace: Path, name: str, *words: str) -> str:

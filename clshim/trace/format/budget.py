@@ -4,9 +4,12 @@ import os
 import struct
 from pathlib import Path
 
+from clshim.trace.format.segments import SEGMENT_SUFFIX
+
 BUDGET_FILE = "budget"
 DEFAULT_KEEP = 2 << 30
 _LAYOUT = struct.Struct("<4q")  # struct budget in csrc/format.h: max_size, keep, taken, freed
+_WORTH_COMPACTING = 1 << 20
 _FREED = struct.Struct("<q")
 
 
@@ -20,3 +23,11 @@ def give_back(folder: Path, size: int) -> None:
         os.lockf(file.fileno(), os.F_LOCK, 0)
         *_, freed = _LAYOUT.unpack(file.read(_LAYOUT.size).ljust(_LAYOUT.size, b"\0"))
         os.pwrite(file.fileno(), _FREED.pack(freed + size), _LAYOUT.size - _FREED.size)
+
+
+def needs_compacting(folder: Path) -> bool:
+    """Whether the processes have written enough to compress, or to come near `keep`."""
+    data = (folder / BUDGET_FILE).read_bytes()[: _LAYOUT.size]
+    _, keep, taken, _ = _LAYOUT.unpack(data.ljust(_LAYOUT.size, b"\0"))
+    is_large = taken > min(_WORTH_COMPACTING, keep // 2)
+    return is_large and any(folder.glob(f"*{SEGMENT_SUFFIX}*"))

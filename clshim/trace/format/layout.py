@@ -15,8 +15,8 @@ Row = Any  # one of its rows
 
 
 @cache
-def dtype_of(struct: str) -> np.dtype[Any]:
-    return _convert(ffi.typeof(f"struct {struct}"))
+def dtype_of(struct: str, without: tuple[str, ...] = ()) -> np.dtype[Any]:
+    return _convert(ffi.typeof(f"struct {struct}"), without)
 
 
 def unpack(struct: str, data: bytes) -> tuple[Row, bytes]:
@@ -29,9 +29,10 @@ def pointer_to(array: NDArray[Any]) -> Any:
     return ffi.cast("void *", array.ctypes.data)
 
 
-def _convert(ctype: Any) -> np.dtype[Any]:
+def _convert(ctype: Any, without: tuple[str, ...] = ()) -> np.dtype[Any]:
     if ctype.kind == "struct":
-        fields = {name: (_convert(field.type), field.offset) for name, field in ctype.fields}
+        kept = [(name, field) for name, field in ctype.fields if name not in without]
+        fields = {name: (_convert(field.type), field.offset) for name, field in kept}
         names, (formats, offsets) = list(fields), zip(*fields.values(), strict=True)
         return np.dtype(
             {"names": names, "formats": formats, "offsets": offsets, "itemsize": ffi.sizeof(ctype)}
@@ -40,4 +41,6 @@ def _convert(ctype: Any) -> np.dtype[Any]:
         return np.dtype(f"S{ctype.length}")
     if ctype.kind == "array":
         return np.dtype((_convert(ctype.item), ctype.length))
+    if ctype.kind == "enum" or ctype.cname in ("int", "unsigned int", "size_t"):
+        return np.dtype(f"{'i' if ctype.cname == 'int' else 'u'}{ffi.sizeof(ctype)}")
     return np.dtype("bool" if ctype.cname == "_Bool" else ctype.cname.removesuffix("_t"))

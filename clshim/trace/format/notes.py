@@ -4,7 +4,7 @@ import os
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -37,6 +37,7 @@ class Device:
 class Mark:
     time_ns: int
     text: str
+    ticks: int = field(default=0, compare=False)
 
 
 class _AddressSpace(dict[int, StackEntry]):
@@ -140,7 +141,8 @@ class Notes:
             self._add_module(*unpack("module_note", note))
         elif kind == lib.NOTE_MARK:
             head, text = unpack("mark_note", note)
-            self.marks.append(Mark(self._to_ns(int(head["ticks"])), os.fsdecode(text)))
+            ticks = int(head["ticks"])
+            self.marks.append(Mark(self._to_ns(ticks), os.fsdecode(text), ticks))
         elif kind == lib.NOTE_UNKNOWN_FUNCTION:
             self.unknown_functions.add(os.fsdecode(note))
         elif kind == lib.NOTE_NO_TRAMPOLINE:

@@ -32,6 +32,18 @@ class Packet(NamedTuple):
         tokens, times = self.tokens, self.times
         return int(lib.state_of_buffer(self.number, tokens, len(tokens), times, len(times)))
 
+    @property
+    def first_return(self) -> int:
+        """A time by which every call that began in an earlier packet has its place, in ticks."""
+        ticks = shift = 0
+        wanted = 2 if self.tokens[:1] == bytes([lib.TOKEN_CONTINUED]) else 1
+        for byte in self.times:
+            ticks += (byte & 0x7F) << shift
+            shift, wanted = (shift + 7, wanted) if byte & 0x80 else (0, wanted - 1)
+            if not wanted:
+                break
+        return min(ticks, ENDLESS - 1)
+
     def as_buffer(self) -> bytes:
         if self.is_damaged:
             return bytes(lib.BUFFER_BYTES)

@@ -1,11 +1,12 @@
 """PID-N.STREAM-PACKET.segment: a stream's full packets from one on, plain or compressed."""
 
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from clshim.trace.storage import Storage
+from clshim.trace.storage import Storage, replace_file
 
 SEGMENT_SUFFIX, COMPRESSED_SUFFIX = ".segment", ".zst"
 MOST_SEGMENT_BYTES = 16 << 20  # twice what the shim writes, and the bound on decompressing
@@ -58,13 +59,10 @@ def compress_segment(plain: Path) -> int:
     """Replace a finished segment with its compressed form, and give the bytes saved."""
     import zstandard
 
-    data = plain.read_bytes()
+    data, written = plain.read_bytes(), plain.stat()
     compressed = zstandard.ZstdCompressor(level=1).compress(data)
-    unfinished = plain.with_name(f"{plain.name}.part")
-    try:
-        unfinished.write_bytes(compressed)
-        unfinished.replace(plain.with_name(plain.name + COMPRESSED_SUFFIX))
-    finally:
-        unfinished.unlink(missing_ok=True)
+    path = plain.with_name(plain.name + COMPRESSED_SUFFIX)
+    replace_file(path, compressed)
+    os.utime(path, ns=(written.st_atime_ns, written.st_mtime_ns))  # the oldest are folded first
     plain.unlink()
     return len(data) - len(compressed)

@@ -1,6 +1,7 @@
 """A trace's files as a pack is to hold them: with names, and consistent even while they grow."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from clshim.errors import ClshimError
 from clshim.trace.finish import symbolize_part
 from clshim.trace.format.calls import CallReader
+from clshim.trace.format.checkpoint import CHECKPOINT_SUFFIX, SNAPSHOT_SUFFIX, checkpoint_name
 from clshim.trace.format.format1 import Format1Reader
 from clshim.trace.format.format2 import Format2Reader
 from clshim.trace.format.header import CALLS_SUFFIX, read_header
@@ -41,6 +43,9 @@ def snapshot(storage: Storage) -> dict[str, Iterable[PackBlock]]:
     for name in filter(TRACE_FILE.fullmatch, storage.names()):
         if name in files or segment_named(name):
             continue
+        if name.endswith((CHECKPOINT_SUFFIX, SNAPSHOT_SUFFIX)):
+            files[name] = _latest_blocks(storage, name)
+            continue
         blocks = _blocks(storage, name, storage.size(name))
         # A run may end while we read its calls, and must not then look as if we had them all.
         files[name] = list(blocks) if name.endswith(RUN_FILE) else blocks
@@ -52,8 +57,13 @@ def snapshot(storage: Storage) -> dict[str, Iterable[PackBlock]]:
     return dict(sorted(files.items(), key=lambda file: _holds_calls(file[0])))
 
 
-def _holds_calls(name: str) -> tuple[bool, bool]:
-    return name.endswith(SEGMENT_SUFFIX), name.endswith(CALLS_SUFFIX)
+def _holds_calls(name: str) -> tuple[bool, bool, bool]:
+    """Read last, a checkpoint covers whatever segments were folded while we read the others."""
+    return (
+        name.endswith(CHECKPOINT_SUFFIX),
+        name.endswith(SEGMENT_SUFFIX),
+        name.endswith(CALLS_SUFFIX),
+    )
 
 
 def _roster_blocks(storage: Storage, name: str, roster: Roster) -> list[PackBlock]:
@@ -70,6 +80,8 @@ def _process_files(reader: CallReader) -> Iterator[tuple[str, Iterable[PackBlock
         yield name, [PackBlock(part, False) for part in _header_and_buffers(reader)]
         for segment in list_segments(storage, name.removesuffix(CALLS_SUFFIX)):
             yield segment.name, _segment_blocks(storage, segment)
+        if isinstance(storage, Folder) and any(reader.buffers.full_packets):
+            yield checkpoint_name(name), _latest_blocks(storage, checkpoint_name(name))
     elif isinstance(reader, Format1Reader) and reader.header.running:
         records = _blocks(storage, name, reader.bytes_read, reader.records_offset)
         yield name, chain(_split(_unfinished_head(reader)), records)
@@ -90,6 +102,13 @@ def _header_and_buffers(reader: Format2Reader) -> list[bytes]:
 
 def _segment_blocks(storage: Storage, segment: Segment) -> Iterator[PackBlock]:
     yield from _split(read_segment(storage, segment))
+
+
+def _latest_blocks(storage: Storage, name: str) -> Iterator[PackBlock]:
+    """Of a file that folding may create, replace or delete until we get to it."""
+    with suppress(FileNotFoundError), storage.open(name) as file:
+        while data := file.read(BLOCK_BYTES):
+            yield PackBlock(data, False)
 
 
 def _unfinished_head(reader: Format1Reader) -> bytes:

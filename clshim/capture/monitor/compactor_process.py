@@ -1,0 +1,52 @@
+"""Starts and stops the process that compresses and folds a long trace while its program runs."""
+
+import math
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from clshim.trace.format.budget import needs_compacting
+
+_LOOK_SECONDS = 0.05
+_RETRY_SECONDS = 5  # after it has died, as on a full disk
+
+
+class CompactorProcess:
+    """It has a process group of its own, out of reach of signals that are meant for the program."""
+
+    def __init__(self, folder: Path, keep: int) -> None:
+        self._folder, self._keep = folder, keep
+        self._pid: int | None = None
+        self._next_look = -math.inf
+
+    def poll(self) -> None:
+        if time.monotonic() < self._next_look:
+            return
+        self._next_look = time.monotonic() + _LOOK_SECONDS
+        with suppress(OSError):  # --max-size remains
+            if not self._pid and needs_compacting(self._folder):
+                self._next_look += _RETRY_SECONDS
+                self._start()
+            elif self._pid and os.waitpid(self._pid, os.WNOHANG)[0]:
+                self._pid = None
+                self._next_look += _RETRY_SECONDS
+
+    def close(self) -> None:
+        """It may be killed at any moment."""
+        if self._pid:
+            os.kill(self._pid, signal.SIGKILL)
+            os.waitpid(self._pid, 0)
+            self._pid = None
+
+    def _start(self) -> None:
+        arguments = map(str, (self._folder, self._keep, os.getpid()))
+        self._pid = os.posix_spawn(
+            sys.executable,
+            [sys.executable, "-P", "-m", "clshim.cli.compactor", *arguments],
+            os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            file_actions=[(os.POSIX_SPAWN_DUP2, 1, 2)],  # 1 is /dev/null
+            setpgroup=0,
+        )
