@@ -267,6 +267,7 @@ word check_instrument(struct invocation *invocation)
 
 void check_begin_exit(void)
 {
+    undestroyed_begin_exit();
     if (local.outer_frame || check_is_locked_here()) // the driver is in the middle of a call
         return;
     const void *function = pending_driver_function();

@@ -19,9 +19,18 @@ static _Atomic uint64_t released_count, listed_count, threshold = FIRST_THRESHOL
 static _Atomic int64_t next_look_ms;
 static uint64_t destroyed_count, destroyed_after[FUNCTION_COUNT];
 
+static __thread bool is_exiting_here __attribute__((tls_model("initial-exec")));
+
+void undestroyed_begin_exit(void)
+{
+    is_exiting_here = true;
+}
+
 static void on_destruction(word handle, void *data)
 {
     (void)handle;
+    if (is_exiting_here && !local.outer_frame) // the driver is shutting down, which frees leaks too
+        return;
     struct memory *memory = data;
     struct queue *queues[MAX_USING_QUEUES] = {0};
     check_lock();

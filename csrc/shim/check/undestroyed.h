@@ -11,6 +11,9 @@ void undestroyed_watch(struct memory *allocation);
 void undestroyed_add(struct memory *allocation);
 void undestroyed_forget(void);
 
+// On the thread that is about to run the exit handlers.
+void undestroyed_begin_exit(void);
+
 // Lists them in the trace: at the end, and now and then while they pile up, in case of a kill.
 void undestroyed_write(bool is_final);
 

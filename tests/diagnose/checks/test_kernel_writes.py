@@ -138,6 +138,14 @@ def test_a_driver_leak_shows_in_a_process_that_is_killed(program, trace, faulty_
     assert "at least 20 memory objects" in finding["message"]
 
 
+def test_a_driver_leak_counts_though_the_driver_frees_it_on_shutdown(
+    build, trace, faulty_driver, intel_cpu
+):
+    env = faulty_driver | intel_cpu | {"KEEP_FILLED": 1}
+    traced = trace(build("cases/driver_keeps_filled_buffers.c"), flags=CHECK, env=env)
+    assert [(each["kind"], each["count"]) for each in own_findings(traced)] == [("driver-leak", 48)]
+
+
 def test_what_an_unfinished_command_holds_is_no_driver_leak(program, trace, driver):
     assert own_findings(trace(program, "exits_with_work_held_back", flags=CHECK, env=driver)) == []
 
