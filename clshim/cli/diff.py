@@ -14,6 +14,7 @@ from pathlib import Path
 
 from clshim.cli import verdict
 from clshim.cli.loading import load_report
+from clshim.cli.messages import say
 from clshim.cli.output import open_text_output, unless_reader_leaves
 
 
@@ -32,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from clshim.gate.baseline import known_to
     from clshim.report.text import comparison, lines
 
     verdict.check_verdict_arguments(arguments)
@@ -43,4 +45,11 @@ def run(arguments: argparse.Namespace) -> int:
         else:
             text = comparison.text_lines(diff, whole=arguments.all)
             output.write(lines.formatted_for(sys.stdout, text))
-    return verdict.gate_status(diff.comparison.regressions, arguments)
+    failing = diff.comparison.regressions
+    if arguments.known:
+        changes = known_to(arguments.known, new.model, new.findings)
+        excused = {id(change.new) for change in changes if not change.is_worse}
+        if count := sum(id(finding) in excused for finding in failing):
+            say(f"the baseline excuses {count:,} of the findings that are new or worse")
+        failing = [finding for finding in failing if id(finding) not in excused]
+    return verdict.gate_status(failing, arguments)

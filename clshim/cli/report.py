@@ -59,13 +59,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from clshim.report.report import with_baseline
+
     verdict.check_verdict_arguments(arguments)
     file = arguments.output
     chosen = arguments.format or (_format_of(file) if file else "text")
     if file and file.exists() and any(map(file.samefile, arguments.suppressions)):
         raise ClshimError(f"-o would replace the suppressions in {file}: add to them with >>")
+    if file and file.exists() and arguments.baseline and file.samefile(arguments.baseline):
+        raise ClshimError(f"-o would replace the baseline {file}: to renew it, drop --baseline")
     with open_text_output(file) as output:
         report = load_report(trace_path(arguments), arguments.patterns, chosen_window(arguments))
+        report = with_baseline(report, arguments.known)
         with unless_reader_leaves():
             output.write(_render(report, chosen, arguments))
     status = verdict.gate_status(report.findings, arguments)

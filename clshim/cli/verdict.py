@@ -28,6 +28,12 @@ def add_verdict_arguments(parser: argparse.ArgumentParser) -> None:
         default="warning",
         help="the least severity that counts (default: %(default)s)",
     )
+    gate.add_argument(
+        "--baseline",
+        metavar="FILE",
+        type=Path,
+        help="fail only what is new or worse than in this JSON report (at most 64 MiB)",
+    )
     add_pattern_arguments(gate)
 
 
@@ -63,8 +69,13 @@ def _exit_status(text: str) -> int:
 
 
 def check_verdict_arguments(arguments: argparse.Namespace) -> None:
-    """Read the suppressions into `arguments.patterns`, so that a bad file fails before the run."""
+    """Read the files into `arguments.patterns` and `.known`: a bad one fails before the run."""
     arguments.patterns = read_patterns(arguments)
+    arguments.known = None
+    if arguments.baseline:
+        from clshim.gate.baseline_file import read_baseline
+
+        arguments.known = read_baseline(arguments.baseline)
 
 
 def read_patterns(arguments: argparse.Namespace) -> list[Suppression]:
@@ -95,10 +106,11 @@ def conclude(path: Path, arguments: argparse.Namespace, status: int, summary: bo
     if not summary and (status or not arguments.error_exitcode):
         return status
     from clshim.cli.loading import load_report
+    from clshim.report.report import with_baseline
     from clshim.report.text.lines import formatted_for
     from clshim.report.text.report import brief_lines, report_lines
 
-    report = load_report(path, arguments.patterns)
+    report = with_baseline(load_report(path, arguments.patterns), arguments.known)
     gate = gate_status(report.findings, arguments)
     if summary or gate:
         runs = [part.run for part in report.model.parts if part.run]

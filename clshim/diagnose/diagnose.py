@@ -3,6 +3,7 @@
 from clshim.diagnose.attribution import attribute
 from clshim.diagnose.checks import use_after_fork
 from clshim.diagnose.finding import Finding
+from clshim.diagnose.identity import identify
 from clshim.diagnose.kinds import KINDS, Rule
 from clshim.model.model import Model
 
@@ -20,6 +21,7 @@ def diagnose(model: Model) -> list[Finding]:
             findings += use_after_fork.unexplained(kind.check.find(model, findings), findings)
     for finding in findings:
         attribute(finding, model)
+        identify(model, finding)
     return sorted(findings, key=_rank)
 
 

@@ -6,17 +6,26 @@ from functools import cache
 from pathlib import PurePosixPath
 
 from clshim import units
-from clshim.diagnose.callers import by_role, frames_outside_bindings, function_of
+from clshim.diagnose.callers import by_role, frames_outside_bindings
 from clshim.diagnose.finding import Finding, Severity, Stack
 from clshim.diagnose.kinds import Tag
-from clshim.gate.suppressions import Suppression, exactly
+from clshim.gate.stack_patterns import (
+    CALLED_BY,
+    COMPREHENSIONS,
+    NO_PLACE,
+    SourceOf,
+    StackPattern,
+    frame_name,
+    stack_text,
+)
+from clshim.gate.suppressions import Suppression
 from clshim.trace.symbols.frames import Frame
 
 LINK = " > "  # in a chain, such as `main > load > clCreateBuffer`
-NO_PLACE = "<unknown>"
-MOST_CALLERS = 8  # a site with more gets one proposal for them all
 
-_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>")  # newer Pythons give them no frame
+
+def _no_source(frame: Frame) -> None:
+    return None
 
 
 def fails_gate(finding: Finding, least: Severity) -> bool:
@@ -30,9 +39,11 @@ class Outcome:
     unused: list[Suppression] = field(default_factory=list)
 
 
-def suppress(findings: list[Finding], suppressions: list[Suppression]) -> Outcome:
+def suppress(
+    findings: list[Finding], suppressions: list[Suppression], source_of: SourceOf = _no_source
+) -> Outcome:
     """A finding that only some of its callers excuse is split, and so appears in both lists."""
-    outcome, matcher = Outcome(), _Matcher(suppressions)
+    outcome, matcher = Outcome(), _Matcher(suppressions, source_of)
     for finding in findings:
         stacks, excused = _main_stacks(finding), matcher.excused_stacks(finding)
         if not excused:
@@ -48,23 +59,31 @@ def suppress(findings: list[Finding], suppressions: list[Suppression]) -> Outcom
     return outcome
 
 
-def propose(finding: Finding) -> list[Suppression]:
-    """Lines that hide this finding, but no other caller's. A bare `main` would hide them all."""
+def propose(
+    finding: Finding, source_of: SourceOf = _no_source, most_callers: int | None = None
+) -> list[Suppression]:
+    """A line for each of its stacks, which hides no other caller's finding, nor another line's."""
     if finding.has(Tag.UNSEEN):
         return []
-    chains = [_chains(finding, stack) for stack in _main_stacks(finding)]
-    names = {chain[-1] for chain in chains}
-    if len(names) > MOST_CALLERS:
-        names = {chain[0] for chain in chains}
-    return [exactly(finding.kind, name) for name in sorted(names)]
+    texts = (stack_text(finding, stack, source_of) for stack in _main_stacks(finding))
+    patterns = {text.pattern(most_callers) for text in texts}
+    return [Suppression(finding.kind, pattern) for pattern in sorted(patterns)]
 
 
 class _Matcher:
-    def __init__(self, suppressions: list[Suppression]) -> None:
+    def __init__(self, suppressions: list[Suppression], source_of: SourceOf) -> None:
+        self._source_of = source_of
         self.used: set[Suppression] = set()
         self._by_kind: dict[str, list[tuple[str, Suppression]]] = {}
+        # By kind and text, which is None for those with a wildcard.
+        self._by_stack: dict[tuple[str, str | None], list[StackPattern]] = {}
         for each in suppressions:
-            self._by_kind.setdefault(each.kind, []).append((max(each.pieces, key=len), each))
+            of_kind = self._by_kind.setdefault(each.kind, [])
+            if CALLED_BY in each.pattern:
+                pattern = StackPattern(each)
+                self._by_stack.setdefault((each.kind, pattern.exact_text), []).append(pattern)
+            # A file's or a function's name may hold the same sign.
+            of_kind.append((max(each.pieces, key=len), each))
         self._of_name = cache(self._matching_name)
         self._of_frame = cache(self._matching_frame)
         self._of_call = cache(self._matching_call)
@@ -99,6 +118,11 @@ class _Matcher:
         for chain in _chains(finding, stack):
             matching = self._of_name(finding.kind, chain)
             found |= {each for each in matching if LINK in each.pattern or LINK not in chain}
+        if self._by_stack:
+            text = stack_text(finding, stack, self._source_of)
+            for key in (str(text), None):
+                patterns = self._by_stack.get((finding.kind, key), [])
+                found |= {each.suppression for each in patterns if each.matches(text)}
         return found | self._of_call(finding.kind, finding.call)
 
     def _matching_frames(self, kind: str, frames: Iterable[Frame]) -> set[Suppression]:
@@ -106,7 +130,7 @@ class _Matcher:
 
     def _matching_frame(self, kind: str, frame: Frame) -> set[Suppression]:
         paths = [path for path in (frame.file, frame.module) if path]
-        names = {frame.function, _name(frame), *paths, *(PurePosixPath(p).name for p in paths)}
+        names = {frame.function, frame_name(frame), *paths, *(PurePosixPath(p).name for p in paths)}
         return set().union(*(self._of_name(kind, name) for name in names if name))
 
     def _matching_name(self, kind: str, name: str) -> list[Suppression]:
@@ -125,18 +149,11 @@ def _main_stacks(finding: Finding) -> list[Stack]:
 def _chains(finding: Finding, stack: Stack) -> list[str]:
     """`site > call`, then `caller > site > call` where there is a caller."""
     frames = [
-        frame for frame in frames_outside_bindings(stack) if frame.function not in _COMPREHENSIONS
+        frame for frame in frames_outside_bindings(stack) if frame.function not in COMPREHENSIONS
     ]
-    names = [_name(frame) for frame in frames[:2]] or [NO_PLACE]
+    names = [frame_name(frame) for frame in frames[:2]] or [NO_PLACE]
     call = [finding.call] if finding.call else []
     return [LINK.join(names[depth::-1] + call) for depth in range(len(names))]
-
-
-def _name(frame: Frame) -> str:
-    function = function_of(frame)
-    if function and function != "<module>":
-        return function
-    return PurePosixPath(frame.file or frame.module or NO_PLACE).name
 
 
 def _share(finding: Finding, chosen: set[int], label: str) -> Finding:

@@ -26,6 +26,7 @@ class Kind(IntEnum):
 
 class LinkKind(IntEnum):
     RETAINED, RELEASED, HOLDS = lib.LINK_RETAINED, lib.LINK_RELEASED, lib.LINK_HOLDS
+    LAUNCHED = lib.LINK_LAUNCHED
 
 
 class IncidentKind(IntEnum):

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from clshim.diagnose.finding import Finding, Stack
+from clshim.gate.matching import sites_called
 from clshim.model import totals
 from clshim.model.process import Process
 from clshim.printable import printable
@@ -41,6 +42,7 @@ def render(report: Report) -> str:
         "findings": [finding_fields(report, finding) for finding in report.findings],
         "suppressed": [finding_fields(report, finding) for finding in report.suppressed],
         "unused_suppressions": report.unused_suppressions,
+        "call_sites": _call_sites(report),
     }
     return dumps(document) + "\n"
 
@@ -80,6 +82,17 @@ def finding_fields(report: Report, finding: Finding) -> Fields:
         "details": json.loads(json.dumps(finding.details), parse_constant=lambda _: None),
         "stacks": [_stack(stack) for stack in finding.stacks],
     }
+
+
+def _call_sites(report: Report) -> list[Fields]:
+    """With these, a baseline can tell a known finding's line from one that was clean."""
+    calls = {each.call for each in report.findings + report.suppressed if each.severity}
+    sites = sites_called(report.model) if calls else ()
+    symbols_of = {(call, site): symbols for call, site, symbols in sites if call in calls}
+    return [
+        {"call": call, "site": _frame(site), "source": symbols.source_line(site)}
+        for (call, site), symbols in symbols_of.items()
+    ]
 
 
 def _run(run: RunInfo) -> Fields:

@@ -1,15 +1,19 @@
 """What every output is made from."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 
 from clshim.diagnose.diagnose import diagnose
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.owners import group_by_owner
+from clshim.gate.baseline import excuse
+from clshim.gate.baseline_file import Baseline
 from clshim.gate.gate import suppress
+from clshim.gate.stack_patterns import SourceOf
 from clshim.gate.suppressions import SKIP, Suppression
 from clshim.model.model import Model
 from clshim.model.process import Process
+from clshim.trace.symbols.frames import Frame
 
 
 @dataclass
@@ -45,7 +49,24 @@ class Report:
 
 def make_report(model: Model, suppressions: list[Suppression]) -> Report:
     """Diagnose a replayed model."""
-    outcome = suppress(diagnose(model), [each for each in suppressions if each.kind != SKIP])
+    patterns = [each for each in suppressions if each.kind != SKIP]
+    outcome = suppress(diagnose(model), patterns, sources_of(model))
     skips = [each for each in dict.fromkeys(suppressions) if each.kind == SKIP]
     unused = [str(each) for each in outcome.unused]
     return Report(model, group_by_owner(outcome.kept), outcome.suppressed, unused, skips)
+
+
+def with_baseline(report: Report, baseline: Baseline | None) -> Report:
+    """What the baseline excuses counts as suppressed."""
+    if baseline is None:
+        return report
+    kept, excused = excuse(baseline, report.model, report.findings)
+    return replace(report, findings=kept, suppressed=report.suppressed + excused)
+
+
+def sources_of(model: Model) -> SourceOf:
+    @cache
+    def source_of(frame: Frame) -> str | None:
+        return next(filter(None, (part.symbols.source_line(frame) for part in model.parts)), None)
+
+    return source_of

@@ -181,6 +181,8 @@ static void create_objects(struct replay *replay, struct replay_step *step)
         annotate(replay, operand, row);
         if (step->traits & TRAIT_ALLOCATES)
             incident_check_size(replay, step, row);
+        if (step->traits & TRAIT_LAUNCHES)
+            kernel_note_launch(replay, step, row);
     }
 }
 

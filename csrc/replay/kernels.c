@@ -2,6 +2,8 @@
 // their rows, which stops them from being reused.
 #include "state.h"
 
+enum { MOST_KERNELS = 8 };
+
 uint32_t kernel_argument_object(const struct replay *replay, uint64_t handle)
 {
     const uint32_t mem = row_of(replay, handle, TYPE_MEM);
@@ -44,6 +46,19 @@ void kernel_copy_arguments(struct replay *replay, uint32_t from, uint32_t to)
                                 LINK(next)->is_late);
 }
 
+// Remembers the first few kernels that an object had to do with.
+void kernel_note_launch(struct replay *replay, const struct replay_step *step, uint32_t row)
+{
+    const uint32_t name = (uint32_t)OBJECT(step->rows[TYPE_KERNEL])->kernel_name;
+    unsigned known = 0;
+    for (uint32_t next = OBJECT(row)->links; next; next = LINK(next)->next)
+        if (LINK(next)->kind == LINK_LAUNCHED &&
+            (LINK(next)->target == name || ++known == MOST_KERNELS))
+            return;
+    if (name && step->succeeded && OBJECT(row)->references)
+        link_add(replay, row, LINK_LAUNCHED, name);
+}
+
 // A late argument was reported when it was set.
 void kernel_use_arguments(struct replay *replay, struct replay_step *step)
 {
@@ -54,6 +69,7 @@ void kernel_use_arguments(struct replay *replay, struct replay_step *step)
                                   link->count)) {
             object_mark_used(replay, link->target);
             commands_note_use(replay, step, link->target, (uint32_t)link->count);
+            kernel_note_launch(replay, step, LINK(next)->target);
         }
     }
 }

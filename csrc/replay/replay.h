@@ -65,6 +65,7 @@ enum link_kind {
     LINK_RELEASED = 2,
     LINK_HOLDS = 3,    // the object `target`
     LINK_ARGUMENT = 4, // a kernel's argument number `count` is the object `target`
+    LINK_LAUNCHED = 5, // it is an argument or the event of a launch of the kernel named `target`
 };
 
 struct link {

@@ -174,6 +174,7 @@ void kernel_set_argument(struct replay *replay, uint32_t kernel, uint64_t index,
                          bool is_late);
 void kernel_copy_arguments(struct replay *replay, uint32_t from, uint32_t to);
 void kernel_use_arguments(struct replay *replay, struct replay_step *step);
+void kernel_note_launch(struct replay *replay, const struct replay_step *step, uint32_t row);
 void kernel_count_launch(struct replay *replay, const struct replay_step *step);
 
 // commands.c: which commands are pending. commands.h has the rest.

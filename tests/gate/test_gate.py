@@ -89,7 +89,7 @@ def test_a_scripts_proposals_are_the_same_on_every_python(trace, tmp_path):
         "os._exit(0)\n"
     )
     buffers, _ = findings_of(trace(sys.executable, script).path)
-    assert propose(buffers) == [Suppression("leak", "^app.py > clCreateBuffer$")]
+    assert propose(buffers) == [Suppression("leak", "^clCreateBuffer < app.py$")]
 
 
 def test_a_finding_without_a_stack_can_be_suppressed():

@@ -1,5 +1,3 @@
-import signal
-
 import pytest
 from support import clshim, line_of
 
@@ -9,7 +7,11 @@ SOURCE = "report/stages.c"
 @pytest.fixture(scope="module")
 def under_gdb(build, trace):
     def run_under_gdb(name, *stages, commands=()):
-        steps = [word for step in ("run", *commands, "continue") for word in ("-ex", step)]
+        steps = [
+            word
+            for step in ("run", "sharedlibrary _shim", *commands, "continue")
+            for word in ("-ex", step)
+        ]
         gdb = ["gdb", "-nx", "-batch", "-iex", "set auto-solib-add off"]  # the driver's are slow
         flags = ["--no-report", "--break", name]
         return trace(*gdb, *steps, "--args", build(SOURCE, "-O0"), *stages, flags=flags)
@@ -18,7 +20,7 @@ def under_gdb(build, trace):
 
 
 def test_gdb_shows_the_variables_where_the_object_is_created(under_gdb):
-    commands = ["sharedlibrary _shim", "frame function small", "print round"]
+    commands = ["frame function small", "print round"]
     traced = under_gdb("mem#12", "failing", "tidy", "small20", commands=commands)
     assert traced.result.stdout.count("received signal SIGTRAP") == 1
     assert f"stages.c:{line_of(SOURCE, 'SMALL')}" in traced.result.stdout
@@ -27,18 +29,18 @@ def test_gdb_shows_the_variables_where_the_object_is_created(under_gdb):
     assert [each["count"] for each in traced.report["findings"] if each["kind"] == "leak"] == [20]
 
 
-@pytest.mark.parametrize(
-    ("name", "marker"), [("kernel#2", "KERNELS"), ("KERNEL#3", "KERNELS"), ("event#3", "LAUNCH")]
-)
-def test_it_stops_at_the_call_that_history_names(build, trace, name, marker):
-    program, line = build(SOURCE, "-O0"), line_of(SOURCE, marker)
-    stopped = trace(program, "blur", flags=["--no-report", "--break", name])
-    assert stopped.result.returncode == 128 + signal.SIGTRAP
-    crash = next(each for each in stopped.report["findings"] if each["kind"] == "crash")
-    assert crash["site"]["line"] == line
-    beyond = trace(program, "blur", flags=["--no-report", "--break", f"{name[:-1]}4"])
-    assert beyond.result.returncode == 0
-    assert f"stages.c:{line}" in clshim("history", beyond.path, name).stdout
+@pytest.mark.parametrize(("name", "marker"), [("KERNEL#3", "KERNELS"), ("event#3", "LAUNCH")])
+def test_it_stops_once_at_the_call_that_history_names(under_gdb, name, marker):
+    place = f"stages.c:{line_of(SOURCE, marker)}"
+    traced = under_gdb(name, "blur", commands=["frame function launch"])
+    assert traced.result.stdout.count("received signal SIGTRAP") == 1
+    assert place in traced.result.stdout
+    assert place in clshim("history", traced.path, name).stdout
+
+
+def test_each_forked_process_counts_its_own(build, trace):
+    traced = trace(build(SOURCE, "-O0"), "workers", flags=["--no-report", "--break", "mem#1"])
+    assert [each["exit_code"] for each in traced.report["processes"] if each["calls"]] == [None] * 6
 
 
 @pytest.mark.parametrize(

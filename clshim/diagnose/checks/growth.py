@@ -9,6 +9,7 @@ from clshim import units
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import MOST_EXAMPLES
 from clshim.diagnose.pools import explain_pool, pool_of
+from clshim.diagnose.shares import process_shares
 from clshim.diagnose.trends.accumulation import (
     LEAST_FROM_ONE_STACK,
     LEAST_WAITS,
@@ -157,7 +158,7 @@ def _finding(kind: str, severity: Severity, group: list[Accumulation]) -> Findin
         evidence=[shape, *ahead.evidence],
         inference=" ".join(filter(None, [ahead.inference, _verdict(worst)])),
         stacks=stacks_of(group, "created"),
-        details=ahead.details,
+        details=ahead.details | process_shares((p.process, p.count, p.bytes) for p in group),
         subjects=[peak.subject for peak in group],
     )
 

@@ -30,6 +30,7 @@ from clshim.report.plot.palette import INK, ink_on
 from clshim.report.plot.scene import Scene
 from clshim.report.plot.time_axis import axis_note
 from clshim.report.report import Report
+from clshim.report.shares import shares
 from clshim.trace.format.notes import Device
 from clshim.trace.symbols.call_sites import is_users
 
@@ -137,6 +138,7 @@ def _environment(most_letters: int) -> jinja2.Environment:
         "ending": ending,
         "process_name": process_name,
         "listed": listed,
+        "shares": shares,
         "ink": ink_on,
     }
     environment.globals |= {"truncated": summary.TRUNCATED, "ink": INK}

@@ -7,10 +7,9 @@ from pathlib import Path
 from clshim import units
 from clshim.diagnose.callers import by_role, function_of, site_index, users_frames
 from clshim.diagnose.finding import Finding, Severity, Stack
-from clshim.diagnose.wording import listed, process_name
-from clshim.model.process import Process
 from clshim.report.report import Report
-from clshim.report.summary import TRUNCATED, ranges, title
+from clshim.report.shares import shares, whereabouts
+from clshim.report.summary import TRUNCATED, title
 from clshim.report.text.lines import Line
 from clshim.trace.symbols.frames import Frame, describe
 from clshim.trace.symbols.installed import is_shared_object
@@ -18,7 +17,7 @@ from clshim.trace.symbols.installed import is_shared_object
 COLOURS = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
 MOST_STACKS = 3  # of a role
 MOST_FRAMES = 4
-MOST_HOSTS = 16
+MOST_SHARES = 8
 MOST_SOURCE_LETTERS = 160
 
 _LABEL_WIDTH = 13
@@ -38,8 +37,10 @@ def finding_lines(
     yield from site_lines(report, finding)
     for stacks in by_role(finding):
         yield from _whole_stacks(stacks) if whole else _brief(finding, stacks)
-    if len(report.model.processes) > 1 and (processes := report.processes_of(finding)):
-        yield _row("in", _whereabouts(processes))
+    if parts := shares(report, finding, None if whole else MOST_SHARES):
+        yield from (_row("" if index else "shares", part) for index, part in enumerate(parts))
+    elif len(report.model.processes) > 1 and (processes := report.processes_of(finding)):
+        yield _row("in", whereabouts(processes))
     if finding.examples:
         yield _row("such as" if (finding.count or 0) > 1 else "object", ", ".join(finding.examples))
     for index, sentence in enumerate(finding.evidence):
@@ -139,15 +140,3 @@ def _whole_stacks(stacks: list[Stack]) -> Iterator[Line]:
             yield _row("", _located(frame), "" if frame in own else "dim")
         if stack.is_truncated:
             yield _row("", TRUNCATED, "dim")
-
-
-def _whereabouts(processes: list[Process]) -> str:
-    """Such as `ranks 0-3 on node1 and rank 4 on node2`, or `p2: worker (pid 4242)`."""
-    hosts: dict[str, list[int]] = {}
-    for process in processes:
-        if process.rank is None:
-            return listed(f"p{each.number}: {process_name(each)}" for each in processes)
-        hosts.setdefault(process.header.host, []).append(process.rank)
-    return listed(
-        (f"{ranges('rank', ranks)} on {host}" for host, ranks in hosts.items()), MOST_HOSTS
-    )

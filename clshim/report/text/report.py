@@ -9,6 +9,7 @@ from clshim import units
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.kinds import Tag
 from clshim.diagnose.wording import listed, place, signal_name
+from clshim.gate.baseline_file import IN_BASELINE
 from clshim.model import totals
 from clshim.opencl.types import noun
 from clshim.report.check_totals import check_totals
@@ -130,7 +131,9 @@ def _kinds(findings: list[Finding]) -> str:
 
 def _suppression_remarks(report: Report, whole: bool) -> Iterator[Line]:
     if suppressed := report.suppressed:
-        yield Line(f"Suppressed: {units.counted(len(suppressed), 'finding')}{_leaked(suppressed)}.")
+        text = f"Suppressed: {units.counted(len(suppressed), 'finding')}{_leaked(suppressed)}."
+        known = sum(IN_BASELINE in finding.details for finding in suppressed)
+        yield Line(text + f" The baseline excuses {known:,}." * bool(known))
         yield from map(headline, suppressed if whole else [])
     yield from unused_suppressions(report, whole)
 

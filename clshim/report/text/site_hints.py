@@ -1,6 +1,7 @@
 """Hints on how to get better call sites: debug information, and skipping a wrapper."""
 
 import shlex
+import shutil
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
@@ -8,6 +9,7 @@ from clshim.diagnose.callers import by_role, function_of, users_frames
 from clshim.diagnose.finding import Finding
 from clshim.diagnose.kinds import Tag
 from clshim.diagnose.wording import listed, place
+from clshim.trace.symbols import debuginfod, split_dwarf
 from clshim.trace.symbols.frames import Frame
 from clshim.trace.symbols.installed import is_system_file, package_of
 
@@ -36,7 +38,11 @@ def _symbol_hints(findings: list[Finding]) -> Iterator[str]:
             "built": f"Build with -g{' and do not strip' * is_stripped}, or install the debug "
             "symbols.",
         }[origin]
+        if origin == "built" and not is_stripped and not shutil.which(split_dwarf.READER):
+            remedy += f" After -gsplit-dwarf, install {split_dwarf.READER}."
         yield f"No {lack} for {names}, so no source lines. {remedy}"
+    if by_remedy and debuginfod.lacks_client():
+        yield f"DEBUGINFOD_URLS is set, but its client, {debuginfod.CLIENT}, is not installed."
 
 
 def _origin(site: Frame) -> str:
