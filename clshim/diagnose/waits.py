@@ -60,7 +60,7 @@ def command_name(process: Process, command: Command) -> str:
     """Such as `kernel scale, launched in main at a.c:3`."""
     site = place(process.stacks.site(command.stack))
     if command.is_user_event:
-        return f"user event {process.object_name('event', command.event)}, created in {site}"
+        return f"{process.object_name('event', command.event)}, a user event created in {site}"
     if kernel := command.is_launch and process.text(command.kernel_name):
         return f"kernel {kernel}, launched in {site}"
     return f"{command.call} in {site}"

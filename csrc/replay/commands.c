@@ -161,6 +161,7 @@ static void enqueue(struct replay *replay, struct replay_step *step)
     const uint32_t queue = queue_of_call(replay, step);
     if (!queue) {
         attach_uses(replay, step, false);
+        read_wait_list(replay, step, false);
         return;
     }
     const bool has_own_row = has_room(replay, step) || !QUEUE(queue)->last;

@@ -25,6 +25,7 @@ _FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.
 _EXIT_FUNCTIONS = {"exit", "__GI_exit", "__run_exit_handlers"}
 _FATAL_COUNT, _FATAL_BYTES = 10_000, 256 << 20
 _WAITING = {function.name for function in FUNCTIONS.values() if Trait.WAITS in function.traits}
+_RUNNING_COMMANDS = {*_WAITING, "clFlush", "clSetUserEventStatus"}
 
 
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
@@ -164,8 +165,8 @@ def _explain_unfinished(crash: Finding, process: Process, calls: list[Call]) -> 
     if not add_unfinished(crash, process, *unfinished(process)):
         return
     advice = kernel_fault_advice(process)
-    if calls and (calls[0].function in _WAITING or calls[0].is_blocking):
-        crash.inference = "The program was waiting, so an unfinished kernel may have faulted."
+    if calls and (calls[0].function in _RUNNING_COMMANDS or calls[0].is_blocking):
+        crash.inference = f"An unfinished kernel may have faulted during the {calls[0].function}."
         crash.advice = advice
     else:
         crash.advice += f" If the fault is in a kernel: {advice[0].lower()}{advice[1:]}"

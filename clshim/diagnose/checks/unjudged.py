@@ -9,6 +9,7 @@ from clshim import units
 from clshim.diagnose.checks.crash import ASKED_TO_END
 from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.stacks import StackTally
+from clshim.diagnose.waits import slow_waits
 from clshim.diagnose.wording import listed, process_name, signal_name
 from clshim.model.model import Model
 from clshim.model.process import Process
@@ -66,7 +67,7 @@ def _finding(number: int, group: list[Process]) -> Finding:
         f"{signal_name(number)} ended {who} while {they} held "
         f"{units.counted(types.total(), 'object')}, so {their} leaks are unknown.",
         f"{_POOL_ADVICE if is_pool else _ADVICE} {_ACCEPT}",
-        evidence=[f"{they.capitalize()} held {objects}."],
+        evidence=[f"{they.capitalize()} held {objects}.", *slow_waits(group[0])],
         stacks=stacks,
         details={"signal": int(number), "signal_name": signal_name(number), "held": dict(types)},
         subjects=[Subject(process.number, time_ns=process.end_ns) for process in group],
