@@ -5,6 +5,7 @@ import re
 from clshim.diagnose.callers import by_role, function_of, library_frames
 from clshim.diagnose.finding import Finding, Severity, Stack
 from clshim.diagnose.kinds import Tag
+from clshim.diagnose.pools import explain_pool
 from clshim.diagnose.runtimes import unreadable_runtime
 from clshim.model.model import Model
 from clshim.trace.symbols.frames import Frame, describe
@@ -26,7 +27,7 @@ _IN_PYOPENCL = {
 
 
 def attribute(finding: Finding, model: Model) -> None:
-    if not (finding.site and finding.stacks):
+    if not (finding.site and finding.stacks) or explain_pool(finding, model):
         return
     stacks = [stack for stack in by_role(finding)[0] if stack.site == finding.site]
     if runtime := unreadable_runtime(finding, model):
@@ -77,8 +78,6 @@ def _blame_library(finding: Finding, stacks: list[Stack]) -> None:
             f"Probably nothing: libraries set this up on first use and keep it to the end. "
             f"If {library} has a function that shuts it down, call it."
         )
-    elif "pool" in finding.details:
-        return
     elif finding.kind in ("leak", "growth"):
         finding.advice = _release_the_owner(library, finding.site)
     elif finding.kind == "open-mapping":

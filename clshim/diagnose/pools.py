@@ -3,34 +3,40 @@
 import re
 
 from clshim.diagnose.finding import Finding
-from clshim.diagnose.trends.peaks import Peak
+from clshim.model.model import Model
+from clshim.model.process import Process
+from clshim.model.tables import Kind
 
 _EXTENSION = re.compile(r"/pyopencl/_cl\.[^/]*so$")
 _STEP = 8  # from 128 bytes up, a pool's sizes are one short of a multiple of this
 _MOST_LEADING_BITS = 9
 
 
-def pool_of(peak: Peak) -> str | None:
-    """The name of the pool's class, if a pool asked for these blocks.
+def pool_of(process: Process, series: int) -> str | None:
+    """The name of the pool's class, if a pool asked for a series' blocks.
 
     Wheels are stripped, so its sizes have to show it: a few leading bits, and then only ones.
     """
-    share = peak.shares[0]
-    frames = peak.process.frames(share.created_stack or share.stack)
-    if not any(_EXTENSION.search(frame.module or "") for frame in frames[:1]):
+    row = process.series[series]
+    rounded = row.largest + 1
+    if rounded % _STEP or (rounded // (rounded & -rounded)).bit_length() > _MOST_LEADING_BITS:
         return None
-    rounded = peak.row.largest + 1
-    has_pool_sizes = (
-        rounded % _STEP == 0
-        and (rounded // (rounded & -rounded)).bit_length() <= _MOST_LEADING_BITS
-        and (peak.bytes + peak.count) % _STEP == 0
-    )
-    if not has_pool_sizes:
+    origins = process.origins[process.origins.series == series]
+    if ((origins.created_bytes + origins.created) % _STEP).any():
         return None
-    return "SVMPool" if peak.call == "clSVMAlloc" else "MemoryPool"
+    if not any(
+        _EXTENSION.search(frame.module or "") for frame in process.frames(origins[0].stack)[:1]
+    ):
+        return None
+    return {Kind.MEM: "MemoryPool", Kind.SVM: "SVMPool"}.get(Kind(row.kind))
 
 
-def explain_pool(finding: Finding, pool: str) -> None:
+def explain_pool(finding: Finding, model: Model) -> bool:
+    """Says whether the finding is about a pool's blocks."""
+    if finding.kind not in ("leak", "growth") or (series := finding.subjects[0].series) is None:
+        return False
+    if not (pool := pool_of(model.processes[finding.subjects[0].process - 1], series)):
+        return False
     finding.details["pool"] = pool
     finding.message = f"{finding.message.removesuffix('.')}, through a PyOpenCL {pool}."
     finding.evidence.append(f"Their sizes are those to which a {pool} rounds its blocks.")
@@ -43,3 +49,4 @@ def explain_pool(finding: Finding, pool: str) -> None:
         "allocator that the pool wraps). If pool.held_blocks rises, and not pool.active_blocks, "
         "the pool itself keeps them: call pool.free_held()."
     )
+    return True

@@ -104,10 +104,21 @@ def test_an_empty_pattern_is_refused():
     assert "expected a pattern" in clshim("report", "--skip", " ").stderr
 
 
-@pytest.mark.parametrize("waits", ["wait", "never"])
-def test_a_memory_pool_is_named_and_its_line_doubted(trace, waits):
-    [finding] = alarms(trace(sys.executable, PROGRAMS / POOLED, "pool", waits).report)
-    assert (finding["kind"], finding["details"]["pool"]) == ("growth", "MemoryPool")
+def test_frames_of_another_runtime_are_said_to_be_unreadable(build, trace, library, tmp_path):
+    java = shutil.copy(build(HOST, "-O0", library), tmp_path / "java")
+    assert run("strip", "-o", tmp_path / "libplans.so", library).returncode == 0
+    text = clshim("report", trace(java, env={"LD_LIBRARY_PATH": tmp_path}).path).stdout
+    assert "into the JVM, whose frames clshim cannot read" in " ".join(text.split())
+    assert "this line" not in text.lower()
+    assert "-g" not in text.split()
+
+
+@pytest.mark.parametrize(
+    ("how", "kind"), [("wait", "growth"), ("rush", "growth"), ("exit", "leak")]
+)
+def test_a_memory_pool_is_named_and_its_line_doubted(trace, how, kind):
+    finding = alarms(trace(sys.executable, PROGRAMS / POOLED, "pool", how).report)[0]
+    assert (finding["kind"], finding["details"]["pool"]) == (kind, "MemoryPool")
     assert "may be innocent" in finding["inference"]
 
 

@@ -37,7 +37,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read, content):
     [
         (b"# one\r\n\r\nload\r\n", "line 3: expected KIND:PATTERN"),
         (b"leak:a\nleak: # nothing", "line 2: expected KIND:PATTERN"),
-        (b"leaks:a", "line 1: 'leaks' is not a kind of finding .*leak, over-release"),
+        (b"leaks:a", "line 1: 'leaks' is not a kind of finding .*leak, .*over-release"),
         (b"incomplete:*", "line 1: incomplete cannot be suppressed"),
         (b"no-calls:*", "line 1: no-calls cannot be suppressed"),
         ("leak:a".encode("utf-16"), "not UTF-8"),

@@ -1,5 +1,6 @@
 """One function asks a MemoryPool for each new block, and another keeps it."""
 
+import os
 import sys
 
 import numpy as np
@@ -29,3 +30,5 @@ for _ in range(100):
         del history[:-2]
     if "wait" in sys.argv:
         queue.finish()
+if "exit" in sys.argv:
+    os._exit(0)
