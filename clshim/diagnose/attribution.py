@@ -5,7 +5,7 @@ import re
 from clshim.diagnose.callers import by_role, function_of, library_frames
 from clshim.diagnose.finding import Finding, Severity, Stack
 from clshim.diagnose.kinds import Tag
-from clshim.diagnose.pools import explain_pool
+from clshim.diagnose.pools import explain_pool, pool_behind
 from clshim.diagnose.runtimes import unreadable_runtime
 from clshim.model.model import Model
 from clshim.trace.symbols.frames import Frame, describe
@@ -27,7 +27,11 @@ _IN_PYOPENCL = {
 
 
 def attribute(finding: Finding, model: Model) -> None:
-    if not (finding.site and finding.stacks) or explain_pool(finding, model):
+    if finding.kind == "leak" and (series := finding.subjects[0].series) is not None:
+        pool = pool_behind(model.processes[finding.subjects[0].process - 1], series)
+        if pool:
+            explain_pool(finding, pool)
+    if not (finding.site and finding.stacks) or "pool" in finding.details:
         return
     stacks = [stack for stack in by_role(finding)[0] if stack.site == finding.site]
     if runtime := unreadable_runtime(finding, model):

@@ -3,7 +3,7 @@
 import re
 
 from clshim.diagnose.finding import Finding
-from clshim.model.model import Model
+from clshim.diagnose.trends.peaks import Peak
 from clshim.model.process import Process
 from clshim.model.tables import Kind
 
@@ -12,7 +12,11 @@ _STEP = 8  # from 128 bytes up, a pool's sizes are one short of a multiple of th
 _MOST_LEADING_BITS = 9
 
 
-def pool_of(process: Process, series: int) -> str | None:
+def pool_of(peak: Peak) -> str | None:
+    return pool_behind(peak.process, peak.series)
+
+
+def pool_behind(process: Process, series: int) -> str | None:
     """The name of the pool's class, if a pool asked for a series' blocks.
 
     Wheels are stripped, so its sizes have to show it: a few leading bits, and then only ones.
@@ -31,12 +35,7 @@ def pool_of(process: Process, series: int) -> str | None:
     return {Kind.MEM: "MemoryPool", Kind.SVM: "SVMPool"}.get(Kind(row.kind))
 
 
-def explain_pool(finding: Finding, model: Model) -> bool:
-    """Says whether the finding is about a pool's blocks."""
-    if finding.kind not in ("leak", "growth") or (series := finding.subjects[0].series) is None:
-        return False
-    if not (pool := pool_of(model.processes[finding.subjects[0].process - 1], series)):
-        return False
+def explain_pool(finding: Finding, pool: str) -> None:
     finding.details["pool"] = pool
     finding.message = f"{finding.message.removesuffix('.')}, through a PyOpenCL {pool}."
     finding.evidence.append(f"Their sizes are those to which a {pool} rounds its blocks.")
@@ -49,4 +48,3 @@ def explain_pool(finding: Finding, model: Model) -> bool:
         "allocator that the pool wraps). If pool.held_blocks rises, and not pool.active_blocks, "
         "the pool itself keeps them: call pool.free_held()."
     )
-    return True
