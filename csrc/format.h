@@ -126,6 +126,7 @@ enum note_kind {
     NOTE_UNKNOWN_PYTHON = 0xff19,   // text: the version of an interpreter that we cannot read
     NOTE_DEEP_BOUND = 0xff1a,       // text: a library whose calls go past the hooks
     NOTE_UNFORWARDED = 0xff1b,      // text: a library ahead of the shim that keeps calls to itself
+    NOTE_NO_LAYERS = 0xff1c,        // text: an ICD loader that cannot load layers
     NOTE_HELPER_THREAD = 0xff20,    // the 32-bit id of a thread of a driver's, or of OpenBLAS
     NOTE_INSTRUMENT = 0xff30,       // text: an option that was in effect, such as "check"
     NOTE_PARAMETERS = 0xff31,       // these four are in check_notes.h

@@ -82,9 +82,25 @@ static void mark_quick_exit(void)
     trace_mark_ending(ENDING_EXIT_NO_STATUS, 0);
 }
 
+bool process_is_in_other_namespace(void)
+{
+    const struct link_map *map = _r_debug.r_map;
+    while (map && map->l_ld != _DYNAMIC)
+        map = map->l_next;
+    return !map;
+}
+
+// That libc's exit handlers never run.
+__attribute__((destructor)) static void mark_exit_in_other_namespace(void)
+{
+    if (process_is_in_other_namespace())
+        trace_mark_ending(ENDING_EXIT_NO_STATUS, 0);
+}
+
 __attribute__((constructor)) static void start_process(void)
 {
     const int error = errno;
+    shim_loaded_late = shim_loaded_late || process_is_in_other_namespace();
     next_function(&real_exit, "_exit");
     process_keep_command();
     instruments_read_environment();

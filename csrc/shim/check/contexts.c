@@ -2,7 +2,7 @@
 
 #include "check/constants.h"
 #include "check/memory.h"
-#include "resolve/binding.h"
+#include "hook/layer.h"
 
 enum { MAX_DEVICES = 64, LONGEST_PLATFORM_NAME = 256 };
 
@@ -156,7 +156,7 @@ word context_create(struct invocation *invocation)
     context->generation = *process_generation;
     for (size_t i = 0; i < sizeof CALLED / sizeof *CALLED; i++)
         context->functions[CALLED[i]] =
-            binding_in_dependencies(functions[CALLED[i]].name, (uintptr_t)invocation->call->real);
+            function_beside(functions[CALLED[i]].name, invocation->call->real);
     learn_about_driver(context);
     check_lock();
     object_add(&context->object);

@@ -1,7 +1,7 @@
 #include "hook/driver_facts.h"
 
 #include "hash.h"
-#include "resolve/binding.h"
+#include "hook/layer.h"
 #include "write/notes.h"
 
 #include <stdlib.h>
@@ -25,7 +25,7 @@ typedef int32_t query_function(word object, uint32_t query, size_t room, void *a
 // Finds a query function in the ICD loader that served the call.
 static query_function *find_query(const struct call *call, const char *name)
 {
-    return (query_function *)binding_in_dependencies(name, (uintptr_t)call->real);
+    return (query_function *)function_beside(name, call->real);
 }
 
 static void query_text(query_function *get_info, word object, uint32_t query, char *text,

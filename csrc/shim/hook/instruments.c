@@ -4,6 +4,7 @@
 #include "heap/listener.h"
 #include "heap/samples.h"
 #include "hook/breakpoint.h"
+#include "hook/layer.h"
 #include "host_pointer/host_pointer.h"
 #include "write/notes.h"
 #include "write/threads.h"
@@ -23,6 +24,7 @@ static const struct {
     {"heap", INSTRUMENT_HEAP},
     {"device-time", INSTRUMENT_DEVICE_TIME},
     {"break", INSTRUMENT_BREAK},
+    {"layer", INSTRUMENT_LAYER},
 };
 
 // From the program to the driver. The earlier ones see the arguments as the program gave them.
@@ -35,6 +37,7 @@ static const struct {
     {INSTRUMENT_CHECK | INSTRUMENT_HEAP, listener_instrument, NULL, samples_write_at_exit},
     {INSTRUMENT_CHECK, host_pointer_instrument, NULL, host_pointer_end_exit},
     {INSTRUMENT_CHECK, check_instrument, check_begin_exit, check_end_exit},
+    {INSTRUMENT_LAYER, layer_instrument, NULL, NULL}, // must be the last
 };
 enum { CHAIN_LENGTH = sizeof CHAIN / sizeof *CHAIN };
 

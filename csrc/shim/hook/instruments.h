@@ -9,6 +9,7 @@ enum instrument {
     INSTRUMENT_HEAP = 2,
     INSTRUMENT_DEVICE_TIME = 4,
     INSTRUMENT_BREAK = 8,
+    INSTRUMENT_LAYER = 16,
 };
 
 // Of enum instrument. Set before the first call is recorded, and then constant.

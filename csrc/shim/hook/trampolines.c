@@ -1,6 +1,7 @@
 #include "hook/trampolines.h"
 
 #include "hook/intercept.h"
+#include "hook/layer.h"
 #include "resolve/binding.h"
 #include "write/notes.h"
 
@@ -19,8 +20,12 @@ __attribute__((noinline)) static word enter_trampoline(unsigned index, word *arg
     const uint64_t packed = targets[index];
     const unsigned number = packed >> NUMBER_SHIFT;
     struct target target = {(void *)(packed & ADDRESS_MASK), ORIGIN_PROGRAM};
-    if (local.outer_frame)
+    if (UNLIKELY(instruments & INSTRUMENT_LAYER) && layer_leads_to(number, target.real)) {
+        if (layer_take_mark())
+            return function_call(&functions[number], target.real, arguments);
+    } else if (local.outer_frame) {
         target.origin = binding_target(number, caller).origin;
+    }
     return intercept(number, target, arguments, frame, caller);
 }
 

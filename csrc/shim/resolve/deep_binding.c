@@ -1,6 +1,7 @@
 #include "resolve/deep_binding.h"
 
 #include "hook/functions.h"
+#include "hook/layer.h"
 #include "resolve/elf_symbols.h"
 #include "resolve/modules.h"
 #include "write/notes.h"
@@ -14,7 +15,7 @@
 struct deep_binding_search {
     bool is_past_shim;
     struct elf_image loader;
-    char library[NAME_MAX + 1];
+    char library[NAME_MAX + 1], without_layers[NAME_MAX + 1];
 };
 
 static bool is_loader(struct elf_image image)
@@ -57,19 +58,27 @@ static int try_loader(struct dl_phdr_info *info, size_t size, void *data)
     search->loader = elf_image_of(info);
     if (elf_is_shim(search->loader))
         search->is_past_shim = true;
-    else if (search->is_past_shim && is_loader(search->loader))
-        return dl_iterate_phdr(find_library, search);
-    return 0;
+    if (!search->is_past_shim || !is_loader(search->loader) || elf_is_shim(search->loader) ||
+        layer_is_in(search->loader))
+        return 0;
+    const int found = dl_iterate_phdr(find_library, search);
+    if ((found || instruments & INSTRUMENT_LAYER) && !loader_has_layers(info))
+        (void)snprintf(search->without_layers, sizeof search->without_layers, "%s",
+                       basename(info->dlpi_name));
+    return found;
 }
 
 void note_deep_binding(void)
 {
     // A shim that was loaded late patches such a library's GOT instead.
-    if (trace_state != TRACE_RECORDING || shim_loaded_late)
+    const bool is_asked_for = instruments & INSTRUMENT_LAYER && trace_state == TRACE_UNOPENED;
+    if ((trace_state != TRACE_RECORDING && !is_asked_for) || shim_loaded_late)
         return;
     const int error = errno;
     struct deep_binding_search search = {0};
     if (dl_iterate_phdr(try_loader, &search))
         note_blind_spot(NOTE_DEEP_BOUND, search.library);
+    if (search.without_layers[0] && trace_state == TRACE_RECORDING)
+        note_blind_spot(NOTE_NO_LAYERS, search.without_layers);
     errno = error;
 }

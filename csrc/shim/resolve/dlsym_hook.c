@@ -64,7 +64,10 @@ static bool is_in_program(uintptr_t address)
 static void *find_untraced(void *handle, const char *name, const char *version, uintptr_t caller)
 {
     void *function = look_up_from_shim(handle, name, version);
-    if (function && elf_is_shim(image_at((uintptr_t)function)))
+    // A loader that has opened the shim as a layer asks its handle for the layer's entry points.
+    const bool is_for_layer =
+        handle != RTLD_DEFAULT && handle != RTLD_NEXT && !function_number(name);
+    if (function && !is_for_layer && elf_is_shim(image_at((uintptr_t)function)))
         function = look_up_from_shim(RTLD_NEXT, name, version);
     const struct module *calling = module_at(caller);
     const bool caller_is_ahead = calling && is_ahead_of_shim(calling->load_order);

@@ -126,6 +126,8 @@ const char *elf_string(struct elf_image image, ElfW(Sxword) tag, unsigned nth)
 
 bool elf_is_driver(struct elf_image image)
 {
+    if (elf_is_shim(image))
+        return false;
     return elf_function(image, "clIcdGetPlatformIDsKHR") || elf_function(image, "clInitLayer") ||
            elf_function(image, "clGetLayerInfo") ||
            (elf_function(image, "clGetExtensionFunctionAddress") &&

@@ -108,7 +108,9 @@ struct thread *thread_adopt(void)
         return *link;
     const int error = errno;
     shim_lock();
-    has_exit_key = has_exit_key || !pthread_key_create(&exit_key, retire_thread);
+    // A second libc would hand out a key that the program's has given to somebody else.
+    if (!has_exit_key && !process_is_in_other_namespace())
+        has_exit_key = !pthread_key_create(&exit_key, retire_thread);
     struct thread *thread = free_threads ? free_threads : make_thread();
     if (thread) {
         free_threads = thread->next_free;
