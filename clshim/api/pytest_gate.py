@@ -11,8 +11,9 @@ import pytest
 
 from clshim import units
 from clshim.api.pytest_check import Check
+from clshim.capture.launch.environment import options_in_effect
 from clshim.errors import ClshimError
-from clshim.report.coverage import limits
+from clshim.report.coverage import limits_of_tests
 
 
 class Gate:
@@ -71,7 +72,7 @@ class Gate:
             tests = units.counted(self._tests, "test")
             terminalreporter.write_line(
                 f"clshim: checked the OpenCL calls of {self._tests_with_calls:,} of {tests}. "
-                f"{limits()}"
+                f"{limits_of_tests(options_in_effect())}"
                 if self._tests_with_calls
                 else f"clshim: saw no OpenCL call in {tests}, so nothing was checked",
                 yellow=not self._tests_with_calls,

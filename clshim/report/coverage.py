@@ -1,6 +1,6 @@
 """What a run was checked for, and what it was not, so that a clean verdict claims no more."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from clshim.diagnose.diagnose import can_check
@@ -46,6 +46,12 @@ def limits(model: Model | None = None) -> Coverage:
     optional = (kind for kind in KINDS.values() if kind.option or model)
     skipped = _topics(kind for kind in optional if not (model and can_check(kind, model)))
     return Coverage((), (*skipped, *NEVER_CHECKED))
+
+
+def limits_of_tests(options: Collection[str]) -> Coverage:
+    """For `pytest --clshim`, inside a `clshim trace` with these options."""
+    judged = _topics(k for k in KINDS.values() if k.option in options and Tag.FAILS_TEST in k.tags)
+    return Coverage((), tuple(topic for topic in limits().not_checked if topic not in judged))
 
 
 def _topics(kinds: Iterable[Rule]) -> tuple[str, ...]:

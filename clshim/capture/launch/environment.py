@@ -56,6 +56,12 @@ def traced_environment(folder: Path, instruments: Sequence[str] = ()) -> dict[by
     return environment
 
 
+def options_in_effect() -> list[str]:
+    """The instruments' options of the `clshim trace` that this process runs under."""
+    names = os.fsdecode(os.environb.get(INSTRUMENTS_VARIABLE, b"")).split(",")
+    return [f"--{name}" for name in names if name]
+
+
 def _preloadable(shim: Path) -> Path:
     """The shim's path or else a link, which stays for the descendants that outlive us."""
     if not SPECIAL_IN_PRELOAD.search(str(shim)):

@@ -128,6 +128,7 @@ def test_pytest_fails_only_the_test_that_overran(trace, tmp_path):
     failed = [line.split()[1] for line in result.stdout.splitlines() if "test_it.py::" in line]
     assert failed == ["test_it.py::test_fill[65]", "test_it.py::test_fill[66]"], result.stdout
     assert "overrun" in result.stdout
+    assert "kernels' writes" not in result.stdout.partition("Not checked")[2]
 
 
 def test_a_driver_leak_shows_in_a_process_that_is_killed(program, trace, faulty_driver):
