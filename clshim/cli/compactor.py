@@ -18,7 +18,8 @@ def main(folder: Path, keep: int, launcher: int) -> None:
     os.nice(_NICENESS)
     from clshim.model.compaction import Compactor
 
-    compactor = Compactor(folder, keep)
+    os.chdir(folder)  # another trace may take its name
+    compactor = Compactor(Path(), keep)
     while True:
         if not compactor.step():
             time.sleep(compactor.pause_seconds)

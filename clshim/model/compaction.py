@@ -83,7 +83,9 @@ class Compactor:
         return has_folded
 
     def finish(self) -> None:
-        while self.step():
+        """Processes that outlive the launcher could keep it busy for ever, so they get one step."""
+        calls = [file.stem for file in self._folder.glob(f"*{CALLS_SUFFIX}")]
+        while self.step() and all(map(self._has_ended, calls)):
             pass
 
     def _files(self) -> Files:

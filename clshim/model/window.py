@@ -20,6 +20,7 @@ from clshim.opencl.types import OBJECT_TYPES
 from clshim.trace.format.calls import CallReader, Chunk
 from clshim.trace.format.checkpoint import DamagedCheckpointError, read_checkpoint, snapshot_name
 from clshim.trace.format.format2 import FoldedAwayError, Format2Reader
+from clshim.trace.format.notes import Mark
 from clshim.trace.format.packets import ENDLESS
 from clshim.trace.gaps import Gap, Reason
 from clshim.trace.parts import Part
@@ -30,9 +31,12 @@ _PATIENCE_SECONDS = 5
 class WindowModel(Model):
     """Unless `between` narrows it, the window is all that was recorded."""
 
+    _marks: list[Mark] | None = None  # those within a narrowed window
+
     def between(self, since: When | None, until: When | None) -> "WindowModel":
         marks = all_marks(self.storage, self.parts, self.start_wall_ns)
-        self.window = find_window(marks, since, until)
+        self.window = window = find_window(marks, since, until)
+        self._marks = [Mark(m.time_ns, m.text or "") for m in marks if window.holds(m.time_ns)]
         self.discover()  # so that no process that began before the marks is missed
         for process in self.processes:
             assert isinstance(process, WindowProcess)
@@ -54,6 +58,9 @@ class WindowModel(Model):
         now_ns = self._time_of(time.time_ns())
         super().replay(progress)
         self.is_folded_window = any(isinstance(p.replay, FoldedWindow) for p in self.processes)
+        if self._marks is not None:
+            for process in self.processes:
+                process.notes.marks = self._marks if process.number == 1 else []
         ends = [part.run.end_wall_ns for part in self.parts if part.run]
         is_running = any(process.header.running for process in self.processes)
         end_ns = self._time_of(max(filter(None, ends))) if ends and all(ends) else now_ns
@@ -183,7 +190,6 @@ class WindowProcess(Process):
         if has_calls_later and (stop := self.header.stopped):
             problems = [gap for gap in problems if gap.reason != stop.reason]
         self.problems = list(dict.fromkeys(problems))
-        self.notes.marks = [mark for mark in self.notes.marks if self.window.holds(mark.time_ns)]
         # Handles that it did not see being made prove nothing about a fork.
         self.reader.header = replace(self.header, forked=self.header.forked and not since)
 

@@ -28,9 +28,9 @@ class CheckTotals:
 
 
 def check_totals(model: Model) -> CheckTotals | None:
-    """None for a run without the option."""
+    """None for a run without the option, and for a window: the totals are of the whole run."""
     checked = [process for process in model.processes if "check" in process.notes.instruments]
-    if not checked:
+    if not checked or (model.window and model.window.options):
         return None
     skipped = sum((process.notes.check.skipped for process in checked), Counter[str]())
     return CheckTotals(

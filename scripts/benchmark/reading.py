@@ -16,7 +16,11 @@ TEN_MILLION_CALLS = 3_400_000  # iterations of `api_loop leak`
 
 def size(bench: Bench) -> None:
     rows = []
-    for mode, iterations in [("churn", 1_000_000), ("launch", 100_000)]:
+    for mode, iterations in [
+        ("churn", 25_000_000),
+        ("leak", 5 * TEN_MILLION_CALLS),
+        ("launch", 100_000),
+    ]:
         with _traced(bench, [bench.api_loop, mode, bench.scaled(iterations)]) as trace:
             packed = trace.with_name("packed")
             run([*CLSHIM, "pack", trace, "-o", packed])

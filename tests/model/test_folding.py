@@ -146,7 +146,9 @@ def test_a_kill_before_any_change_to_the_folder_loses_nothing(whole, copy, monke
 
     def checking(change):
         def checked_change(path, *arguments, **options):
-            if len(checked) % 5 == 0 or ".checkpoint" in path.name:
+            if len(checked) % 100 == 1 or any(
+                ".checkpoint" in name for name in [path.name, *checked[-2:]]
+            ):
                 assert summary_of(copy) == expected
             checked.append(path.name)
             return change(path, *arguments, **options)

@@ -19,6 +19,7 @@ class CompactorProcess:
 
     def __init__(self, folder: Path, keep: int) -> None:
         self._folder, self._keep = folder, keep
+        self._identity = folder.stat()  # another trace may take its name
         self._pid: int | None = None
         self._next_look = -math.inf
 
@@ -27,7 +28,7 @@ class CompactorProcess:
             return
         self._next_look = time.monotonic() + _LOOK_SECONDS
         with suppress(OSError):  # --max-size remains
-            if not self._pid and needs_compacting(self._folder):
+            if not self._pid and self._is_needed():
                 self._next_look += _RETRY_SECONDS
                 self._start()
             elif self._pid and os.waitpid(self._pid, os.WNOHANG)[0]:
@@ -40,6 +41,10 @@ class CompactorProcess:
             os.kill(self._pid, signal.SIGKILL)
             os.waitpid(self._pid, 0)
             self._pid = None
+
+    def _is_needed(self) -> bool:
+        is_ours = os.path.samestat(self._identity, self._folder.stat())
+        return is_ours and needs_compacting(self._folder)
 
     def _start(self) -> None:
         arguments = map(str, (self._folder, self._keep, os.getpid()))

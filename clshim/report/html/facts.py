@@ -17,6 +17,7 @@ def facts(report: Report) -> dict[str, str]:
     several = len(model.processes) > 1
     endings = Counter(map(ending, model.processes)).most_common(3)
     peak_size = units.size(peak.bytes) + peak_caveat(report)
+    peak_size = "unknown" if model.is_folded_window else peak_size
     return {
         "Leaked": _leaked(report),
         "Largest peak of a process" if several else "Peak memory": peak_size,

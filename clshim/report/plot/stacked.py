@@ -55,6 +55,7 @@ def memory_panel(scene: Scene) -> Panel | None:
 
     held = max(process.totals.peak_bytes for process in scene.processes)
     peak = f"{units.size(held)} at the peak{peak_caveat(scene.report)}"
+    peak = "the change since the window began" if scene.model.is_folded_window else peak
     remark = _remark(scene, "by the line that allocated it", peak)
     return Panel("Live memory", remark, draw, keys, entries, is_timed=True)
 

@@ -160,9 +160,9 @@ class PacketReader:
 
     def _likely_segments(self) -> Iterator[tuple[Segment, int]]:
         """A listing can miss a file that is being renamed, so it is only the last resort."""
-        yield self._segment, self._offset
         wanted = self._segment._replace(first_packet=self.wanted)
         yield wanted, 0
+        yield self._segment, self._offset
         listed = list_segments(self._storage, wanted.process)
         own = [segment for segment in listed if segment.stream == wanted.stream]
         earlier = sum(segment < wanted for segment in own)
