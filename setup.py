@@ -89,6 +89,7 @@ replay = CffiExtension(
     [
         "../format.h",
         "../check_notes.h",
+        "../failure_notes.h",
         "../heap_notes.h",
         "decoded.h",
         "format1.h",

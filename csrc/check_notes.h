@@ -18,6 +18,7 @@ struct parameter_facts {
     uint32_t use;           // enum parameter_use
     uint32_t address_space; // CL_KERNEL_ARG_ADDRESS_*, or 0
     char name[56];
+    char type[48]; // as CL_KERNEL_ARG_TYPE_NAME has it
 };
 
 enum fault { FAULT_OVERRUN = 1, FAULT_CHANGED_READ_ONLY = 2, FAULT_READS_WRITE_ONLY = 3 };

@@ -128,8 +128,10 @@ enum note_kind {
     NOTE_UNFORWARDED = 0xff1b,      // text: a library ahead of the shim that keeps calls to itself
     NOTE_NO_LAYERS = 0xff1c,        // text: an ICD loader that cannot load layers
     NOTE_HELPER_THREAD = 0xff20,    // the 32-bit id of a thread of a driver's, or of OpenBLAS
-    NOTE_INSTRUMENT = 0xff30,       // text: an option that was in effect, such as "check"
-    NOTE_PARAMETERS = 0xff31,       // these four are in check_notes.h
+    NOTE_FAILURE = 0xff24,          // these two are in failure_notes.h
+    NOTE_DEVICE_LIMITS = 0xff25,
+    NOTE_INSTRUMENT = 0xff30, // text: an option that was in effect, such as "check"
+    NOTE_PARAMETERS = 0xff31, // these four are in check_notes.h
     NOTE_FAULT = 0xff32,
     NOTE_CHECK_TOTALS = 0xff33,
     NOTE_UNDESTROYED = 0xff34,
@@ -191,8 +193,16 @@ enum value_role {
     ROLE_QUERY = 19,   // the name that a failed clGet*Info asked for
     ROLE_SOURCE = 20,  // of an SVM or USM copy: a block or plain memory
     ROLE_DESTINATION = 21,
-    ROLE_UNRESTRICTED = 22, // a property lifted the limit on an allocation's size
-    ROLE_QUEUE_ORDER = 24,  // enum queue_order
+    ROLE_UNRESTRICTED = 22,   // a property lifted the limit on an allocation's size
+    ROLE_FAILURE = 40,        // a NOTE_FAILURE's id
+    ROLE_NULL_TYPES = 41,     // of a failed call: a bit for each type of object that it got as NULL
+    ROLE_WITHHELD_TYPES = 42, // and for each that it should have given the program
+    ROLE_IMAGE_TYPE = 43,
+    ROLE_IMAGE_FORMAT = 44, // the cl_image_format, as one word
+    ROLE_WIDTH = 45,        // a new image's extent, as regions count it; left out for mipmaps
+    ROLE_HEIGHT = 46,
+    ROLE_DEPTH = 47,
+    ROLE_QUEUE_ORDER = 24, // enum queue_order
 };
 
 enum queue_order { QUEUE_ORDER_UNKNOWN = 0, QUEUE_IN_ORDER = 1, QUEUE_OUT_OF_ORDER = 2 };

@@ -87,6 +87,7 @@ class Process:
     stack_tallies = _Replayed(tables.StackTallies, "stacks")
     function_tallies = _Replayed(tables.FunctionTallies, "functions")
     incidents = _Replayed(tables.Incidents, "incidents")
+    involved = _Replayed(tables.InvolvedTable, "involved")
 
     def __init__(self, reader: CallReader, part: Part, sites: Sites) -> None:
         self.reader = reader

@@ -25,6 +25,7 @@ _STRUCTS = {
     "stacks": "stack_tally",
     "functions": "function_tally",
     "incidents": "incident",
+    "involved": "involved",
     "placements": "placement",
     "call_details": "call_detail",
     "commands": "command",

@@ -10,9 +10,11 @@ from typing import Self
 import numpy as np
 
 from clshim.model.columns import ARRAY, BOOL, INT, Array, Field, Record, Table
+from clshim.opencl.functions import function_name
 from clshim.trace.format.layout import lib
 
 UNRESTRICTED_SIZE_FLAG: int = lib.UNRESTRICTED_SIZE_FLAG
+FOLLOWED_ARGUMENTS: int = lib.FOLLOWED_ARGUMENTS
 
 
 class Kind(IntEnum):
@@ -38,6 +40,12 @@ class IncidentKind(IntEnum):
     FREED_IN_USE = lib.INCIDENT_FREED_IN_USE
 
 
+class Involvement(IntEnum):
+    NONE, NAMED, AS_VALUE = lib.INVOLVED_NONE, lib.INVOLVED_NAMED, lib.INVOLVED_AS_VALUE
+    AS_ARGUMENT, BLOCK = lib.INVOLVED_AS_ARGUMENT, lib.INVOLVED_BLOCK
+    MAPPING, NAMESAKE = lib.INVOLVED_MAPPING, lib.INVOLVED_NAMESAKE
+
+
 class ExitPath(IntEnum):
     HANDLERS, IMMEDIATE = lib.EXIT_PATH_HANDLERS, lib.EXIT_PATH_IMMEDIATE
 
@@ -50,7 +58,7 @@ class Totals(Record):
 
 class Object(Record):
     handle = number = type = function = size = offset = kernel_name = storage_number = INT
-    references = holders = parent = origin = ordinal = INT
+    references = holders = parent = origin = ordinal = pixel_bytes = set_arguments = INT
     created_call = created_stack = used_stack = created_ns = released_ns = INT
     command = command_row = idle_ns = INT
 
@@ -134,13 +142,48 @@ class IncidentRecord(Record):
     kind = function = stack = status = type = created_stack = released_stack = hash = INT
     count = first_call = first_ns = last_ns = total_ns = context_changes = devices = name = INT
     size = smallest_size = largest_size = live_bytes = largest_granted = INT
-    flags = alignment = query = index = names_nothing = is_certain = INT
+    flags = alignment = query = index = names_nothing = is_certain = cause = INT
     earlier_stack = earlier_name = INT
     is_unrestricted = BOOL
     object_numbers = Field[Array]("examples")
 
 
 class Incidents(IncidentRecord, Table[IncidentRecord]): ...
+
+
+class Involved(Record):
+    incident_call = note = how = new_pixel_bytes = refused_arguments = parent_number = INT
+    context_number = devices = context_created_stack = context_released_stack = INT
+
+    @property
+    def object(self) -> Object:
+        return Object(self._data["object"])
+
+    @property
+    def flags(self) -> int:
+        return int(self._data["memory"]["flags"])
+
+    @property
+    def image_type(self) -> int:
+        return int(self._data["memory"]["image_type"])
+
+    @property
+    def image_format(self) -> tuple[int, int]:
+        channel_type, order = divmod(int(self._data["memory"]["image_format"]), 1 << 32)
+        return order, channel_type
+
+    @property
+    def extent(self) -> list[int]:
+        return list(self._data["memory"]["extent"].tolist())
+
+    @property
+    def is_buffer(self) -> bool:
+        """Not where it is shared with another API, whose size and kind are unknown."""
+        creator = function_name(self.object.function)
+        return creator.startswith(("clCreateBuffer", "clCreateSubBuffer"))
+
+
+class InvolvedTable(Involved, Table[Involved]): ...
 
 
 class HostMemory(Table[Record]):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from .functions import FUNCTIONS, Function, Trait
+from .signatures import POINTEES, SIGNATURES, Pointee
 from .types import OBJECT_TYPES
 
 REGISTER_ARGUMENTS = 6
@@ -125,17 +126,24 @@ def _traits(function: Function) -> str:
     return f"[{function.number}] = {{{function.traits.value}, TYPE_{result_type.upper()}}},"
 
 
+def _pointees(function: Function) -> str:
+    kinds = (str(POINTEES.get(name, 0)) for name in SIGNATURES[function.name])
+    return f"[{function.number}] = {{{', '.join(kinds)}}},"
+
+
 def generated_files() -> dict[str, str]:
     functions = FUNCTIONS.values()
     lines = {
         "descriptions.inc": [_description(function) for function in functions],
         "frequent.inc": [_hook(f) for f in functions if Trait.FREQUENT in f.traits],
         "hooks.inc": [_hook(f) for f in functions if f.exported and Trait.FREQUENT not in f.traits],
+        "pointees.inc": [_pointees(f) for f in functions if f.name in SIGNATURES],
         "table.h": [
             f"enum {{ FUNCTION_COUNT = {max(FUNCTIONS) + 1} }};",
             f"enum {{ REGISTER_ARGUMENTS = {REGISTER_ARGUMENTS} }};",
             f"enum {{ MOST_ARGUMENTS = {MOST_ARGUMENTS} }};",
             *(f"enum {{ FN_{f.name} = {f.number} }};" for f in functions),
+            *(f"enum {{ POINTEE_{each.name} = {each.value} }};" for each in Pointee),
             *(f"enum {{ TRAIT_{trait.name} = {trait.value} }};" for trait in Trait),
         ],
         "traits.inc": [_traits(function) for function in functions],

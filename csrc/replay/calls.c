@@ -155,7 +155,7 @@ static bool read_operands(struct replay *replay, struct replay_step *step)
         if (role == ROLE_ARGUMENT) {
             read_argument(replay, step, operand);
         } else if (role < VALUE_ROLES) {
-            step->present |= 1U << role;
+            step->present |= 1ULL << role;
             step->values[role] = operand->value;
         } else if (action < ACTION_USE || action > ACTION_BORROW ||
                    (role & ~ACTION_MASK) >= TYPE_COUNT) {
@@ -179,6 +179,8 @@ static void create_objects(struct replay *replay, struct replay_step *step)
             continue;
         const uint32_t row = object_create(replay, step, operand);
         annotate(replay, operand, row);
+        if (OBJECT(row)->type == TYPE_MEM)
+            failure_keep_properties(replay, step, row);
         if (step->traits & TRAIT_ALLOCATES)
             incident_check_size(replay, step, row);
         if (step->traits & TRAIT_LAUNCHES)

@@ -28,7 +28,7 @@ static struct incident incident_at(const struct replay_step *step, enum incident
         .function = step->call->function,
         .stack = step->stack,
         .status = step->call->status,
-        .names_nothing = !step->call->operand_count,
+        .names_nothing = !step->call->operand_count || value_of(step, ROLE_NULL_TYPES),
         .type = TYPE_COUNT,
         .size = step->traits & TRAIT_ALLOCATES ? value_of(step, ROLE_SIZE) : 0,
         .is_unrestricted = lifts_size_limit(step),
@@ -43,8 +43,8 @@ static void set_object(struct incident *incident, const struct object *object)
     incident->is_unrestricted = object->is_unrestricted;
 }
 
-static void record(struct replay *replay, const struct replay_step *step,
-                   const struct incident *like, uint64_t example)
+static const struct incident *record(struct replay *replay, const struct replay_step *step,
+                                     const struct incident *like, uint64_t example)
 {
     const struct object *context = OBJECT(object_context(replay, step));
     struct incident *incident = find_or_add(replay, like);
@@ -78,6 +78,7 @@ static void record(struct replay *replay, const struct replay_step *step,
             break;
         }
     }
+    return incident;
 }
 
 static bool may_be_used(const struct replay_step *step, const struct object *object,
@@ -157,7 +158,8 @@ static void record_failure(struct replay *replay, const struct replay_step *step
         set_object(&incident, needed);
     if (step->traits & TRAIT_ALLOCATES)
         incident.type = step->allocated_type;
-    record(replay, step, &incident, needed->number);
+    incident.cause = failure_cause(replay, step);
+    failure_follow(replay, step, record(replay, step, &incident, needed->number));
 }
 
 static void record_failed_command(struct replay *replay, const struct replay_step *step)
@@ -195,6 +197,8 @@ void incident_check_outcome(struct replay *replay, const struct replay_step *ste
 {
     if (step->call->status && !step->has_misuse)
         record_failure(replay, step);
+    else if (step->call->status)
+        failure_follow(replay, step, NULL);
     else if (step->succeeded && value_of(step, ROLE_ENDED) > 1)
         record_failed_command(replay, step);
     else if (step->succeeded && step->traits & TRAIT_BUILDS && !step->rows[TYPE_CONTEXT] &&

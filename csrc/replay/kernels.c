@@ -23,6 +23,7 @@ void kernel_set_argument(struct replay *replay, uint32_t kernel, uint64_t index,
 {
     if (OBJECT(kernel)->state != STATE_ALIVE)
         return;
+    OBJECT(kernel)->set_arguments |= index < FOLLOWED_ARGUMENTS ? 1ULL << index : 0;
     uint32_t found = OBJECT(kernel)->links;
     while (found && (LINK(found)->kind != LINK_ARGUMENT || LINK(found)->count != index))
         found = LINK(found)->next;
@@ -40,6 +41,7 @@ void kernel_set_argument(struct replay *replay, uint32_t kernel, uint64_t index,
 
 void kernel_copy_arguments(struct replay *replay, uint32_t from, uint32_t to)
 {
+    OBJECT(to)->set_arguments = OBJECT(from)->set_arguments;
     for (uint32_t next = OBJECT(from)->links; next; next = LINK(next)->next)
         if (LINK(next)->kind == LINK_ARGUMENT)
             kernel_set_argument(replay, to, LINK(next)->count, LINK(next)->target,

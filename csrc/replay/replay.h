@@ -24,12 +24,17 @@ enum object_flag {
     OBJECT_ON_HOST = 64,  // its storage is the program's own
 };
 
+enum { FOLLOWED_ARGUMENTS = 64 };
+
 // Objects refer to each other by row, and row 0 is no object.
 struct object {
     uint64_t handle;
     uint64_t number; // among those of its type, from 1; a mapping has that of what it maps
     uint64_t size;
-    uint64_t offset;             // of a sub-buffer or a mapping; the address of mapped SVM
+    union {
+        uint64_t offset;        // of a sub-buffer or a mapping; the address of mapped SVM
+        uint64_t set_arguments; // of a kernel: a bit for each of the first FOLLOWED_ARGUMENTS
+    };
     union {                      // by `type`
         uint64_t devices;        // of a context: a NOTE_DEVICES's id
         uint64_t kernel_name;    // a NOTE_TEXT's id
@@ -200,7 +205,10 @@ enum incident_kind {
 
 // Calls that are alike in all fields up to `is_certain`. The later fields are the first call's.
 struct incident {
-    uint64_t hash; // of a build's source, options and devices
+    union {
+        uint64_t hash;  // of a build's source, options and devices
+        uint64_t cause; // of a failure that only follows from another: that one's first_call plus 1
+    };
     uint32_t kind, function, stack;
     int32_t status;
     uint32_t type; // of the object concerned, or TYPE_COUNT
@@ -221,6 +229,35 @@ struct incident {
     uint64_t context, context_changes;
     uint32_t devices, name;
     bool is_unrestricted; // as for an object
+};
+
+// What only the explanations of failed calls need to know of a memory object.
+struct memory_properties {
+    uint64_t flags;
+    uint64_t image_type, image_format, extent[3];
+};
+
+enum involvement {
+    INVOLVED_NONE = 0, // each described call has one such row, whatever it names
+    INVOLVED_NAMED = 1,
+    INVOLVED_AS_VALUE = 2,    // the call would set it as a kernel's argument
+    INVOLVED_AS_ARGUMENT = 3, // of the launched kernel
+    INVOLVED_BLOCK = 4,       // under the host pointer
+    INVOLVED_MAPPING = 5,     // of the object or at the pointer that the call would unmap
+    INVOLVED_NAMESAKE = 6,    // a kernel of the same name, with other arguments set
+};
+
+// An object as it was when a call failed that has a NOTE_FAILURE.
+struct involved {
+    uint64_t incident_call; // the incident's first_call
+    uint32_t note, how;
+    uint64_t new_pixel_bytes; // of the image that the call would create
+    struct object object;
+    struct memory_properties memory;
+    uint64_t refused_arguments; // like set_arguments
+    uint64_t parent_number;     // of a sub-buffer's buffer
+    uint64_t context_number;
+    uint32_t devices, context_created_stack, context_released_stack;
 };
 
 struct totals {
@@ -266,7 +303,8 @@ enum table {
     TABLE_USES = 16,
     TABLE_FAILED_COMMANDS = 17,
     TABLE_FAILED_USES = 18,
-    TABLE_COUNT = 19,
+    TABLE_INVOLVED = 19,
+    TABLE_COUNT = 20,
 };
 
 struct replay;

@@ -6,7 +6,7 @@
 #include "replay.h"
 #include "table.h"
 
-enum { VALUE_ROLES = 32 };
+enum { VALUE_ROLES = 64 };
 _Static_assert(KIND_MAPPING - TYPE_COUNT == 0, "kinds follow types, and totals has a row for each");
 
 // Released memory that a command may still use.
@@ -33,6 +33,21 @@ struct followed_object {
     uint8_t type;
 };
 
+// What few objects have, and only failures need.
+struct object_extras {
+    uint64_t number; // of the object, since rows are reused
+    struct memory_properties memory;
+    uint64_t refused_arguments;
+    uint64_t refused_context; // the number of a refused argument's, where that is not the kernel's
+    uint64_t incident; // a kernel's refused argument or a program's failed build, as a `cause`
+};
+
+// The latest failure that left a thread without a new object of one type.
+struct withheld {
+    uint64_t stack_calls, incident;
+    uint32_t stack;
+};
+
 // The vectors that only C reads. They follow enum table.
 enum vector_id {
     VECTOR_FREE_OBJECTS = TABLE_COUNT, // these hold row numbers...
@@ -49,6 +64,8 @@ enum vector_id {
     VECTOR_LIMITS,
     VECTOR_PENDING,
     VECTOR_BLOCKS,
+    VECTOR_EXTRAS,
+    VECTOR_WITHHELD,
     VECTOR_COUNT,
 };
 
@@ -62,6 +79,8 @@ enum map_id {
     MAP_INCIDENTS,     // hash; kind. The row is one less
     MAP_LIMITS,        // devices. The row is one less
     MAP_FAILED_STACKS, // stack. Those in TABLE_FAILED_COMMANDS, and no row
+    MAP_EXTRAS,        // object row; type. The row is one less
+    MAP_WITHHELD,      // thread; type. The row is one less
     MAP_COUNT,
 };
 
@@ -95,7 +114,7 @@ struct replay_step {
     uint64_t command_id;
     uint8_t allocated_type;
     bool succeeded, has_misuse, has_unknown_handle;
-    uint32_t present; // a bit for each of `values`
+    uint64_t present; // a bit for each of `values`
     uint64_t values[VALUE_ROLES];
 };
 
@@ -204,6 +223,13 @@ void timeline_settle(struct replay *replay);
 
 // iterations.c: tallies per stack, function and thread.
 void tally_call(struct replay *replay, const struct replay_step *step, uint64_t bytes);
+
+// failures.c
+void failure_keep_properties(struct replay *replay, const struct replay_step *step, uint32_t row);
+uint64_t failure_cause(const struct replay *replay, const struct replay_step *step);
+// `incident` is NULL where the misuse of a handle explains the failure.
+void failure_follow(struct replay *replay, const struct replay_step *step,
+                    const struct incident *incident);
 
 // incidents.c
 bool incident_check_handle(struct replay *replay, struct replay_step *step, uint32_t row,

@@ -2,6 +2,7 @@
 #include "control.h"
 #pragma GCC visibility pop
 
+#include "hook/live_handles.h"
 #include "resolve/got_patch.h"
 #include "resolve/modules.h"
 #include "system.h"
@@ -42,6 +43,8 @@ const char *clshim_start(const char *folder)
         trace_state = TRACE_UNOPENED;
     }
     shim_unlock();
+    if (trace_state == TRACE_PAUSED)
+        live_handles_forget();
     change_state(TRACE_PAUSED, TRACE_RECORDING);
     trace_open();
     return trace_header ? trace_path() : NULL;

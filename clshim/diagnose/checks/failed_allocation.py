@@ -4,6 +4,12 @@ from collections.abc import Sequence
 
 from clshim import units
 from clshim.diagnose.checks.limits import Cause, Request, is_probe
+from clshim.diagnose.failures.explanation import (
+    add_consequences,
+    add_evidence,
+    consequences,
+    explanations,
+)
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, calls_in, finding_of
 from clshim.diagnose.wording import exact_size, listed, place, times
@@ -44,8 +50,12 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
 def _finding(group: list[Incident]) -> Finding:
     first, request = group[0], Request(group[0])
     error, at_creation = request.error, request.at_creation
+    following, explained = consequences(group), explanations(group)
+    reasons = explained[0].reasons if explained else []
+    is_explained = reasons and error in reasons[0].errors.split()
     cause = (
-        _wrong_dimension(request)
+        (Cause(reasons[0].text, reasons[0].advice) if is_explained else None)
+        or _wrong_dimension(request)
         or _wrong_size(request)
         or _wrong_svm_request(request)
         or _exhaustion(request)
@@ -55,7 +65,7 @@ def _finding(group: list[Incident]) -> Finding:
     asked = f" for {units.size(request.size)}" if at_creation and request.size else ""
     message = f"{first.call} {outcome}{often}{asked}: {cause.reason}."
 
-    if all(map(is_probe, group)):
+    if all(map(is_probe, group)) and all(each.call.startswith("clRelease") for each in following):
         severity, advice = Severity.NOTE, f"Nothing, if this probes for a size. {cause.advice}"
     else:
         severity, advice = Severity.ERROR, cause.advice
@@ -65,6 +75,9 @@ def _finding(group: list[Incident]) -> Finding:
     finding.evidence = [*_sizes(group, at_creation), *request.limits(), *_state(request)]
     finding.inference = cause.inference
     finding.details = request.details() | {"error": error, "at_first_use": not at_creation}
+    if is_explained:
+        add_evidence(finding, explained)
+    add_consequences(finding, following)
     return finding
 
 
@@ -107,7 +120,11 @@ def _wrong_size(request: Request) -> Cause | None:
     if negative := request.negative_size():
         return negative
     if at_creation and not request.size and not request.incident.call.startswith("clCreateImage"):
-        return Cause("the size is 0", "Skip the allocation where there is nothing to store.")
+        return Cause(
+            "the size is 0",
+            "Skip the allocation where there is nothing to store. If there is, compute the "
+            "size in size_t from the first factor on: in 32 bits, a multiple of 4 GiB wraps to 0.",
+        )
     if not request.pieces:
         return None
     reason = f"it is {request.excess()}"

@@ -3,6 +3,12 @@
 from collections.abc import Sequence
 
 from clshim.diagnose.checks.failed_allocation import FAILURES, is_allocation
+from clshim.diagnose.failures.explanation import (
+    add_consequences,
+    add_evidence,
+    consequences,
+    explanations,
+)
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, calls_in, counts_by, finding_of
 from clshim.diagnose.unfinished import explain_failed_wait
@@ -38,12 +44,16 @@ _ADVICE = {
     "CL_KERNEL_WORK_GROUP_SIZE; NULL lets the driver choose.",
     "CL_OUT_OF_HOST_MEMORY": _EXHAUSTED,
     "CL_OUT_OF_RESOURCES": _EXHAUSTED,
+    "CL_PROFILING_INFO_NOT_AVAILABLE": "Create the queue with CL_QUEUE_PROFILING_ENABLE, and "
+    "wait for the event before asking. A user event has no times.",
     "CL_PLATFORM_NOT_FOUND_KHR": "No driver is installed or selected: run `clshim doctor`.",
 }
 
 
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
-    groups = by_site(model, *FAILURES, wanted=lambda it: not is_allocation(it), by_type=False)
+    groups = by_site(
+        model, *FAILURES, wanted=lambda it: not (it.cause or is_allocation(it)), by_type=False
+    )
     return [_finding(sorted(group, key=_is_common)) for group in groups]
 
 
@@ -76,7 +86,9 @@ def _finding(group: list[Incident]) -> Finding:
     subject = listed(incident.call for incident in group)
     if first.kind == IncidentKind.FAILED_COMMAND:
         subject = f"The command from {subject}"
-    if _is_common(first):
+    following, explained = consequences(group), explanations(group)
+    is_expected = all(map(_is_common, [first, *following]))
+    if is_expected:
         severity, advice = Severity.NOTE, "Nothing, if the program expects that this may fail."
     else:
         severity = Severity.ERROR if any(map(_lacks_host_memory, group)) else Severity.WARNING
@@ -87,15 +99,25 @@ def _finding(group: list[Incident]) -> Finding:
     advice = _ADVICE.get(error, advice)
     if error == "CL_OUT_OF_RESOURCES" and _may_follow_a_kernel(first):
         advice = _KERNEL_FAULT
+    if explained and (reason := explained[0].reason):
+        message = f"{message.removesuffix('.')}: {reason.text}."
+        advice = (
+            f"Nothing, if the program expects this. {reason.advice}"
+            if is_expected
+            else reason.advice
+        )
     finding = finding_of(group, "failed-call", severity, message, advice)
     # The incidents name the call's largest buffer, which matters only where memory ran out.
     finding.stacks = [stack for stack in finding.stacks if stack.role == "called"]
     finding.object, finding.examples = None, []
     finding.details = {"error": error, "code": first.status, "errors": errors}
     if kernel := first.process.text(first.name):
-        finding.evidence.append(f"The kernel is {kernel}.")
+        finding.evidence += [] if explained else [f"The kernel is {kernel}."]
         finding.details["kernel"] = kernel
-    if first.query:
+    add_evidence(finding, explained)
+    add_consequences(finding, following)
+    if first.query and not (explained and explained[0].call.parameters):
         finding.evidence.append(f"The query was {first.query:#06x}.")
-    explain_failed_wait(finding, first)
+    if not (explained and explained[0].reason):
+        explain_failed_wait(finding, first)
     return finding

@@ -62,6 +62,7 @@ class Parameter(NamedTuple):
     use: ParameterUse
     address_space: int  # CL_KERNEL_ARG_ADDRESS_*, or 0
     name: str
+    type: str  # such as "float4*"
 
 
 class FaultSubject(NamedTuple):
@@ -113,8 +114,10 @@ class CheckNotes:
         if kind == lib.NOTE_PARAMETERS:
             head, rest = unpack("id_note", note)
             self.parameters[int(head["id"])] = tuple(
-                Parameter(ParameterUse(use), space, os.fsdecode(name))
-                for use, space, name in np.frombuffer(rest, dtype_of("parameter_facts")).tolist()
+                Parameter(ParameterUse(use), space, os.fsdecode(name), os.fsdecode(type_name))
+                for use, space, name, type_name in np.frombuffer(
+                    rest, dtype_of("parameter_facts")
+                ).tolist()
             )
         elif kind == lib.NOTE_FAULT:
             self._add_fault(note)

@@ -9,6 +9,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from clshim.trace.format.check_notes import CheckNotes
+from clshim.trace.format.failure_notes import (
+    DeviceLimits,
+    FailureNote,
+    read_device_limits,
+    read_failure,
+)
 from clshim.trace.format.heap_notes import HeapNotes
 from clshim.trace.format.layout import Row, dtype_of, lib, unpack
 from clshim.trace.symbols.frames import Frame, Module
@@ -72,6 +78,8 @@ class Notes:
     def __init__(self, to_ns: Callable[[int], int]) -> None:
         self.texts: dict[int, str] = {}
         self.devices: dict[int, tuple[Device, ...]] = {}
+        self.device_limits: dict[int, DeviceLimits] = {}  # by handle
+        self.failures: dict[int, FailureNote] = {}
         self.python_code: dict[int, tuple[str, str]] = {}
         self.python_frames: set[Frame] = set()
         self.marks: list[Mark] = []
@@ -161,6 +169,12 @@ class Notes:
             self.helper_threads.add(int.from_bytes(note, "little"))
         elif kind == lib.NOTE_UNKNOWN_PYTHON:
             self.unknown_python = os.fsdecode(note)
+        elif kind == lib.NOTE_FAILURE:
+            head, rest = unpack("id_note", note)
+            self.failures[int(head["id"])] = read_failure(rest)
+        elif kind == lib.NOTE_DEVICE_LIMITS:
+            limits = read_device_limits(unpack("id_note", note)[1])
+            self.device_limits[limits.handle] = limits
         elif kind in (lib.NOTE_TEXT, lib.NOTE_PYTHON_CODE, lib.NOTE_DEVICES):
             head, rest = unpack("id_note", note)
             self._define(kind, int(head["id"]), rest)

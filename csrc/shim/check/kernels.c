@@ -3,11 +3,8 @@
 #include "check/constants.h"
 #include "check/programs.h"
 #include "check/svm.h"
-#include "hash.h"
 #include "hook/driver_facts.h"
-#include "write/notes.h"
-
-enum { MAX_NOTED_PARAMETERS = 256, LONGEST_PARAMETER_NAME = 512 };
+#include "hook/parameters.h"
 
 // Needs the lock.
 static void set_memory(struct argument *argument, struct memory *memory)
@@ -33,37 +30,10 @@ static void destroy_kernel(struct object *object)
     free(kernel);
 }
 
-static uint64_t parameter_fact(const struct context *context, word kernel, uint32_t index,
-                               uint32_t name)
+static int32_t ask_about_parameter(const void *context, word kernel, uint32_t index, uint32_t query,
+                                   size_t room, void *answer)
 {
-    uint64_t value = 0;
-    return DRIVER_STATUS(context, clGetKernelArgInfo, kernel, index, name, sizeof value,
-                         (word)&value)
-               ? 0
-               : value;
-}
-
-static void describe_parameter(const struct context *context, word kernel, uint32_t index,
-                               struct parameter_facts *facts)
-{
-    const uint64_t space = parameter_fact(context, kernel, index, CL_KERNEL_ARG_ADDRESS_QUALIFIER);
-    if (!space)
-        return;
-    const uint64_t access = parameter_fact(context, kernel, index, CL_KERNEL_ARG_ACCESS_QUALIFIER);
-    const uint64_t type = parameter_fact(context, kernel, index, CL_KERNEL_ARG_TYPE_QUALIFIER);
-    facts->address_space = (uint32_t)space;
-    if (access == CL_KERNEL_ARG_ACCESS_WRITE_ONLY)
-        facts->use = PARAMETER_WRITE_ONLY;
-    else if (access == CL_KERNEL_ARG_ACCESS_READ_ONLY || space == CL_KERNEL_ARG_ADDRESS_CONSTANT)
-        facts->use = PARAMETER_READ_ONLY;
-    else if (space == CL_KERNEL_ARG_ADDRESS_GLOBAL || access == CL_KERNEL_ARG_ACCESS_READ_WRITE)
-        facts->use = type & CL_KERNEL_ARG_TYPE_CONST ? PARAMETER_READ_ONLY : PARAMETER_READ_WRITE;
-    else
-        facts->use = PARAMETER_VALUE;
-    char name[LONGEST_PARAMETER_NAME] = "";
-    if (!DRIVER_STATUS(context, clGetKernelArgInfo, kernel, index, CL_KERNEL_ARG_NAME,
-                       sizeof name - 1, (word)name))
-        memcpy(facts->name, name, strnlen(name, sizeof facts->name - 1));
+    return DRIVER_STATUS(context, clGetKernelArgInfo, kernel, index, query, room, (word)answer);
 }
 
 static void describe_parameters(struct kernel *kernel, const struct context *context,
@@ -71,15 +41,11 @@ static void describe_parameters(struct kernel *kernel, const struct context *con
 {
     struct parameter_facts *facts = calloc(kernel->parameter_count + 1, sizeof *facts);
     for (uint32_t i = 0; facts && i < kernel->parameter_count; i++) {
-        describe_parameter(context, kernel->object.handle, i, &facts[i]);
+        describe_parameter(ask_about_parameter, context, kernel->object.handle, i, &facts[i]);
         kernel->arguments[i].use = facts[i].use;
     }
     if (facts && call->thread) {
-        const size_t bytes = smaller(kernel->parameter_count, MAX_NOTED_PARAMETERS) * sizeof *facts;
-        const uint64_t hash = hash_bytes(NOTE_PARAMETERS, facts, bytes);
-        kernel->parameters = note_find(hash);
-        if (!kernel->parameters)
-            kernel->parameters = note_define(call->thread, NOTE_PARAMETERS, hash, 0, facts, bytes);
+        kernel->parameters = note_parameters(call->thread, facts, kernel->parameter_count);
         kernel->name = describe_kernel(call, kernel->object.handle);
     }
     free(facts);

@@ -1,5 +1,6 @@
 #include "hook/driver_facts.h"
 
+#include "failure_notes.h"
 #include "hash.h"
 #include "hook/layer.h"
 #include "write/notes.h"
@@ -8,22 +9,29 @@
 
 enum {
     CL_DEVICE_TYPE = 0x1000,
+    CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS = 0x1003,
+    CL_DEVICE_MAX_WORK_GROUP_SIZE = 0x1004,
+    CL_DEVICE_MAX_WORK_ITEM_SIZES = 0x1005,
+    CL_DEVICE_ADDRESS_BITS = 0x100d,
     CL_DEVICE_MAX_MEM_ALLOC_SIZE = 0x1010,
+    CL_DEVICE_IMAGE2D_MAX_WIDTH = 0x1011, // the height follows
+    CL_DEVICE_IMAGE3D_MAX_WIDTH = 0x1013, // the height and the depth follow
+    CL_DEVICE_IMAGE_SUPPORT = 0x1016,
+    CL_DEVICE_MEM_BASE_ADDR_ALIGN = 0x1019,
     CL_DEVICE_GLOBAL_MEM_SIZE = 0x101f,
+    CL_DEVICE_LOCAL_MEM_SIZE = 0x1023,
     CL_DEVICE_NAME = 0x102b,
     CL_DEVICE_VERSION = 0x102f,
     CL_DEVICE_HOST_UNIFIED_MEMORY = 0x1035,
+    CL_DEVICE_IMAGE_MAX_BUFFER_SIZE = 0x1040,
+    CL_DEVICE_IMAGE_MAX_ARRAY_SIZE = 0x1041,
     CL_DEVICE_SVM_CAPABILITIES = 0x1053,
     CL_CONTEXT_DEVICES = 0x1081,
     CL_KERNEL_FUNCTION_NAME = 0x1190,
 };
 enum { MOST_DEVICES = 64, LONGEST_NAME = 512 };
 
-typedef int32_t query_function(word object, uint32_t query, size_t room, void *answer,
-                               size_t *written);
-
-// Finds a query function in the ICD loader that served the call.
-static query_function *find_query(const struct call *call, const char *name)
+query_function *find_query(const struct call *call, const char *name)
 {
     return (query_function *)function_beside(name, call->real);
 }
@@ -52,6 +60,47 @@ static void describe_device(query_function *get_info, word device, struct device
                  NULL);
 }
 
+static uint64_t query_number(query_function *get_info, word device, uint32_t query, size_t bytes)
+{
+    uint64_t number = 0;
+    get_info(device, query, bytes, &number, NULL);
+    return number;
+}
+
+// Failed calls are judged by these. Most name no device, so it could not be asked then.
+static void note_limits(const struct call *call, query_function *get_info,
+                        const struct device_facts *facts)
+{
+    const uint64_t hash = hash_bytes(NOTE_DEVICE_LIMITS, facts, sizeof *facts);
+    const word device = facts->handle;
+    if (note_find(hash))
+        return;
+    struct device_limits limits = {
+        .handle = device,
+        .max_dimensions = query_number(get_info, device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS, 4),
+        .max_group_items = query_number(get_info, device, CL_DEVICE_MAX_WORK_GROUP_SIZE, 8),
+        .local_bytes = query_number(get_info, device, CL_DEVICE_LOCAL_MEM_SIZE, 8),
+        .address_bits = query_number(get_info, device, CL_DEVICE_ADDRESS_BITS, 4),
+        .alignment_bits = query_number(get_info, device, CL_DEVICE_MEM_BASE_ADDR_ALIGN, 4),
+        .has_images = query_number(get_info, device, CL_DEVICE_IMAGE_SUPPORT, 4),
+    };
+    if (limits.max_dimensions == 3)
+        get_info(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof limits.max_group, limits.max_group,
+                 NULL);
+    for (unsigned axis = 0; limits.has_images && axis < 2; axis++)
+        limits.image_2d[axis] =
+            query_number(get_info, device, CL_DEVICE_IMAGE2D_MAX_WIDTH + axis, 8);
+    for (unsigned axis = 0; limits.has_images && axis < 3; axis++)
+        limits.image_3d[axis] =
+            query_number(get_info, device, CL_DEVICE_IMAGE3D_MAX_WIDTH + axis, 8);
+    if (limits.has_images && strcmp(facts->version, "OpenCL 1.2") >= 0) {
+        limits.image_buffer_pixels =
+            query_number(get_info, device, CL_DEVICE_IMAGE_MAX_BUFFER_SIZE, 8);
+        limits.image_layers = query_number(get_info, device, CL_DEVICE_IMAGE_MAX_ARRAY_SIZE, 8);
+    }
+    note_define(call->thread, NOTE_DEVICE_LIMITS, hash, 0, &limits, sizeof limits);
+}
+
 uint32_t describe_devices(const struct call *call, word context)
 {
     query_function *get_context_info = find_query(call, "clGetContextInfo");
@@ -68,8 +117,10 @@ uint32_t describe_devices(const struct call *call, word context)
     struct device_facts *facts = calloc(count, sizeof *facts);
     if (!facts)
         return 0;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         describe_device(get_device_info, devices[i], &facts[i]);
+        note_limits(call, get_device_info, &facts[i]);
+    }
     const uint64_t hash = hash_bytes(NOTE_DEVICES, facts, count * sizeof *facts);
     uint32_t id = note_find(hash);
     if (!id)

@@ -89,3 +89,25 @@ word image_source(word description)
 {
     return ((const struct image_description *)description)->source;
 }
+
+struct image_shape image_shape(word description)
+{
+    const struct image_description *image = (const struct image_description *)description;
+    const uint32_t type = image->type;
+    struct image_shape shape = {type, {image->width, 1, 1}};
+    if (image->mip_levels > 1)
+        return (struct image_shape){.type = type};
+    if (type == IMAGE_2D || type == IMAGE_3D || type == IMAGE_2D_ARRAY)
+        shape.extent[1] = image->height;
+    if (type == IMAGE_3D)
+        shape.extent[2] = image->depth;
+    if (type == IMAGE_1D_ARRAY || type == IMAGE_2D_ARRAY)
+        shape.extent[type == IMAGE_1D_ARRAY ? 1 : 2] = image->layers;
+    return shape;
+}
+
+struct image_shape image_shape_from_sizes(const word *sizes, bool is_3d)
+{
+    return (struct image_shape){is_3d ? IMAGE_3D : IMAGE_2D,
+                                {sizes[0], sizes[1], is_3d ? sizes[2] : 1}};
+}

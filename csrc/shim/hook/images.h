@@ -18,4 +18,13 @@ uint64_t image_bytes(word format, word description);
 // The buffer or image whose storage the image uses, or 0.
 word image_source(word description);
 
+// The extent is as a command's origin and region count it. It is zeros for a mipmap.
+struct image_shape {
+    uint32_t type;
+    uint64_t extent[3];
+};
+
+struct image_shape image_shape(word description);
+struct image_shape image_shape_from_sizes(const word *sizes, bool is_3d);
+
 #endif

@@ -1,7 +1,9 @@
 #include "hook/intercept.h"
 
 #include "hook/driver_facts.h"
+#include "hook/failures.h"
 #include "hook/instruments.h"
+#include "hook/live_handles.h"
 #include "hook/operands.h"
 #include "hook/trampolines.h"
 #include "resolve/preloads.h"
@@ -25,9 +27,10 @@ unsigned function_number(const char *name)
     return 0;
 }
 
-HOT void record_outcome(const struct function *function, const struct call *call, unsigned flags,
+HOT void record_outcome(unsigned number, const struct call *call, uint32_t stack, unsigned flags,
                         word result)
 {
+    const struct function *function = &functions[number];
     struct stream *stream = &call->thread->stream;
     const uint64_t end = stream_end_time(stream, flags);
     const int32_t status = function_status(function, call->arguments, result);
@@ -36,9 +39,12 @@ HOT void record_outcome(const struct function *function, const struct call *call
         cursor = stream_put(stream, cursor, function->result_role, result);
     if (UNLIKELY(status)) {
         cursor = stream_put(stream, cursor, ROLE_STATUS, (uint64_t)(int64_t)status);
-        cursor = operands_read(call, cursor, function->failed);
+        stream->tokens = operands_read(call, cursor, function->failed);
+        failure_record(call, number, stack, status, result);
+        cursor = stream->tokens;
     } else {
         cursor = operands_read(call, cursor, function->succeeded);
+        live_handles_gain(number, call->arguments, result);
         if (function->result_role == (ACTION_CREATE | TYPE_CONTEXT))
             cursor = stream_put(stream, cursor, ROLE_DEVICES, describe_devices(call, result));
     }
@@ -56,6 +62,7 @@ HOT word record_call(unsigned number, const struct call *call, uint32_t stack, u
     word *arguments = call->arguments;
     int error = *thread_errno;
 
+    live_handles_lose(function, arguments);
     stream_begin_call(stream);
     const struct cursor cursor = operands_read(call, stream->tokens, function->entered);
     word own_status = 0, own_written = 0;
@@ -76,7 +83,7 @@ HOT word record_call(unsigned number, const struct call *call, uint32_t stack, u
                                         : function_call(function, call->real, arguments);
     error = *thread_errno;
     if (LIKELY(thread_is_current(call->thread))) // or else this is a child, forked during the call
-        record_outcome(function, call, flags, result);
+        record_outcome(number, call, stack, flags, result);
     if (site)
         timing_count(site, stream->buffer->head.latest - previous_time);
     *thread_errno = error;

@@ -4,6 +4,7 @@
 #include "hook/driver_facts.h"
 #include "hook/helper_threads.h"
 #include "hook/images.h"
+#include "hook/live_handles.h"
 #include "write/notes.h"
 
 enum {
@@ -59,8 +60,10 @@ static void add_new_list(const struct call *call, struct operand_rule rule)
     for (uint32_t i = 0; i < written && i < room; i++) {
         const word handle = word_at(*argument, i);
         operands_add(call, rule.role, handle);
-        if (rule.role == (ACTION_CREATE | TYPE_KERNEL))
+        if (rule.role == (ACTION_CREATE | TYPE_KERNEL)) {
             operands_add(call, ROLE_NAME, describe_kernel(call, handle));
+            live_handle_add(handle, TYPE_KERNEL, false);
+        }
     }
 }
 
@@ -160,6 +163,15 @@ static uint64_t single_value(const struct call *call, struct operand_rule rule)
     }
 }
 
+static void add_shape(const struct call *call, word format, struct image_shape shape)
+{
+    operands_add(call, ROLE_IMAGE_TYPE, shape.type);
+    operands_add(call, ROLE_IMAGE_FORMAT, format ? word_at(format, 0) : 0);
+    operands_add(call, ROLE_WIDTH, shape.extent[0]);
+    operands_add(call, ROLE_HEIGHT, shape.extent[1]);
+    operands_add(call, ROLE_DEPTH, shape.extent[2]);
+}
+
 void operands_add_by_rule(const struct call *call, struct operand_rule rule)
 {
     const word *argument = &call->arguments[rule.argument];
@@ -189,6 +201,13 @@ void operands_add_by_rule(const struct call *call, struct operand_rule rule)
     case READ_IMAGE:
         operands_add(call, ROLE_SIZE, image_bytes(argument[-1], *argument));
         operands_add(call, ACTION_HOLD | TYPE_MEM, image_source(*argument));
+        add_shape(call, argument[-1], image_shape(*argument));
+        break;
+    case READ_EXTENT_2D:
+    case READ_EXTENT_3D:
+        operands_add(call, rule.role, single_value(call, rule));
+        add_shape(call, argument[-1],
+                  image_shape_from_sizes(argument, rule.reading == READ_EXTENT_3D));
         break;
     default:
         operands_add(call, rule.role, single_value(call, rule));

@@ -1,0 +1,249 @@
+"""Explanations of failed calls. Drivers differ in what they refuse, so an expectation holds
+wherever the driver refuses the call. The driver named `system` is whichever comes first."""
+
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import report_of, run
+
+from clshim.diagnose.failures.arguments import shown_arguments
+from clshim.diagnose.failures.explanation import consequences, explanations
+from clshim.diagnose.failures.programs import first_errors
+from clshim.diagnose.incidents import incidents_of
+from clshim.model.model import Model
+from clshim.model.tables import IncidentKind
+from clshim.opencl.signatures import POINTEES, SIGNATURES, is_32_bit
+from clshim.trace.format.failure_notes import read_failure
+
+# A pattern for "the first reason. Its facts. Its advice."
+SAYS = {
+    "uneven_groups": r"size\[1\] is 100, .* multiple of local_work_size\[1\], 8.* \{64, 104\}",
+    "large_group": r"work-group of \d+ x 4 = \d+ work-items is over the \d+ .* such as \{",
+    "long_group": r"is over the \d+|local_work_size\[2\] is \d+, and .* allows \d+",
+    "empty_group": r"local_work_size\[1\] is 0",
+    "required_group": r"is \{4, 4\}.* reqd_work_group_size\(8, 2, 1\).* Pass \{8, 2, 1\}",
+    "no_dimensions": r"work_dim is 0, and must be from 1 to 3",
+    "no_global_size": r"global_work_size is NULL",
+    "no_work": r"global_work_size\[0\] is 0",
+    "much_local_memory": r"needs \d+ bytes of local memory, and .* has \d+",
+    "unset_arguments": r"arguments 1 \(int shade\) and 2 \(int width\) were never set on kernel#",
+    "argument_index": r"arg_index is 3, and ramp has 3 parameters.* from 0 to 2",
+    "argument_size": r"is 8, and argument 2 \(int width\) of ramp takes 4 bytes.*sizeof\(cl_int\)",
+    "buffer_argument_size": r"is 1024, and argument 0 \(global int\* pixels\).*sizeof\(cl_mem\)",
+    "local_argument_value": r"not NULL, and argument 1 \(local int\* t\) of tile is local memory",
+    "null_argument": r"arg_value is NULL for argument 1 \(int shade\)",
+    "read_past_end": r"offset 1000 \+ size 100 .* mem#1, which has 1024 bytes.* at most 24 bytes",
+    "negative_offset": r"offset -4096 \(as a signed number\)",
+    "read_to_null": r"ptr is NULL",
+    "read_forbidden": r"host reads mem#\d+, which is CL_MEM_HOST_NO_ACCESS",
+    "copy_past_end": r"dst_offset 0 \+ size 128 .* has 64 bytes",
+    "copy_overlap": r"bytes 0 to 127 of mem#1 onto bytes 96 to 223, and 32 of them overlap",
+    "fill_pattern": r"pattern_size is 12",
+    "fill_size": r"size 10 is not a multiple of pattern_size 4",
+    "rectangle_past_end": r"needs 1088 bytes, and mem#1 has 1024",
+    "rectangle_pitch": r"buffer_row_pitch 16 is less than region\[0\], 64",
+    "empty_region": r"region is \{64, 2, 0\}.* Pass 1",
+    "map_past_end": r"offset 512 \+ size 1024",
+    "unmap_twice": r"mem#\d+ is not mapped",
+    "unmap_inside": r"16 bytes into a mapping of mem#1",
+    "unmap_other": r"mapped_ptr maps mem#1, not mem#\d+",
+    "misaligned_part": r"origin 3 is not a multiple of (\d+) bytes.* Start at 0 or \1",
+    "part_past_end": r"origin 0 \+ size 2048",
+    "part_of_part": r"is itself a sub-buffer.* from mem#1",
+    "wider_part": r"CL_MEM_READ_WRITE, and mem#\d+ is CL_MEM_READ_ONLY",
+    "exclusive_flags": r"CL_MEM_WRITE_ONLY \| CL_MEM_READ_ONLY exclude each other",
+    "no_host_pointer": r"host_ptr is NULL, and CL_MEM_COPY_HOST_PTR needs one",
+    "no_host_flag": r"host_ptr is given without",
+    "over_svm_block": r"8192 bytes does not fit .* svm#1, which has 4096",
+    "wide_image": r"image_width is \d+, and .* allows \d+ \(CL_DEVICE_IMAGE2D_MAX_WIDTH\)",
+    "empty_image": r"image_width is 0",
+    "image_pitch": r"image_row_pitch is 64, and must be 0",
+    "image_format": r"\{CL_RGB, CL_FLOAT\} is not among.* such as \{CL_RGBA, CL_FLOAT\}",
+    "image_past_edge": r"origin\[1\] 4 \+ region\[1\] 8 .* 16 x 8 x 1 pixels",
+    "image_formats_differ": r"\{CL_RGBA, CL_UNORM_INT8\}, and .* \{CL_RGBA, CL_FLOAT\}",
+    "image_as_buffer": r"which is an image",
+    "foreign_buffer": r"queue#1 belongs to context#1, but mem#\d+ .* created in other_context",
+    "foreign_event": r"queue#1 belongs to context#1, but event#\d+ belongs to context#",
+    "count_without_list": r"num_events_in_wait_list is 2, and event_wait_list is NULL",
+    "null_event": r"event_wait_list\[0\] is NULL",
+    "no_events": r"num_events is 0",
+    "event_of_failed_call": r"size 2048 is past the end",
+    "kernel_name": r'no kernel "Ramp", only ramp, \w+ and \w+.* Did you mean "ramp"',
+    "not_built": r"program#\d+ has not been built",
+    "build_error": r"the log says: .*missing",
+    "build_options": r"no-such-option",
+    "compile_error": r"the log says: .*absent",
+    "link_error": r"absent|^$",  # there is no log where the driver gives no program
+    "no_rule": r"^$",
+    "wrapped_size": r"^$",  # failed-allocation has its own words for it
+    "bad_pointer": r"buffer_origin is NULL",
+    "with_callback": r"arg_size is 8.* argument 2 .*of ramp",
+    "many_times": r"offset 2048 \+ size 8",
+}
+FOLLOWED_BY = {
+    "argument_size": ["clEnqueueNDRangeKernel"],
+    "event_of_failed_call": ["clWaitForEvents"],
+    "kernel_name": ["clSetKernelArg", "clReleaseKernel"],
+    "build_error": ["clCreateKernel"],
+}
+
+
+@dataclass
+class Refusals:
+    path: Path
+    untraced: dict  # each scenario's error code
+    traced: dict
+    process: object
+
+    def incidents(self, scenario):
+        return [
+            incident
+            for incident in incidents_of(self.process, IncidentKind.FAILED_CALL)
+            if scenario in [frame.function for frame in self.process.frames(incident.stack)]
+        ]
+
+
+def errors_in(output):
+    return {name: int(code) for name, code in re.findall(r"(?m)^(\w+) (-?\d+)$", output)}
+
+
+@pytest.fixture(scope="module")
+def program(build):
+    return build("diagnose/refused_calls.c")
+
+
+@pytest.fixture(scope="module", params=["system", "newer_pocl", "intel_cpu"])
+def refusals(request, program, trace):
+    env = {} if request.param == "system" else request.getfixturevalue(request.param)
+    names, errors = list(SAYS), {}
+    while names:  # go on after a call that the driver accepts, or crashes on
+        result = run(program, *names, env=env)
+        errors |= errors_in(result.stdout)
+        names = [name for name in names if name not in errors][bool(result.returncode) :]
+    refused = [name for name in SAYS if errors.get(name)]
+    traced = trace(program, *refused, env=env)
+    (process,) = Model(traced.path).replay().processes
+    untraced = {name: code for name, code in errors.items() if code or name == "callbacks"}
+    return Refusals(traced.path, untraced, errors_in(traced.result.stdout), process)
+
+
+def test_every_scenario_has_an_expectation(program):
+    assert sorted(run(program).stdout.split()) == sorted(SAYS)
+
+
+def test_each_refusal_is_explained_with_its_numbers(refusals):
+    refused = [name for name in SAYS if name in refusals.untraced]
+    assert len(refused) >= 45
+    wrong = {}
+    for name in refused:
+        first, *others = refusals.incidents(name)
+        reason = explanations([first])[0].reason
+        said = " ".join([reason.text, *reason.facts, reason.advice]) if reason else ""
+        if not re.search(SAYS[name], said):
+            wrong[name] = said, refusals.untraced[name]
+        following = [incident.call for incident in consequences([first])]
+        if not following == [each.call for each in others] == FOLLOWED_BY.get(name, []):
+            wrong[name] = following, [(each.call, each.status) for each in others]
+    assert not wrong
+
+
+def test_the_program_sees_the_same_errors_and_callbacks(refusals):
+    assert refusals.traced == refusals.untraced
+
+
+def test_a_failing_loop_is_counted_whole_and_described_a_few_times(refusals):
+    (incident,) = refusals.incidents("many_times")
+    assert incident.count == 20000
+    assert len(explanations([incident])) == 4
+    assert len(refusals.process.notes.failures) < 2 * len(SAYS)
+
+
+def test_the_findings_tell_it(program, trace):
+    names = "argument_size", "wrapped_size", "wide_image"
+    findings = report_of(trace(program, *names).path)["findings"]
+    by_call = {each["call"]: each for each in findings if each["kind"].startswith("failed-")}
+    assert "clEnqueueNDRangeKernel" not in by_call
+    refused = by_call["clSetKernelArg"]
+    assert "(int width) of ramp takes 4 bytes" in refused["message"]
+    assert refused["details"]["arguments"]["arg_size"] == "8"
+    assert [each["error"] for each in refused["details"]["consequences"]] == [
+        "CL_INVALID_KERNEL_ARGS"
+    ]
+    assert "wraps to 0" in by_call["clCreateBuffer"]["advice"]
+    assert "CL_DEVICE_IMAGE2D_MAX_WIDTH" in by_call["clCreateImage"]["message"]
+
+
+def test_a_bad_pointer_that_the_driver_left_untouched_is_shown_as_an_address(refusals):
+    (explained,) = explanations(refusals.incidents("bad_pointer"))
+    assert shown_arguments(explained.call)["host_origin"] == "0x8"
+
+
+def test_where_no_rule_is_broken_it_says_so_and_shows_the_arguments(program, trace):
+    findings = trace(program, "no_rule").report["findings"]
+    (finding,) = (each for each in findings if each["kind"] == "failed-call")
+    assert finding["evidence"] == [
+        "The arguments break none of the rules that clshim checks.",
+        "The call was clSetUserEventStatus(event=event#1, execution_status=0).",
+    ]
+
+
+def test_a_released_kernel_is_never_asked_about(build, trace):
+    driver = build("diagnose/stale_kernel_driver.c", "-shared", "-fPIC", "-DDRIVER")
+    program = build("diagnose/stale_kernel_driver.c", driver)
+    assert trace(program).result.stdout.split() == ["live", "asked", "stale", "forked"]
+
+
+def test_pyopencl_arguments_set_on_another_kernel_object(trace, tmp_path):
+    script = tmp_path / "host.py"
+    script.write_text(
+        "import pyopencl as cl\n"
+        "context = cl.create_some_context(interactive=False)\n"
+        "program = cl.Program(context, 'kernel void one(global int *v) { *v = 1; }').build()\n"
+        "first, second = cl.Kernel(program, 'one'), cl.Kernel(program, 'one')\n"
+        "first.set_arg(0, buffer := cl.Buffer(context, 0, 4))\n"
+        "cl.enqueue_nd_range_kernel(cl.CommandQueue(context), second, (1,), None)\n"
+    )
+    findings = trace(sys.executable, script).report["findings"]
+    (finding,) = (each for each in findings if each["call"] == "clEnqueueNDRangeKernel")
+    assert finding["site"]["line"] == 6
+    assert re.search(r"argument 0 .*was never set on kernel#2 \(one\)", finding["message"])
+    assert "Another kernel object has argument 0 set: kernel#1" in " ".join(finding["evidence"])
+
+
+def test_a_log_is_cut_to_its_first_errors():
+    warning = "k.cl:1:1: warning: unused variable 'error'\n  int error;\n      ^\n"
+    errors = "".join(f"k.cl:{line}:3: error: no\n  x = 1;\n  ^\n" for line in range(2, 9))
+    lines, more = first_errors(warning + errors + "7 errors generated.\n")
+    assert lines[:3] == ["k.cl:2:3: error: no", "  x = 1;", "  ^"]
+    assert (len(lines), more) == (9, 4)
+
+
+@given(st.binary(max_size=80))
+def test_a_damaged_note_is_read_or_refused(sections):
+    try:
+        note = read_failure(bytes(128) + sections)
+    except ValueError:
+        return
+    assert note.arguments == [0] * 16
+
+
+def test_signatures_match_the_headers():
+    header = re.sub(
+        r"\(\s*CL_CALLBACK\s*\*\s*(\w+)\)\s*\([^)]*\)", r"*\1", Path(HEADER).read_text()
+    )
+    for function, names in SIGNATURES.items():
+        declared = re.search(rf"\n{function}\(([^)]*)\)", header)[1].split(",")
+        assert len(declared) == len(names), function
+        for name, declaration in zip(names, declared, strict=True):
+            is_narrow = "*" not in declaration and bool(NARROW.search(declaration))
+            assert is_32_bit(function, name) == is_narrow, (function, name)
+            assert name not in POINTEES or "*" in declaration, (function, name)
+
+
+HEADER = "/usr/include/CL/cl.h"
+NARROW = re.compile(r"\bcl_(u?int|bool|\w+_info|\w+_mode|buffer_create_type)\b")
