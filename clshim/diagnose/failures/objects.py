@@ -112,6 +112,9 @@ def user_event(call: FailedCall) -> Reasons:
     if event and (creator := function_name(event.object.function)) != "clCreateUserEvent":
         text = f"{call.name_of(event)} comes from {creator}, so it is no user event"
         yield Reason(text, "Set only an event from clCreateUserEvent.", "CL_INVALID_EVENT")
+    elif event and call.error == "CL_INVALID_OPERATION":  # which has no other meaning here
+        text = f"the status of {call.name_of(event)} has been set before"
+        yield Reason(text, "Set it once, and create a new user event each time.", call.error)
 
 
 def is_mapped(call: FailedCall) -> Reasons:

@@ -79,6 +79,7 @@ SAYS = {
     "build_options": r"no-such-option",
     "compile_error": r"the log says: .*absent",
     "link_error": r"absent|^$",  # there is no log where the driver gives no program
+    "set_twice": r"event#\d+ has been set before",
     "no_rule": r"^$",
     "wrapped_size": r"^$",  # failed-allocation has its own words for it
     "bad_pointer": r"buffer_origin is NULL",
@@ -188,7 +189,8 @@ def test_where_no_rule_is_broken_it_says_so_and_shows_the_arguments(program, tra
     (finding,) = (each for each in findings if each["kind"] == "failed-call")
     assert finding["evidence"] == [
         "The arguments break none of the rules that clshim checks.",
-        "The call was clSetUserEventStatus(event=event#1, execution_status=0).",
+        "The call was clGetMemObjectInfo(memobj=mem#1, param_name=0x7777, param_value_size=0, "
+        "param_value=NULL).",
     ]
 
 

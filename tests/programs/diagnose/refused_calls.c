@@ -201,7 +201,8 @@ static cl_context other_context(void)
                                              "{ *v = absent(); }");                                \
       CHECK(clCompileProgram(p, 0, NULL, NULL, 0, NULL, NULL, NULL, NULL));                        \
       clLinkProgram(env.context, 0, NULL, NULL, 1, &p, NULL, NULL, &err))                          \
-    X(no_rule, cl_event e = clCreateUserEvent(env.context, NULL); clSetUserEventStatus(e, 0);      \
+    X(no_rule, err = clGetMemObjectInfo(buffer, 0x7777, 0, NULL, NULL))                            \
+    X(set_twice, cl_event e = clCreateUserEvent(env.context, NULL); clSetUserEventStatus(e, 0);    \
       err = clSetUserEventStatus(e, 0))                                                            \
     X(bad_pointer, err = clEnqueueReadBufferRect(env.queue, buffer, 1, NULL, (size_t *)8,          \
                                                  SIZES(1, 1, 1), 0, 0, 0, 0, host, NO_EVENTS))                                        \
