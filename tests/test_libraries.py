@@ -1,5 +1,6 @@
 """Leaks behind real libraries are reported at the lines of the program that uses them."""
 
+import json
 import sys
 
 import pytest
@@ -25,6 +26,12 @@ def host(request, build, trace):
     return request.param, source, leaks, run_with, run_with(*leaks)
 
 
+@pytest.fixture(scope="module")
+def first_leak(host):
+    _, _, leaks, run_with, _ = host
+    return run_with(leaks[0])
+
+
 def test_two_leaks_are_two_findings_at_the_hosts_lines(host):
     library, source, leaks, _, both = host
     found = alarms(both.report)
@@ -36,3 +43,14 @@ def test_two_leaks_are_two_findings_at_the_hosts_lines(host):
     assert f"{library} made the call" in text
     assert "clRelease" not in text
     assert "-g" not in text.split()
+
+
+@pytest.mark.parametrize("form", ["suppressions", "json"])
+def test_a_gate_adopted_with_one_leak_fails_on_the_other(host, first_leak, tmp_path, form):
+    _, source, leaks, _, both = host
+    clshim("report", first_leak.path, "--format", form, "-o", known := tmp_path / "known")
+    gate = ["--error-exitcode", "7", "--baseline" if form == "json" else "--suppressions", known]
+    assert clshim("report", first_leak.path, *gate).returncode == 0
+    failed = clshim("report", both.path, *gate, "--format", "json")
+    lines = [each["site"]["line"] for each in alarms(json.loads(failed.stdout))]
+    assert (failed.returncode, lines) == (7, [line_of(source, leaks[1].upper())])

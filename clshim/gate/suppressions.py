@@ -47,12 +47,6 @@ class Suppression:
         return name.startswith(first) and name.endswith(last, position)
 
 
-def exactly(kind: str, name: str) -> Suppression:
-    """A suppression of that name, with a wildcard for what a line of a file cannot hold."""
-    letters = (letter if letter.isprintable() and letter != "#" else "*" for letter in name)
-    return Suppression(kind, f"^{''.join(letters)}$")
-
-
 def read_suppressions(path: Path) -> list[Suppression]:
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)

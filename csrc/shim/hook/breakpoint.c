@@ -58,6 +58,18 @@ static uint64_t add_to_total(const struct thread *thread, uint64_t count)
     return atomic_fetch_add(&total, count);
 }
 
+// A debugger takes the signal before any handler. Without one, LLVM's crash handler, which drivers
+// install, only puts back the earlier action, and expects the signal to come again.
+static void trap(void)
+{
+    struct sigaction before = {0}, after = {0};
+    sigaction(SIGTRAP, NULL, &before);
+    (void)raise(SIGTRAP);
+    sigaction(SIGTRAP, NULL, &after);
+    if (before.sa_flags & SA_ONSTACK && before.sa_handler != after.sa_handler)
+        (void)raise(SIGTRAP);
+}
+
 word breakpoint_instrument(struct invocation *invocation)
 {
     const word result = invocation_proceed(invocation);
@@ -65,6 +77,6 @@ word breakpoint_instrument(struct invocation *invocation)
     const uint64_t count =
         thread && thread_is_current(thread) ? count_created(invocation, result) : 0;
     if (count && wanted_number - 1 - add_to_total(thread, count) < count)
-        (void)raise(SIGTRAP);
+        trap();
     return result;
 }
