@@ -21,7 +21,7 @@ def diagnose(model: Model) -> list[Finding]:
             findings += use_after_fork.unexplained(kind.check.find(model, findings), findings)
     for finding in findings:
         attribute(finding, model)
-        identify(model, finding)
+    identify(model, findings)
     return sorted(findings, key=_rank)
 
 

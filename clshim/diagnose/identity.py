@@ -1,6 +1,9 @@
 """Says what a finding's objects are, so that findings can be told apart without symbols."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cache
+from itertools import chain
 
 import numpy as np
 
@@ -11,30 +14,56 @@ from clshim.diagnose.wording import exact_size, listed
 from clshim.model.columns import Array, sums_by
 from clshim.model.model import Model
 from clshim.model.process import Process
-from clshim.model.tables import Kind, LinkKind
+from clshim.model.tables import Kind, LinkKind, Objects
 
 MOST_KERNELS = 16  # in the details
 
 
-def identify(model: Model, finding: Finding) -> None:
-    """Add their usual size and their kernels to the finding's evidence and details."""
-    if not finding.has(Tag.OBJECTS | Tag.HELD):
-        return
-    sizes: Counter[int] = Counter()
-    kernels: Counter[str] = Counter()
-    for subject in finding.subjects:
-        if subject.series is None:
-            continue
-        process = model.processes[subject.process - 1]
+class _Tallies:
+    """One process's sizes and kernels, by series. One pass serves all its findings."""
+
+    def __init__(self, process: Process) -> None:
+        self.sizes: dict[int | None, Counter[int]] = defaultdict(Counter)
+        self.kernels: dict[int | None, Counter[str]] = defaultdict(Counter)
         objects, series_of = process.objects, process.origins.series
-        is_held = (series_of[objects.origin] == subject.series) & (objects.references > 0)
-        sample = objects[is_held]
-        if not len(sample):  # they grew, and were released in the end
-            sample = process.deleted[series_of[process.deleted.origin] == subject.series]
-        sizes.update({size: count for size, count in sums_by(sample.size) if size})
-        names = sample.kernel_name[sample.type == Kind.KERNEL]
-        for name, count in sums_by(np.concatenate([names, _launched(process, is_held)])):
-            kernels.update({text: count for text in [process.text(name)] if text})
+        held = objects[objects.references > 0]
+        # Objects that grew, and were all released in the end, are known by a sample.
+        is_gone = ~np.isin(series_of[process.deleted.origin], series_of[held.origin])
+        sample = Objects.joined([held, process.deleted[is_gone]])
+        sized, kernels = sample[sample.size > 0], sample[sample.type == Kind.KERNEL]
+        for series, size, count in _pairs(series_of[sized.origin], sized.size):
+            self.sizes[series][size] = count
+        links = process.links[process.links.kind == LinkKind.LAUNCHED]
+        links = links[objects.references[links.owner] > 0]
+        for series, name, count in chain(
+            _pairs(series_of[kernels.origin], kernels.kernel_name),
+            _pairs(series_of[objects.origin[links.owner]], links.target),
+        ):
+            if text := process.text(name):
+                self.kernels[series][text] += count
+
+
+def _pairs(series: Array, values: Array) -> Iterator[tuple[int, int, int]]:
+    """Each series with each of its values, and how often that occurs."""
+    distinct, indexes = np.unique(values, return_inverse=True)
+    for key, count in sums_by(series.astype(np.int64) * len(distinct) + indexes):
+        yield key // len(distinct), int(distinct[key % len(distinct)]), count
+
+
+def identify(model: Model, findings: list[Finding]) -> None:
+    """Add their objects' usual size and kernels to the findings' evidence and details."""
+    tallies_of = cache(lambda number: _Tallies(model.processes[number - 1]))
+    for finding in findings:
+        if finding.has(Tag.OBJECTS | Tag.HELD):
+            sizes: Counter[int] = Counter()
+            kernels: Counter[str] = Counter()
+            for subject in finding.subjects:
+                sizes.update(tallies_of(subject.process).sizes.get(subject.series, {}))
+                kernels.update(tallies_of(subject.process).kernels.get(subject.series, {}))
+            _describe(finding, sizes, kernels)
+
+
+def _describe(finding: Finding, sizes: Counter[int], kernels: Counter[str]) -> None:
     sentences = []
     if sizes:
         finding.details["usual_bytes"] = sizes.most_common(1)[0][0]
@@ -43,11 +72,6 @@ def identify(model: Model, finding: Finding) -> None:
         finding.details["kernels"] = [name for name, _ in kernels.most_common(MOST_KERNELS)]
         sentences.append(_kernel_sentence(finding, kernels))
     finding.evidence += [" ".join(sentences)] if sentences else []
-
-
-def _launched(process: Process, is_held: Array) -> Array:
-    links = process.links[process.links.kind == LinkKind.LAUNCHED]
-    return np.asarray(links.target[is_held[links.owner]], np.uint64)
 
 
 def _size_sentences(finding: Finding, sizes: Counter[int]) -> list[str]:
