@@ -29,6 +29,7 @@ DEFAULT_MAX_SIZE = "10G"
 UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 # The options that add to what runs inside the program. csrc/shim/hook/instruments.c knows them too.
 INSTRUMENTS = {
+    "heap": "sample host allocations, to tell whether the program or the driver keeps memory",
     "check": "find kernels that write out of bounds, and other misuse of memory (slower)",
 }
 
