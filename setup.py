@@ -1,25 +1,22 @@
 """Builds the C parts: the shim and the analysis's inner loops, and the allocator hooks."""
 
 import re
+import shutil
 import sys
 from pathlib import Path
 
 from cffi import FFI
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 from setuptools.errors import LinkError
 
 sys.path.insert(0, str(Path(__file__).parent))
 
 from clshim.opencl.hooks import generated_files
+from clshim.opencl.toolchain import COMPILER_FLAGS, SHIM_LIBRARIES, SHIM_LINKER_FLAGS
 
 SOURCES = Path("csrc")
-COMPILER_FLAGS = ["-O2", "-std=gnu11", "-fvisibility=hidden", "-fasynchronous-unwind-tables"]
-# Binding at once keeps the dynamic linker off small stacks, and exit handlers need the shim.
-SHIM_LINKER_FLAGS = ["-Wl,-z,now", "-Wl,-z,nodelete", "-Wl,-Bsymbolic", "-Wl,--as-needed"]
-# A symbol that only Python defines would keep every other program from starting, unless it is weak.
-NO_UNDEFINED_SYMBOLS = "-Wl,-z,defs"
-SHIM_LIBRARIES = ["dl", "pthread", "gcc_s"]
 
 
 class CffiExtension(Extension):
@@ -80,8 +77,19 @@ class GenerateAndBuild(build_ext):
         ext.sources = sources  # an sdist lists these, and must not hold generated files
 
 
+class BuildWithSources(build_py):
+    """`clshim recorder --cc` compiles the shim again, for another machine."""
+
+    def run(self) -> None:
+        super().run()
+        if not self.editable_mode:
+            target = Path(self.build_lib, "clshim", SOURCES)
+            shutil.rmtree(target, ignore_errors=True)
+            shutil.copytree(SOURCES, target, ignore=shutil.ignore_patterns("replay"))
+
+
 shim = CffiExtension("shim", ["control.h"], "python_module.h")
-shim.extra_link_args = [*SHIM_LINKER_FLAGS, NO_UNDEFINED_SYMBOLS]
+shim.extra_link_args = SHIM_LINKER_FLAGS
 shim.libraries = SHIM_LIBRARIES
 
 replay = CffiExtension(
@@ -115,4 +123,7 @@ allocator = Extension(
     py_limited_api=True,
 )
 
-setup(ext_modules=[shim, allocator, replay], cmdclass={"build_ext": GenerateAndBuild})
+setup(
+    ext_modules=[shim, allocator, replay],
+    cmdclass={"build_ext": GenerateAndBuild, "build_py": BuildWithSources},
+)

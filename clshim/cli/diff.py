@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from clshim.cli import verdict
-from clshim.cli.loading import load_report
+from clshim.cli.loading import add_sysroot_argument, load_report
 from clshim.cli.messages import say
 from clshim.cli.output import open_text_output, unless_reader_leaves
 
@@ -21,6 +21,7 @@ from clshim.cli.output import open_text_output, unless_reader_leaves
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD", type=Path, help="the trace to compare with")
     parser.add_argument("new", metavar="NEW", type=Path, help="the trace to judge")
+    add_sysroot_argument(parser)
     parser.add_argument(
         "--format",
         choices=["text", "json"],

@@ -27,6 +27,25 @@ def add_trace_argument(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         help="a trace's folder or pack (default: the newest in this folder)",
     )
+    add_sysroot_argument(parser)
+
+
+def add_sysroot_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--sysroot",
+        metavar="DIR",
+        type=_use_sysroot,
+        help="a folder with the binaries of a trace from another machine, by path or build id",
+    )
+
+
+def _use_sysroot(text: str) -> Path:
+    from clshim.trace.symbols.sysroot import set_sysroot
+
+    if not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is not a folder")
+    set_sysroot(Path(text).absolute())
+    return Path(text)
 
 
 def trace_path(arguments: argparse.Namespace) -> Path:

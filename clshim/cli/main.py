@@ -24,6 +24,7 @@ COMMANDS = {
     "diff": "say what is fixed, new, better or worse between two traces",
     "export": "convert a trace for Perfetto, a spreadsheet or a flame graph",
     "pack": "compress a trace into one file",
+    "recorder": "write a recorder for a machine that has no Python",
     "doctor": "list the OpenCL devices, and check that tracing works here",
 }
 

@@ -10,6 +10,7 @@ from clshim.model.model import Model
 from clshim.model.totals import total_calls
 
 NEVER_CHECKED = ("races", "kernels' reads", "results")
+_NEED_A_LAUNCHER = ("host memory", "device memory", "processes that lost the shim")
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ def limits(model: Model | None = None) -> Coverage:
     """What a run is not checked for, however it ends. Without a model: a run with no options."""
     optional = (kind for kind in KINDS.values() if kind.option or model)
     skipped = _topics(kind for kind in optional if not (model and can_check(kind, model)))
-    return Coverage((), (*skipped, *NEVER_CHECKED))
+    unwatched = _NEED_A_LAUNCHER if model and any(run.by_recorder for run in model.runs) else ()
+    return Coverage((), (*unwatched, *skipped, *NEVER_CHECKED))
 
 
 def limits_of_tests(options: Collection[str]) -> Coverage:

@@ -22,6 +22,12 @@ def finish(folder: Path) -> list[str]:
         stops += [
             f"Recording stopped early: {r.header.stopped}." for r in readers if r.header.stopped
         ]
+        stops += [
+            f"{loader} cannot load layers, so --layer has no effect on it."
+            for reader in readers
+            for loader in sorted(reader.notes.without_layers)
+            if "layer" in reader.notes.instruments
+        ]
         if len(readers) < len(part.files):
             stops.append("A process could not start recording.")
         stops += [f"{text[0].upper()}{text[1:]}." for _, text in part.unrecorded[:1]]

@@ -17,6 +17,7 @@ class Reason(Enum):
     # Calls got past the shim.
     TOO_MANY_LOOKUPS = auto()
     DEEP_BOUND = auto()
+    NO_LAYERS = auto()  # deep-bound, to a loader that --layer cannot get into
     PRELOADED_AHEAD = auto()
     INNER_TRACE = auto()
     LEFT_WITHOUT_SHIM = auto()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from clshim.errors import ClshimError
 from clshim.trace.format.header import CALLS_SUFFIX
+from clshim.trace.format.recorder_run import FIELDS_FILE, read_recorder_run
 from clshim.trace.format.roster import ROSTER_FILE, Roster, State, read_roster
 from clshim.trace.format.run import RUN_FILE, NewerFormatError, RunInfo, read_run
 from clshim.trace.gaps import Gap, Reason
@@ -53,13 +54,14 @@ def read_rosters(storage: Storage) -> dict[str, Roster | None]:
 def read_parts(storage: Storage, just_ended: bool = False) -> list[Part]:
     rosters = read_rosters(storage)
     files: dict[str, list[str]] = {}
-    for name in sorted(storage.names(), key=_natural_order):
+    names = sorted(storage.names(), key=_natural_order)
+    for name in names:
         folder = name[: name.rfind("/") + 1]
         if name.endswith(CALLS_SUFFIX):
             files.setdefault(folder, []).append(name)
         elif name in (folder + RUN_FILE, folder + ROSTER_FILE):
             files.setdefault(folder, [])
-    parts = [_read_part(storage, folder, names, just_ended) for folder, names in files.items()]
+    parts = [_read_part(storage, folder, own, names, just_ended) for folder, own in files.items()]
     for part in parts:
         part.roster = rosters.get(part.folder)
         if not (part.run and part.run.deleted):
@@ -81,14 +83,18 @@ def _losses(part: Part) -> list[str]:
     return problems
 
 
-def _read_part(storage: Storage, folder: str, files: list[str], just_ended: bool) -> Part:
+def _read_part(
+    storage: Storage, folder: str, files: list[str], names: list[str], just_ended: bool
+) -> Part:
     run, problems = None, []
+    is_recorders = folder + FIELDS_FILE in names
     try:
-        run = read_run(storage, folder)
+        run = read_recorder_run(storage, folder) if is_recorders else read_run(storage, folder)
     except NewerFormatError:
         raise
     except ClshimError:
-        problems.append(Gap(Reason.DAMAGED, f"{folder}{RUN_FILE} is missing or damaged"))
+        name = FIELDS_FILE if is_recorders else RUN_FILE
+        problems.append(Gap(Reason.DAMAGED, f"{folder}{name} is missing or damaged"))
     symbols = SymbolCache(storage, folder, just_ended, run.start_wall_ns if run else None)
     if symbols.damage:
         problems.append(Gap(Reason.DAMAGED, symbols.damage))
@@ -103,7 +109,12 @@ def _natural_order(name: str) -> list[str]:
 
 def newest_trace(folder: Path) -> Path:
     """The trace in the folder that was written to last, or else the newest pack."""
-    runs = [*folder.glob(f"*/{RUN_FILE}"), *folder.glob(f"*/rank-*/{RUN_FILE}")]
+    runs = [
+        run
+        for name in (RUN_FILE, FIELDS_FILE)
+        for within in ("*", "*/rank-*")
+        for run in folder.glob(f"{within}/{name}")
+    ]
     times = {folder / run.relative_to(folder).parts[0]: run.stat().st_mtime_ns for run in runs}
     if not times:
         from clshim.trace.pack.archive import is_pack  # late: only packs need it

@@ -53,7 +53,7 @@ def open_storage(path: Path) -> Storage:
 
             return Pack(path)
         folder = Folder(path)
-        if any(name.endswith(("run.json", ".calls")) for name in folder.names()):
+        if any(name.endswith(("run.json", "run.fields", ".calls")) for name in folder.names()):
             return folder
     except OSError as error:
         raise ClshimError(f"cannot read {path}: {error.strerror}") from error

@@ -156,6 +156,10 @@ def test_the_shim_exports_only_its_hooks_and_needs_no_python():
         "PyInit__shim",
         "dlsym",
         "dlvsym",
+        "clGetLayerInfo",
+        "clInitLayer",
+        "clInitLayerWithProperties",
+        "clDeinitLayer",
         "dlclose",
         "_exit",
         "_Exit",
@@ -163,3 +167,13 @@ def test_the_shim_exports_only_its_hooks_and_needs_no_python():
     }
     assert hooks <= exported
     assert [name for kind, name in symbols if kind == "U" and "Py" in name] == []
+
+
+def test_the_layer_knows_the_order_of_the_dispatch_table():
+    header = re.sub(r"(?s)/\*.*?\*/", "", Path("/usr/include/CL/cl_icd.h").read_text())
+    table = re.search(r"(?s)struct _cl_icd_dispatch \{(.*?)\} cl_icd_dispatch", header)[1]
+    names = list(dict.fromkeys(re.findall(r"(\w+)\s*;", table)))
+    source = (ROOT / "csrc" / "shim" / "hook" / "layer.c").read_text()
+    slots = list(map(int, re.findall(r"\d+", re.search(r"(?s)SLOTS\[\] = \{(.*?)\}", source)[1])))
+    assert len(slots) == 149
+    assert slots == [ROWS[name].number if name in ROWS else 0 for name in names[:149]]

@@ -44,6 +44,11 @@ def traced_environment(folder: Path, instruments: Sequence[str] = ()) -> dict[by
     if {"check", "heap"} & set(instruments):
         prepend(b"LD_PRELOAD", bytes(_preloadable(shim_path("_allocator"))))
     prepend(b"LD_PRELOAD", bytes(_preloadable(shim_path())))
+    if "layer" in instruments:  # the last is the outermost, so the user's own stay below it
+        layers = environment.get(b"OPENCL_LAYERS", b"").split(b":")
+        shim = bytes(_preloadable(shim_path()))
+        others = [layer for layer in layers if layer and layer != shim]
+        environment[b"OPENCL_LAYERS"] = b":".join([*others, shim])
     # AddressSanitizer wants to be loaded first, in case malloc is replaced. The shim keeps it.
     prepend(b"ASAN_OPTIONS", b"verify_asan_link_order=0")
     if outer := environment.get(TRACE_VARIABLE):

@@ -1,5 +1,6 @@
 """Finds a program's file, and says why the shim could not be preloaded into it."""
 
+import mmap
 import os
 import re
 import stat
@@ -118,3 +119,21 @@ def _gains_privileges(path: str) -> bool:
         )
     except OSError:
         return False
+
+
+def find_own_loader(program: str, is_layer: bool) -> str | None:
+    """For a program in which no call was seen: a sentence, if it has a loader linked in."""
+    try:
+        with (
+            open_regular(Path(program)) as file,
+            mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data,
+        ):
+            if data.find(b"clIcdGetPlatformIDsKHR\0") < 0:
+                return None
+            has_layers = data.find(b"OPENCL_LAYERS\0") >= 0
+    except (OSError, ValueError):
+        return None
+    linked = f"{Path(program).name} has an OpenCL loader linked in"
+    if not has_layers:
+        return f"{linked}, which cannot load layers: link it to libOpenCL.so instead."
+    return None if is_layer else f"{linked}: trace it with --layer."

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from clshim.capture.launch.child import PausedChild, close_inherited_descriptors
 from clshim.capture.launch.environment import original_environment, traced_environment
-from clshim.capture.launch.executable import find_obstacle, find_program
+from clshim.capture.launch.executable import find_obstacle, find_own_loader, find_program
 from clshim.capture.launch.folder import TraceFolder, claim_folder
 from clshim.capture.launch.older_glibc import find_older_glibc
 from clshim.capture.launch.ranks import job_position
@@ -72,6 +72,10 @@ def record(
             raise
         run = _supervise(run, relay, monitor)
         run = run._replace(oom_killer_struck=machine.oom_kills() > oom_kills)
+        if not any(folder.path.glob("*.calls")) and (
+            own := find_own_loader(program, "layer" in instruments)
+        ):
+            run = run._replace(obstacles=[*run.obstacles, own])
         return _close(folder, run, monitor, is_preloaded=not rejects_shim)
 
 

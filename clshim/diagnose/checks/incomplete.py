@@ -35,7 +35,8 @@ _ADVICE = {
     ),
     Reason.NO_DESCRIPTORS: "Close descriptors that the program leaks, or raise `ulimit -n`.",
     Reason.TOO_MANY_LOOKUPS: "Trace a run that opens fewer loaders or platforms at once.",
-    Reason.DEEP_BOUND: "Load it without that flag, or name it in LD_PRELOAD.",
+    Reason.DEEP_BOUND: "Trace again with --layer.",
+    Reason.NO_LAYERS: "Load it without that flag, or name it in LD_PRELOAD.",
     Reason.PRELOADED_AHEAD: (
         "Start clshim inside the other tool, as in `oclgrind clshim trace ./app`."
     ),

@@ -8,7 +8,8 @@ from clshim.model.model import Model
 _USUAL_REASONS = (
     "It did not use OpenCL in this run; or the process that did is static, 32-bit or setuid, was "
     "started with a cleared environment, has its own loader linked in, or "
-    "loads its OpenCL code with RTLD_DEEPBIND."
+    "loads its OpenCL code with RTLD_DEEPBIND or dlmopen. `clshim trace --layer` sees the last "
+    "three, if the loader has layers."
 )
 
 

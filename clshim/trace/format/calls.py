@@ -80,7 +80,10 @@ class CallReader(ABC):
             gaps.append(Gap(Reason.TOO_MANY_LOOKUPS, text))
         for library in sorted(self.notes.deep_bound):
             text = f"{library} was loaded with RTLD_DEEPBIND, which hides its calls"
-            gaps.append(Gap(Reason.DEEP_BOUND, text))
+            if loaders := ", ".join(sorted(self.notes.without_layers)):
+                gaps.append(Gap(Reason.NO_LAYERS, f"{text}, and {loaders} cannot load layers"))
+            else:
+                gaps.append(Gap(Reason.DEEP_BOUND, text))
         for library in sorted(self.notes.taken_calls):
             text = f"{library} is preloaded ahead of the shim, and takes OpenCL calls"
             gaps.append(Gap(Reason.PRELOADED_AHEAD, text))

@@ -86,6 +86,7 @@ class Notes:
         self.unknown_functions: set[str] = set()  # fetched by the program, but not in our table
         self.unwrapped_functions: set[str] = set()  # whose calls we could not see
         self.deep_bound: set[str] = set()  # libraries whose calls we could not see
+        self.without_layers: set[str] = set()  # ICD loaders that cannot load layers
         self.taken_calls: set[str] = set()  # libraries that took calls ahead of the shim
         self.instruments: set[str] = set()  # the options in effect, such as "check"
         self.check = CheckNotes()
@@ -157,6 +158,8 @@ class Notes:
             self.unwrapped_functions.add(os.fsdecode(note))
         elif kind == lib.NOTE_DEEP_BOUND:
             self.deep_bound.add(os.fsdecode(note))
+        elif kind == lib.NOTE_NO_LAYERS:
+            self.without_layers.add(os.fsdecode(note))
         elif kind == lib.NOTE_UNFORWARDED:
             self.taken_calls.add(os.fsdecode(note))
         elif kind == lib.NOTE_INSTRUMENT:

@@ -58,6 +58,7 @@ class RunInfo(NamedTuple):
     # processes whose threads were all asleep then.
     threads: Mapping[str, Sequence[int]] = {}
     asleep: Sequence[str] = ()
+    by_recorder: bool = False  # with no launcher to watch the processes from outside
 
     def gaps(self) -> list[Gap]:
         return [Gap(_reason(text), text) for text in self.unrecorded]

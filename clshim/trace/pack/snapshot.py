@@ -15,6 +15,7 @@ from clshim.trace.format.format2 import Format2Reader
 from clshim.trace.format.header import CALLS_SUFFIX, read_header
 from clshim.trace.format.layout import dtype_of, lib
 from clshim.trace.format.packets import ENDLESS
+from clshim.trace.format.recorder_run import FIELDS_FILE
 from clshim.trace.format.roster import ROSTER_BYTES, ROSTER_FILE, Roster, State
 from clshim.trace.format.run import RUN_FILE
 from clshim.trace.format.segments import (
@@ -48,7 +49,7 @@ def snapshot(storage: Storage) -> dict[str, Iterable[PackBlock]]:
             continue
         blocks = _blocks(storage, name, storage.size(name))
         # A run may end while we read its calls, and must not then look as if we had them all.
-        files[name] = list(blocks) if name.endswith(RUN_FILE) else blocks
+        files[name] = list(blocks) if name.endswith((RUN_FILE, FIELDS_FILE)) else blocks
     for part in read_parts(storage):
         for reader in symbolize_part(storage, part):
             files.update(_process_files(reader))

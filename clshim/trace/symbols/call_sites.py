@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 
+from clshim.opencl.functions import FUNCTIONS
 from clshim.trace.symbols.frames import Frame, short_name
 from clshim.trace.symbols.installed import is_entry_script, package_of, runtime_of
 
@@ -39,6 +40,7 @@ _LIBRARY_HEADER = _any_of(
     r"(^|/)CL/(opencl|cl2|cl)\.hpp$",
 )
 _BINDING_HEADER = re.compile(r"(^|/)(opencl|cl2|cl)\.hpp$")
+_OPENCL_FUNCTIONS = frozenset(function.name for function in FUNCTIONS.values())
 _LIBRARY_NAMESPACES = ("cl::", "boost::compute::", "std::", "__gnu_cxx::")
 # They run other people's code, so they are not the application although they are outermost.
 _RUNNERS = frozenset({
@@ -121,6 +123,8 @@ def _is_users_python(file: str) -> bool:
 
 @lru_cache(maxsize=1 << 16)
 def _is_users_function(function: str | None, file: str | None) -> bool:
+    if function in _OPENCL_FUNCTIONS:  # of a loader that is linked in
+        return False
     in_library_namespace = short_name(function or "").startswith(_LIBRARY_NAMESPACES)
     if file is None:
         return not in_library_namespace and function != "_start"

@@ -4,6 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from clshim.trace.files import open_regular
+from clshim.trace.symbols.sysroot import in_sysroot
 
 _MAX_FILE_BYTES = 16 << 20
 _MAX_LINE_CHARACTERS = 400
@@ -11,7 +12,7 @@ _MAX_LINE_CHARACTERS = 400
 
 def read_lines(file: str, numbers: range, unchanged_since_ns: int | None) -> dict[int, str]:
     """Those of a file's lines that exist; none if it may have been edited since it ran."""
-    path = Path(file)
+    path = in_sysroot(file) or Path(file)
     try:
         status = path.stat()
         changed_ns = min(status.st_mtime_ns, status.st_ctime_ns)  # a copy may be dated ahead

@@ -11,6 +11,7 @@ from clshim.trace.symbols.frames import Frame, Module
 from clshim.trace.symbols.installed import find_conda_prefix
 from clshim.trace.symbols.sources import read_lines
 from clshim.trace.symbols.symbolizer import SourceLocation, open_binary
+from clshim.trace.symbols.sysroot import in_sysroot
 
 SYMBOLS_FILE = "names.json"
 KEPT_AROUND = 3
@@ -45,7 +46,7 @@ class SymbolCache:
             known = self._frames.setdefault((module.path, module.build_id), {})
             missing = {int(offset) for offset in offsets} - known.keys()
             self._note_conda_prefix(module.path)
-            if not missing or not (module.build_id or self._just_ended):
+            if not missing or not (module.build_id or self._just_ended or in_sysroot(module.path)):
                 continue
             with open_binary(module) as binary:
                 if binary is None:

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from clshim.trace.symbols.debuginfod import fetch_debug_file
 from clshim.trace.symbols.elf import Elf, open_elf
 from clshim.trace.symbols.frames import Module
 from clshim.trace.symbols.split_dwarf import Lookup, open_split_dwarf
+from clshim.trace.symbols.sysroot import in_sysroot, other_candidates
 
 DEBUG_FOLDER = Path("/usr/lib/debug")
 _BUILD_ID_DIGITS = 64  # a trace holds no more
@@ -76,8 +78,8 @@ class Binary:
 def open_binary(module: Module) -> Iterator[Binary | None]:
     """The module's binary, or None where it is gone or its build id has changed."""
     with ExitStack() as files:
-        elf = open_elf(Path(module.path), files)
-        if elf is None or elf.build_id[:_BUILD_ID_DIGITS] != module.build_id:
+        elf = _matching_binary(module, files)
+        if elf is None:
             yield None
             return
         # The DWARF of libc, Python or a driver takes seconds to read, and explains nothing.
@@ -86,6 +88,17 @@ def open_binary(module: Module) -> Iterator[Binary | None]:
         if wants_lines and not (debug and debug.has_dwarf):
             debug = _fetched_debug_file(elf, files) or debug
         yield Binary(elf, debug, wants_lines, files)
+
+
+def _matching_binary(module: Module, files: ExitStack) -> Elf | None:
+    usual = filter(None, [in_sysroot(module.path), Path(module.path)])
+    for path in chain(usual, other_candidates(module.path, module.build_id)):
+        with ExitStack() as attempt:
+            elf = open_elf(path, attempt)
+            if elf and elf.build_id[:_BUILD_ID_DIGITS] == module.build_id:
+                files.push(attempt.pop_all())
+                return elf
+    return None
 
 
 def _fetched_debug_file(elf: Elf, files: ExitStack) -> Elf | None:
@@ -103,6 +116,7 @@ def _debug_file(elf: Elf, files: ExitStack) -> Elf | None:
     if name:
         home = elf.path.resolve().parent
         paths += [home / name, home / ".debug" / name, DEBUG_FOLDER / home.relative_to("/") / name]
+    paths += filter(None, [in_sysroot(path) for path in paths])
     for path in paths:
         debug = open_elf(path, files)
         if debug is None or debug.build_id != elf.build_id:
