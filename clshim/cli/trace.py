@@ -31,6 +31,7 @@ UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 INSTRUMENTS = {
     "heap": "sample host allocations, to tell whether the program or the driver keeps memory",
     "check": "find kernels that write out of bounds, and other misuse of memory (slower)",
+    "layer": "also see the calls of a statically linked loader, RTLD_DEEPBIND and dlmopen",
 }
 
 
