@@ -54,12 +54,14 @@ def _finding(group: list[Incident]) -> Finding:
     reasons = explained[0].reasons if explained else []
     is_explained = reasons and error in reasons[0].errors.split()
     cause = (
-        (Cause(reasons[0].text, reasons[0].advice) if is_explained else None)
-        or _wrong_dimension(request)
+        _wrong_dimension(request)
         or _wrong_size(request)
         or _wrong_svm_request(request)
         or _exhaustion(request)
     )
+    if is_explained:
+        guess = cause.inference if error == "CL_INVALID_IMAGE_SIZE" else None
+        cause = Cause(reasons[0].text, reasons[0].advice, guess)
     outcome = "returned NULL" if error == "NULL" else f"failed with {error}"
     often = f" {times(calls_in(group))}" if calls_in(group) > 1 else ""
     asked = f" for {units.size(request.size)}" if at_creation and request.size else ""

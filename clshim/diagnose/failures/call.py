@@ -24,7 +24,6 @@ class Reason(NamedTuple):
     advice: str
     errors: str = "CL_INVALID_VALUE"  # the specification's first, then any that drivers give
     facts: tuple[str, ...] = ()
-    inference: str | None = None
 
 
 Reasons = Iterator[Reason]

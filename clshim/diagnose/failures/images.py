@@ -79,7 +79,7 @@ def dimensions(call: FailedCall) -> Reasons:
             yield Reason(
                 f"image_{dimension} is {number(size)}, and {device} allows {most} "
                 f"(CL_DEVICE_{query})",
-                f"Split it into images of at most {most} in that dimension, or use a buffer.",
+                f"Use images of at most {most} in that dimension, or a buffer.",
                 _SIZE,
             )
 

@@ -59,7 +59,7 @@ def test_probing_past_a_limit_that_is_not_enforced_is_a_note(model_of, generous)
 
 def test_an_image_refused_for_its_width_is_not_told_to_split(model_of, generous):
     [finding] = diagnose(model_of("wide_image", **generous))
-    assert "a dimension" in finding.message
+    assert "image_width is 16777216" in finding.message
     assert "Split" not in finding.advice
     assert finding.details["pieces"] is None
 
