@@ -19,7 +19,7 @@ def main(folder: Path, keep: int, launcher: int) -> None:
     from clshim.model.compaction import Compactor
 
     os.chdir(folder)  # another trace may take its name
-    compactor = Compactor(Path(), keep)
+    compactor = Compactor(Path(), keep, reads_ahead=True)
     while True:
         if not compactor.step():
             time.sleep(compactor.pause_seconds)

@@ -7,6 +7,8 @@ what it replaces goes only after that.
 import os
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
@@ -16,6 +18,7 @@ from clshim.model.model import Model
 from clshim.model.moments import OUTSIDE, Moment, all_marks
 from clshim.model.process import Process
 from clshim.trace.format.budget import give_back
+from clshim.trace.format.calls import Chunk
 from clshim.trace.format.checkpoint import (
     SNAPSHOT_SUFFIX,
     Checkpoint,
@@ -25,7 +28,7 @@ from clshim.trace.format.checkpoint import (
 )
 from clshim.trace.format.format2 import Format2Reader
 from clshim.trace.format.header import CALLS_SUFFIX, UnreadableError, read_header
-from clshim.trace.format.layout import lib
+from clshim.trace.format.layout import Rows, lib
 from clshim.trace.format.segments import (
     COMPRESSED_SUFFIX,
     SEGMENT_SUFFIX,
@@ -51,7 +54,8 @@ Files = dict[str, os.stat_result]
 class Compactor:
     """Only one may work on a folder at a time."""
 
-    def __init__(self, folder: Path, keep: int) -> None:
+    def __init__(self, folder: Path, keep: int, reads_ahead: bool = False) -> None:
+        self._reads_ahead = reads_ahead
         self._folder, self._keep = folder, keep
         self._storage = Folder(folder)
         self._symbols = SymbolCache(self._storage, "", just_ended=True)
@@ -177,8 +181,13 @@ class Compactor:
         self._replay(process, reader, until)
 
     def _replay(self, process: Process, reader: Format2Reader, until: int) -> None:
-        for chunk in reader.chunks(until=until):
+        chunks = self._compressing_meanwhile(reader.chunks(until=until))
+        for chunk in _read_ahead(chunks) if self._reads_ahead else chunks:
             process.take(chunk)
+
+    def _compressing_meanwhile(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        for chunk in chunks:
+            yield chunk
             if time.monotonic() > self._next_compression:
                 self._compress()
 
@@ -200,3 +209,22 @@ class Compactor:
                 (self._folder / name).unlink()
                 give_back(self._folder, files[name].st_size)
                 excess -= files[name].st_size
+
+
+def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Another thread decodes the next chunk while the caller replays this one. One thread alone is
+    slower than a program that does nothing but call OpenCL."""
+
+    def next_copy() -> Chunk | None:
+        chunk = next(chunks, None)
+        return Chunk(_copy(chunk.calls), _copy(chunk.operands)) if chunk else None
+
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next_copy)
+        while chunk := coming.result():
+            coming = thread.submit(next_copy)
+            yield chunk
+
+
+def _copy(rows: Rows) -> Rows:
+    return rows.view("u1").copy().view(rows.dtype)  # NumPy would copy field by field
