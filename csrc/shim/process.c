@@ -13,6 +13,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -97,11 +98,23 @@ __attribute__((destructor)) static void mark_exit_in_other_namespace(void)
         trace_mark_ending(ENDING_EXIT_NO_STATUS, 0);
 }
 
+// The recorder's shell has made the program ignore these, and not every shell can undo that.
+static void restore_signals(void)
+{
+    const char *mask = secure_getenv("CLSHIM_RESTORE_SIGNALS");
+    for (int number = SIGINT; mask && number <= SIGQUIT; number++)
+        if (strtoul(mask, NULL, 10) >> (number - 1) & 1)
+            (void)signal(number, SIG_DFL);
+    if (mask)
+        unsetenv("CLSHIM_RESTORE_SIGNALS");
+}
+
 __attribute__((constructor)) static void start_process(void)
 {
     const int error = errno;
     shim_loaded_late = shim_loaded_late || process_is_in_other_namespace();
     next_function(&real_exit, "_exit");
+    restore_signals();
     process_keep_command();
     instruments_read_environment();
     roster_join(trace_folder());
