@@ -51,8 +51,9 @@ SLOW_PATH void delete_watched(void *start, size_t second, size_t third, struct n
     static struct next_operator next##symbol = {.name = #symbol};                                  \
     EXPORT void *symbol(size_t bytes, size_t second, size_t third)                                 \
     {                                                                                              \
-        allocating_function *real = next##symbol.others;                                           \
-        if (real || ((real = next##symbol.allocators) && is_unsampled(bytes)))                     \
+        allocating_function *const others = next##symbol.others;                                   \
+        allocating_function *const real = others ? others : next##symbol.allocators;               \
+        if (others || (real && is_unsampled(bytes)))                                               \
             return real(bytes, second, third);                                                     \
         return new_sampled(bytes, second, third, &next##symbol);                                   \
     }
@@ -62,8 +63,9 @@ NEWS(NEW)
     static struct next_operator next##symbol = {.name = #symbol};                                  \
     EXPORT void symbol(void *start, size_t second, size_t third)                                   \
     {                                                                                              \
-        freeing_function *real = next##symbol.others;                                              \
-        if (real || ((real = next##symbol.allocators) && !is_watched(start)))                      \
+        freeing_function *const others = next##symbol.others;                                      \
+        freeing_function *const real = others ? others : next##symbol.allocators;                  \
+        if (others || (real && !is_watched(start)))                                                \
             real(start, second, third);                                                            \
         else                                                                                       \
             delete_watched(start, second, third, &next##symbol);                                   \
@@ -85,10 +87,12 @@ static void withdraw(void *function)
     const int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) |
                            (segment->p_flags & PF_W ? PROT_WRITE : 0);
     void *page = (void *)((uintptr_t)&symbol->st_value & -(uintptr_t)sysconf(_SC_PAGESIZE));
+    // NOLINTBEGIN(clang-analyzer-security.MmapWriteExec): older linkers put code in this page too
     if (!mprotect(page, 1, protection | PROT_WRITE)) {
         symbol->st_value = 0;
         mprotect(page, 1, protection);
     }
+    // NOLINTEND(clang-analyzer-security.MmapWriteExec)
 }
 
 // A library that is loaded later must get the operators that it would have got without us: a C
