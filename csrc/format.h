@@ -156,7 +156,6 @@ enum object_type {
     TYPE_SEMAPHORE = 11,
     TYPE_ACCELERATOR = 12,
     TYPE_COUNT = 13,
-    ROLE_PARAMETERS = 48, // of a launch under --check: a NOTE_PARAMETERS's id
 };
 
 enum action {
@@ -203,7 +202,21 @@ enum value_role {
     ROLE_HEIGHT = 46,
     ROLE_DEPTH = 47,
     ROLE_QUEUE_ORDER = 24, // enum queue_order
+    // Only under --check. The first marks a command, a kernel's argument, or memory without data.
+    ROLE_CHECKED = 25,
+    ROLE_FIRST_START = 26,  // in a transfer's first memory object; 27 and 28 are its pitches
+    ROLE_SECOND_START = 29, // likewise, with 30 and 31
+    ROLE_REGION_WIDTH = 32, // of a rectangle
+    ROLE_REGION_HEIGHT = 33,
+    ROLE_ACCESS_FLAGS = 34,       // of a mapping or a sub-buffer
+    ROLE_ARGUMENT_VALUE = 35,     // a hash of it, or a pointer itself
+    ROLE_ONE_WAY_PARAMETERS = 36, // a bit for each that is const, read_only or write_only
+    ROLE_WRITABLE_PARAMETERS = 37,
+    ROLE_PARAMETERS = 48, // of a launch under --check: a NOTE_PARAMETERS's id
 };
+
+// The places in an image are counted in pixels, as if it had this width and height.
+enum { IMAGE_ROW_PITCH = 0x40000000, IMAGE_SLICE_ROWS = 0x40000 };
 
 enum queue_order { QUEUE_ORDER_UNKNOWN = 0, QUEUE_IN_ORDER = 1, QUEUE_OUT_OF_ORDER = 2 };
 

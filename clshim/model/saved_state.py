@@ -20,7 +20,7 @@ MAP = "map."  # starts the name of a map's entries
 _SETTINGS = ("followed", "logs_every_object", "describes_calls")  # the reader's, not the trace's
 # The fields that hold a time of the run, and not a duration.
 _INSTANTS = {"ns", "now_ns", "start_ns", "end_ns", "first_ns", "last_ns", "latest_ns", "peak_ns"}
-_INSTANTS |= {"created_ns", "released_ns", "enqueued_ns", "logged_ns", "sample_end_ns"}
+_INSTANTS |= {"created_ns", "released_ns", "enqueued_ns", "idle_ns", "logged_ns", "sample_end_ns"}
 
 
 def _members(enum: str) -> dict[str, int]:

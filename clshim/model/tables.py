@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from clshim.model.columns import ARRAY, BOOL, INT, Array, Field, Record, Table
-from clshim.opencl.functions import function_name
+from clshim.opencl.functions import FUNCTIONS, Trait, function_name
 from clshim.trace.format.layout import lib
 
 UNRESTRICTED_SIZE_FLAG: int = lib.UNRESTRICTED_SIZE_FLAG
@@ -38,12 +38,18 @@ class IncidentKind(IntEnum):
     OVER_LIMIT, BUILD = lib.INCIDENT_OVER_LIMIT, lib.INCIDENT_BUILD
     DOUBTFUL_COPY = lib.INCIDENT_DOUBTFUL_COPY
     FREED_IN_USE = lib.INCIDENT_FREED_IN_USE
+    RACE, USED_WHILE_MAPPED = lib.INCIDENT_RACE, lib.INCIDENT_USED_WHILE_MAPPED
+    ARGUMENT_REPLACED, UNWRITTEN = lib.INCIDENT_ARGUMENT_REPLACED, lib.INCIDENT_UNWRITTEN
 
 
 class Involvement(IntEnum):
     NONE, NAMED, AS_VALUE = lib.INVOLVED_NONE, lib.INVOLVED_NAMED, lib.INVOLVED_AS_VALUE
     AS_ARGUMENT, BLOCK = lib.INVOLVED_AS_ARGUMENT, lib.INVOLVED_BLOCK
     MAPPING, NAMESAKE = lib.INVOLVED_MAPPING, lib.INVOLVED_NAMESAKE
+
+
+class AccessMode(IntEnum):
+    READ, MAY_WRITE, WRITE = lib.ACCESS_READ, lib.ACCESS_MAY_WRITE, lib.ACCESS_WRITE
 
 
 class ExitPath(IntEnum):
@@ -138,14 +144,34 @@ class FunctionTallies(Table[Record]):
     calls = failures = moved_bytes = total_ns = longest_ns = INT
 
 
+class Access(Record):
+    object = queue = stack = kernel_name = parameters = argument = function = mode = INT
+
+    @property
+    def call(self) -> str:
+        return function_name(self.function)
+
+    @property
+    def is_launch(self) -> bool:
+        return self.function in FUNCTIONS and Trait.LAUNCHES in FUNCTIONS[self.function].traits
+
+
 class IncidentRecord(Record):
     kind = function = stack = status = type = created_stack = released_stack = hash = INT
     count = first_call = first_ns = last_ns = total_ns = context_changes = devices = name = INT
     size = smallest_size = largest_size = live_bytes = largest_granted = INT
     flags = alignment = query = index = names_nothing = is_certain = cause = INT
-    earlier_stack = earlier_name = INT
+    earlier_stack = earlier_name = offset = INT
     is_unrestricted = BOOL
     object_numbers = Field[Array]("examples")
+
+    @property
+    def earlier(self) -> Access:
+        return Access(self._data["earlier"])
+
+    @property
+    def later(self) -> Access:
+        return Access(self._data["later"])
 
 
 class Incidents(IncidentRecord, Table[IncidentRecord]): ...

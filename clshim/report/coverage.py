@@ -9,7 +9,7 @@ from clshim.diagnose.wording import listed
 from clshim.model.model import Model
 from clshim.model.totals import total_calls
 
-NEVER_CHECKED = ("races", "kernels' reads", "results")
+NEVER_CHECKED = ("kernels' reads", "results")
 _NEED_A_LAUNCHER = ("host memory", "device memory", "processes that lost the shim")
 
 

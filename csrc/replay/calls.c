@@ -249,8 +249,11 @@ void replay_call(struct replay *replay, const struct call *call, struct operand 
         tally_call(replay, &step, bytes);
         if (step.traits && step.succeeded)
             apply_traits(replay, &step, bytes);
-        if (step.rows[TYPE_QUEUE] || step.rows[TYPE_EVENT] || step.traits & TRAIT_COMMAND)
-            commands_follow_call(replay, &step);
+        if (step.rows[TYPE_QUEUE] || step.rows[TYPE_EVENT] || step.traits & TRAIT_COMMAND ||
+            step.has_unknown_handle)
+            commands_follow_call(replay, &step, bytes);
+        if (value_of(&step, ROLE_CHECKED) && step.traits & (TRAIT_SETS_ARGUMENT | TRAIT_KEEPS))
+            accesses_follow_call(replay, &step, bytes);
         incident_check_outcome(replay, &step);
         if (creates)
             create_objects(replay, &step);

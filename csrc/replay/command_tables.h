@@ -51,4 +51,15 @@ struct memory_use {
     uint8_t type;
 };
 
+enum access_mode { ACCESS_READ = 0, ACCESS_MAY_WRITE = 1, ACCESS_WRITE = 2 };
+
+// What a report says about a command's use of memory under --check.
+struct access_facts {
+    uint64_t object, queue; // their numbers
+    uint32_t stack;
+    uint32_t kernel_name, parameters, argument; // of a launch
+    uint16_t function;
+    uint8_t mode; // enum access_mode
+};
+
 #endif

@@ -1,6 +1,6 @@
 // What each call does to the graph of pending commands: enqueues, waits, flushes and user events.
 // In doubt a command counts as finished, so that nothing is accused wrongly.
-#include "commands.h"
+#include "accesses.h"
 
 // Past these, a command joins the last of its queue. One with a wait list has twice the room.
 enum { MOST_COMMANDS = 1 << 16, MOST_DEPENDENCIES = 1 << 19, MOST_USES = 1 << 19 };
@@ -33,9 +33,18 @@ static uint32_t command_of_operand(const struct replay *replay, const struct ope
     return command_of_event(replay, row_of(replay, operand->value, TYPE_EVENT));
 }
 
+static uint64_t queue_handle(const struct replay_step *step)
+{
+    const bool has_one = step->call->operand_count && step->operands->role >= ACTION_USE &&
+                         (step->operands->role & ~ACTION_MASK) == TYPE_QUEUE;
+    return has_one ? step->operands->value : 0;
+}
+
 // A command buffer may be enqueued without naming its queue.
 static uint32_t queue_of_call(const struct replay *replay, const struct replay_step *step)
 {
+    if (!step->rows[TYPE_QUEUE] && queue_handle(step))
+        return map_get(MAP(UNKNOWN_QUEUES), queue_handle(step), 0);
     const uint32_t named = step->rows[TYPE_QUEUE];
     const struct object *queue =
         OBJECT(named ? named : OBJECT(step->rows[TYPE_COMMAND_BUFFER])->parent);
@@ -156,14 +165,42 @@ static void finish_blocking(struct replay *replay, const struct replay_step *ste
     command_finish(replay, command_if_unfinished(replay, step->command, step->command_id));
 }
 
-static void enqueue(struct replay *replay, struct replay_step *step)
+// A replay of one test's calls meets queues that are older. Under --check, a command gives the
+// order.
+static uint32_t adopt_queue(struct replay *replay, const struct replay_step *step)
 {
-    const uint32_t queue = queue_of_call(replay, step);
-    if (!queue) {
-        attach_uses(replay, step, false);
-        read_wait_list(replay, step, false);
-        return;
+    if (step->rows[TYPE_QUEUE] || !queue_handle(step) || !value_of(step, ROLE_QUEUE_ORDER))
+        return 0;
+    const uint32_t row = TAKE_ROW(command_queue, QUEUES);
+    *QUEUE(row) = (struct command_queue){.order = (uint8_t)value_of(step, ROLE_QUEUE_ORDER)};
+    map_set(MAP(UNKNOWN_QUEUES), queue_handle(step), 0, row);
+    return row;
+}
+
+static void release_queue(struct replay *replay, uint32_t queue)
+{
+    flush(replay, queue);
+    queue_presume(replay, queue); // from here on, nobody can finish it
+    QUEUE(queue)->is_released = true;
+    queue_free_if_unneeded(replay, queue);
+}
+
+// Any release may be the last of a queue whose creation we did not see.
+static void flush_or_release(struct replay *replay, const struct replay_step *step, uint32_t queue)
+{
+    flush(replay, queue);
+    if (queue && !step->rows[TYPE_QUEUE] && step->call->function == FN_clReleaseCommandQueue) {
+        map_remove(MAP(UNKNOWN_QUEUES), queue_handle(step), 0);
+        release_queue(replay, queue);
     }
+}
+
+static bool join_queue(struct replay *replay, struct replay_step *step)
+{
+    uint32_t queue = queue_of_call(replay, step);
+    queue = queue ? queue : adopt_queue(replay, step);
+    if (!queue)
+        return false;
     const bool has_own_row = has_room(replay, step) || !QUEUE(queue)->last;
     step->command = has_own_row ? append(replay, step, queue) : QUEUE(queue)->last;
     step->command_id = COMMAND(step->command)->id;
@@ -172,10 +209,18 @@ static void enqueue(struct replay *replay, struct replay_step *step)
         if (QUEUE(queue)->order == QUEUE_OUT_OF_ORDER && is_marker_or_barrier(step->call->function))
             queue_presume(replay, queue);
     }
+    return has_own_row;
+}
+
+static void enqueue(struct replay *replay, struct replay_step *step, uint64_t bytes)
+{
+    const bool has_own_row = join_queue(replay, step);
     attach_uses(replay, step, has_own_row);
     if (step->rows[TYPE_EVENT])
         read_wait_list(replay, step, has_own_row);
-    if (value_of(step, ROLE_BLOCKING))
+    if (value_of(step, ROLE_CHECKED))
+        accesses_follow_call(replay, step, bytes);
+    if (step->command && value_of(step, ROLE_BLOCKING))
         finish_blocking(replay, step);
     else if (step->call->function == FN_clEnqueueSignalSemaphoresKHR)
         command_presume(replay, step->command);
@@ -222,7 +267,7 @@ static void set_callback(struct replay *replay, const struct replay_step *step)
     }
 }
 
-void commands_follow_call(struct replay *replay, struct replay_step *step)
+void commands_follow_call(struct replay *replay, struct replay_step *step, uint64_t bytes)
 {
     const unsigned function = step->call->function;
     if (!step->succeeded || value_of(step, ROLE_ENDED) > 1)
@@ -235,14 +280,17 @@ void commands_follow_call(struct replay *replay, struct replay_step *step)
             queue_presume(replay, queue_of_call(replay, step));
         }
     } else if (step->traits & TRAIT_COMMAND) {
-        enqueue(replay, step);
+        enqueue(replay, step, bytes);
     } else if (function == FN_clSetEventCallback) {
         set_callback(replay, step);
-    } else if (function == FN_clSetUserEventStatus || function == FN_clGetEventProfilingInfo ||
-               value_of(step, ROLE_ENDED)) {
+    } else if (function == FN_clSetUserEventStatus) {
+        races_before_user_event(replay);
+        read_status(replay, step);
+        races_after_user_event(replay);
+    } else if (function == FN_clGetEventProfilingInfo || value_of(step, ROLE_ENDED)) {
         read_status(replay, step);
     } else if (function == FN_clFlush || function == FN_clReleaseCommandQueue) {
-        flush(replay, queue_of_call(replay, step));
+        flush_or_release(replay, step, queue_of_call(replay, step));
     } else if (function == FN_clSetCommandQueueProperty && queue_of_call(replay, step)) {
         QUEUE(queue_of_call(replay, step))->order = QUEUE_ORDER_UNKNOWN;
     }
@@ -273,16 +321,6 @@ void commands_note_creation(struct replay *replay, const struct replay_step *ste
         };
         replay->unset_user_events++;
     }
-}
-
-static void release_queue(struct replay *replay, struct object *object)
-{
-    const uint32_t queue = (uint32_t)object->queue_row;
-    object->queue_row = 0;
-    flush(replay, queue);
-    queue_presume(replay, queue); // from here on, nobody can finish it
-    QUEUE(queue)->is_released = true;
-    queue_free_if_unneeded(replay, queue);
 }
 
 static void release_user_event(struct replay *replay, uint32_t object)
@@ -324,10 +362,12 @@ static void free_block(struct replay *replay, const struct replay_step *step, ui
 void commands_note_last_release(struct replay *replay, const struct replay_step *step, uint32_t row)
 {
     struct object *object = OBJECT(row);
-    if (object->type == TYPE_QUEUE && object->queue_row)
-        release_queue(replay, object);
-    else if (object->function == FN_clCreateUserEvent)
+    if (object->type == TYPE_QUEUE && object->queue_row) {
+        release_queue(replay, (uint32_t)object->queue_row);
+        object->queue_row = 0;
+    } else if (object->function == FN_clCreateUserEvent) {
         release_user_event(replay, row);
-    else if (is_pointer_type(object->type))
+    } else if (is_pointer_type(object->type)) {
         free_block(replay, step, row);
+    }
 }

@@ -10,7 +10,7 @@
 #define USE(row) (&ROWS(memory_use, TABLE_USES)[row])
 #define TAKE_ROW(type, name)                                                                       \
     take_row(&replay->vectors[TABLE_##name], VECTOR(FREE_##name), sizeof(struct type))
-#define ROWS_IN_USE(name) (replay->vectors[TABLE_##name].count - VECTOR(FREE_##name)->count)
+#define ROWS_IN_USE(name) (replay->vectors[TABLE_##name].count - 1 - VECTOR(FREE_##name)->count)
 
 // The row, or 0 if that command is known to have finished.
 static inline uint32_t command_if_unfinished(const struct replay *replay, uint32_t row, uint64_t id)

@@ -43,6 +43,35 @@ static void set_object(struct incident *incident, const struct object *object)
     incident->is_unrestricted = object->is_unrestricted;
 }
 
+struct incident incident_about(const struct replay_step *step, enum incident_kind kind,
+                               const struct object *object)
+{
+    struct incident incident = incident_at(step, kind);
+    set_object(&incident, object);
+    incident.first_call = step->call->index;
+    incident.first_ns = step->call->start_ns;
+    return incident;
+}
+
+static void add_example(struct incident *incident, uint64_t example)
+{
+    for (unsigned i = 0; example && i < EXAMPLES && incident->examples[i] != example; i++) {
+        if (!incident->examples[i]) {
+            incident->examples[i] = example;
+            break;
+        }
+    }
+}
+
+// For one from incident_about(), whose call may be long past.
+void incident_count(struct replay *replay, const struct incident *like, uint64_t example)
+{
+    struct incident *incident = find_or_add(replay, like);
+    incident->count++;
+    incident->last_ns = like->first_ns;
+    add_example(incident, example);
+}
+
 static const struct incident *record(struct replay *replay, const struct replay_step *step,
                                      const struct incident *like, uint64_t example)
 {
@@ -72,12 +101,7 @@ static const struct incident *record(struct replay *replay, const struct replay_
         incident->smallest_size = like->size;
     if (like->size > incident->largest_size)
         incident->largest_size = like->size;
-    for (unsigned i = 0; example && i < EXAMPLES && incident->examples[i] != example; i++) {
-        if (!incident->examples[i]) {
-            incident->examples[i] = example;
-            break;
-        }
-    }
+    add_example(incident, example);
     return incident;
 }
 

@@ -110,6 +110,8 @@ static void delete_unheld(struct replay *replay, uint32_t row)
         }
         if (object->type == TYPE_MEM && object->command)
             backlog_add(replay, row);
+        if (object->accesses || object->memory_flags || object->type == TYPE_KERNEL)
+            accesses_note_deletion(replay, row);
         if (object->flags & OBJECT_LOGGED)
             *PUSH(object, TABLE_DELETED) = *object;
         object->parent = 0;
@@ -228,6 +230,7 @@ static void read_properties(struct replay *replay, const struct replay_step *ste
         object->pixel_bytes = value_of(step, ROLE_PIXEL_BYTES);
         object->flags |= value_of(step, ROLE_HOST_POINTER) ? OBJECT_ON_HOST : 0;
         object->is_unrestricted = lifts_size_limit(step);
+        accesses_note_creation(replay, step, object);
     } else if (object->type == TYPE_EVENT || object->type == TYPE_QUEUE) {
         commands_note_creation(replay, step, object);
     } else if (object->type == TYPE_CONTEXT) {

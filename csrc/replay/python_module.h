@@ -1,4 +1,5 @@
 // Heads the module that cffi generates.
+#include "accesses.h"
 #include "check_notes.h"
 #include "failure_notes.h"
 #include "format1.h"

@@ -1,4 +1,4 @@
-#include "state.h"
+#include "accesses.h"
 
 #include <stdlib.h>
 
@@ -14,6 +14,9 @@ static bool prepare(struct replay *replay)
     PUSH(stack_tally, TABLE_STACKS);
     PUSH(pending, VECTOR_PENDING);
     PUSH(block, VECTOR_BLOCKS);
+    PUSH(access, VECTOR_ACCESS);
+    PUSH(written, VECTOR_WRITTEN);
+    PUSH(setting, VECTOR_SETTINGS);
     PUSH(command, TABLE_COMMANDS);
     PUSH(command_queue, TABLE_QUEUES);
     PUSH(dependency, TABLE_DEPENDENCIES);

@@ -59,6 +59,8 @@ struct object {
     uint32_t alias_origin;   // the origin of its latest alias
     uint32_t ordinal;        // in its series
     uint32_t placement;
+    uint32_t accesses; // these two are for the checks in accesses.h
+    uint16_t memory_flags;
     uint16_t function;
     uint8_t type, state, flags;
     bool is_unrestricted; // a vendor's flag lifted the limit on its size
@@ -201,6 +203,11 @@ enum incident_kind {
     // A copy between a live block and a freed block's address, which malloc may have reused.
     INCIDENT_DOUBTFUL_COPY = 9,
     INCIDENT_FREED_IN_USE = 20, // an SVM or USM block, under the command from `earlier_stack`
+    // Under --check. In these two, `is_certain` says that one side surely writes.
+    INCIDENT_RACE = 21,
+    INCIDENT_USED_WHILE_MAPPED = 22,
+    INCIDENT_ARGUMENT_REPLACED = 23, // by `earlier_stack`, after `later` had set it
+    INCIDENT_UNWRITTEN = 24,         // `is_certain`: so is all the rest of its storage
 };
 
 // Calls that are alike in all fields up to `is_certain`. The later fields are the first call's.
@@ -227,6 +234,8 @@ struct incident {
     uint64_t live_bytes;      // in contexts with its devices
     uint64_t largest_granted; // of this type, until then
     uint64_t context, context_changes;
+    uint64_t offset; // of an unwritten range
+    struct access_facts earlier, later;
     uint32_t devices, name;
     bool is_unrestricted; // as for an object
 };

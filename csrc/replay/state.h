@@ -58,6 +58,9 @@ enum vector_id {
     VECTOR_FREE_QUEUES,
     VECTOR_FREE_DEPENDENCIES,
     VECTOR_FREE_USES,
+    VECTOR_FREE_ACCESSES,
+    VECTOR_FREE_WRITTEN,
+    VECTOR_FREE_SETTINGS,
     VECTOR_TO_VISIT, // empty between calls
     VECTOR_CHANGED_SERIES,
     VECTOR_EFFORTS, // ...and these, the structs of their names
@@ -66,21 +69,28 @@ enum vector_id {
     VECTOR_BLOCKS,
     VECTOR_EXTRAS,
     VECTOR_WITHHELD,
+    VECTOR_ACCESS,
+    VECTOR_SUSPECTS,
+    VECTOR_WRITTEN,
+    VECTOR_SETTINGS,
     VECTOR_COUNT,
 };
 
 // Each leads to a row. The comments give the key and the kind.
 enum map_id {
-    MAP_HANDLES,       // handle; type
-    MAP_MAPPINGS,      // pointer; the memory object's number
-    MAP_SERIES,        // kernel name and call site; kind
-    MAP_ORIGINS,       // subject and stack; function and kind
-    MAP_PLACEMENTS,    // origin; devices
-    MAP_INCIDENTS,     // hash; kind. The row is one less
-    MAP_LIMITS,        // devices. The row is one less
-    MAP_FAILED_STACKS, // stack. Those in TABLE_FAILED_COMMANDS, and no row
-    MAP_EXTRAS,        // object row; type. The row is one less
-    MAP_WITHHELD,      // thread; type. The row is one less
+    MAP_HANDLES,        // handle; type
+    MAP_MAPPINGS,       // pointer; the memory object's number
+    MAP_SERIES,         // kernel name and call site; kind
+    MAP_ORIGINS,        // subject and stack; function and kind
+    MAP_PLACEMENTS,     // origin; devices
+    MAP_INCIDENTS,      // hash; kind. The row is one less
+    MAP_LIMITS,         // devices. The row is one less
+    MAP_FAILED_STACKS,  // stack. Those in TABLE_FAILED_COMMANDS, and no row
+    MAP_EXTRAS,         // object row; type. The row is one less
+    MAP_WITHHELD,       // thread; type. The row is one less
+    MAP_UNKNOWN_QUEUES, // handle
+    MAP_WRITTEN,        // object
+    MAP_SETTINGS,       // kernel
     MAP_COUNT,
 };
 
@@ -95,6 +105,7 @@ struct replay {
     uint64_t peak_epoch;
     uint64_t remembered;                           // deleted objects that still have a row
     uint32_t presumed_commands, unset_user_events; // among TABLE_COMMANDS
+    uint32_t searches;                             // of the graph of commands
     struct followed_object followed;
     bool logs_every_object, describes_calls;
 };
@@ -200,11 +211,17 @@ void kernel_count_launch(struct replay *replay, const struct replay_step *step);
 bool is_marker_or_barrier(unsigned function);
 void commands_note_use(struct replay *replay, struct replay_step *step, uint32_t row,
                        uint32_t argument);
-void commands_follow_call(struct replay *replay, struct replay_step *step);
+void commands_follow_call(struct replay *replay, struct replay_step *step, uint64_t bytes);
 void commands_note_creation(struct replay *replay, const struct replay_step *step,
                             struct object *object);
 void commands_note_last_release(struct replay *replay, const struct replay_step *step,
                                 uint32_t row);
+
+// accesses.c: races and unwritten memory, under --check.
+void accesses_note_creation(struct replay *replay, const struct replay_step *step,
+                            struct object *object);
+void accesses_note_deletion(struct replay *replay, uint32_t row);
+void accesses_follow_call(struct replay *replay, const struct replay_step *step, uint64_t bytes);
 
 // backlog.c
 void backlog_add(struct replay *replay, uint32_t row);
@@ -232,6 +249,9 @@ void failure_follow(struct replay *replay, const struct replay_step *step,
                     const struct incident *incident);
 
 // incidents.c
+struct incident incident_about(const struct replay_step *step, enum incident_kind kind,
+                               const struct object *object);
+void incident_count(struct replay *replay, const struct incident *like, uint64_t example);
 bool incident_check_handle(struct replay *replay, struct replay_step *step, uint32_t row,
                            enum incident_kind kind, uint64_t index);
 void incident_doubtful_copy(struct replay *replay, const struct replay_step *step, uint32_t row);

@@ -1,6 +1,7 @@
 #include "hook/instruments.h"
 
 #include "check/dispatch.h"
+#include "check/ranges.h"
 #include "heap/listener.h"
 #include "heap/samples.h"
 #include "hook/breakpoint.h"
@@ -36,6 +37,7 @@ static const struct {
     {INSTRUMENT_BREAK, breakpoint_instrument, NULL, NULL},
     {INSTRUMENT_CHECK | INSTRUMENT_HEAP, listener_instrument, NULL, samples_write_at_exit},
     {INSTRUMENT_CHECK, host_pointer_instrument, NULL, host_pointer_end_exit},
+    {INSTRUMENT_CHECK, ranges_instrument, NULL, NULL},
     {INSTRUMENT_CHECK, check_instrument, check_begin_exit, check_end_exit},
     {INSTRUMENT_LAYER, layer_instrument, NULL, NULL}, // must be the last
 };
