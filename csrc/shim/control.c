@@ -2,6 +2,7 @@
 #include "control.h"
 #pragma GCC visibility pop
 
+#include "attach/session.h"
 #include "hook/live_handles.h"
 #include "resolve/got_patch.h"
 #include "resolve/modules.h"
@@ -35,6 +36,10 @@ static void change_state(enum trace_state from, enum trace_state to)
 
 const char *clshim_start(const char *folder)
 {
+    if (session_is_open)
+        session_poll();
+    if (folder && session_has_ended())
+        session_forget();
     shim_lock();
     // A process that has failed to record into one folder does not get another.
     if (folder && !trace_header && (trace_state != TRACE_STOPPED || !trace_folder())) {
@@ -47,11 +52,13 @@ const char *clshim_start(const char *folder)
         live_handles_forget();
     change_state(TRACE_PAUSED, TRACE_RECORDING);
     trace_open();
-    return trace_header ? trace_path() : NULL;
+    return trace_header && !session_has_ended() ? trace_path() : NULL;
 }
 
 void clshim_pause(void)
 {
+    if (session_is_open)
+        return;
     change_state(TRACE_RECORDING, TRACE_PAUSED);
     change_state(TRACE_UNOPENED, TRACE_PAUSED);
 }

@@ -187,6 +187,13 @@ void *map_memory(size_t bytes)
     return mapped == MAP_FAILED ? NULL : mapped;
 }
 
+void unshare_memory(void *start, size_t bytes)
+{
+    if (start)
+        (void)mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+                   -1, 0);
+}
+
 uint32_t checksum(const void *data, size_t bytes)
 {
     uint32_t crc = UINT32_MAX;

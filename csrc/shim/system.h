@@ -39,6 +39,9 @@ void *map_file(const char *path, size_t bytes);
 // Zeroed memory that is not on the program's heap, or NULL.
 void *map_memory(size_t bytes);
 
+// Puts zeroed private memory in the place of a mapping, which other threads may still be using.
+void unshare_memory(void *start, size_t bytes);
+
 // Locks a file until the returned mapping is gone, in this process and in all its forks. NULL where
 // the file system has no such locks.
 void *lock_file(const char *path);

@@ -2,6 +2,7 @@
 #ifndef CLSHIM_BINDING_H
 #define CLSHIM_BINDING_H
 
+#include "attach/session.h"
 #include "resolve/modules.h"
 #include "write/threads.h"
 
@@ -26,8 +27,12 @@ struct target binding_resolve(unsigned number, uintptr_t caller);
 
 HOT struct target binding_target(unsigned number, uintptr_t caller)
 {
-    if (__builtin_expect(shim_loaded_late, false))
-        modules_drop_unloaded();
+    if (__builtin_expect(shim_loaded_late, false)) {
+        if (session_is_open)
+            session_poll();
+        else
+            modules_drop_unloaded();
+    }
     const uint32_t epoch = atomic_load_explicit(&module_epoch, memory_order_relaxed);
     const struct module *module = local.caller;
     if (local.caller_epoch == epoch && caller - module->start < module->end - module->start) {

@@ -150,6 +150,8 @@ EXPORT UNINSTRUMENTED ALLOWS_TAIL_CALLS void *dlsym(void *handle, const char *na
     const uintptr_t caller = (uintptr_t)__builtin_return_address(0);
     if (preloads_define_opencl) // a look-up is the first sign of a newly loaded library
         note_unforwarded_calls(false);
+    if (session_is_open && handle != RTLD_DEFAULT && handle != RTLD_NEXT)
+        session_patch_new_libraries();
     if (is_opencl_name(name) && should_intercept(handle, name, caller))
         return look_up(handle, name, NULL, caller);
     dlsym_function *const real = real_dlsym();

@@ -86,10 +86,16 @@ static const ElfW(Phdr) * segment_at(const struct library *library, uint32_t typ
     return NULL;
 }
 
+static bool implements_opencl(const struct library *library)
+{
+    return elf_is_driver(library->image) ||
+           (library->path[0] && elf_function(library->image, ENTRY_POINT));
+}
+
 static void visit_got(const struct library *library, got_visitor *visit, struct got_counts *counts)
 {
     const struct elf_image image = library->image;
-    if (elf_is_driver(image) || (library->path[0] && elf_function(image, ENTRY_POINT)))
+    if (implements_opencl(library))
         return;
     struct elf_import found;
     for (size_t next = 0; elf_next_import(image, &next, &found);) {
@@ -99,9 +105,14 @@ static void visit_got(const struct library *library, got_visitor *visit, struct 
     }
 }
 
+static void *hook_named(const char *name)
+{
+    return elf_function(module_image(module_at((uintptr_t)hook_named)), name);
+}
+
 static void *hook_for(unsigned function)
 {
-    return elf_function(module_image(module_at((uintptr_t)hook_for)), functions[function].name);
+    return hook_named(functions[function].name);
 }
 
 // Until its first call, a lazily bound entry points into the library's own PLT.
@@ -145,13 +156,80 @@ static void count_entry(struct got_entry entry, struct got_counts *counts)
     counts->unpatched += hook && *entry.slot != hook && !is_unbound(entry);
 }
 
+static void restore_entry(struct got_entry entry, struct got_counts *counts)
+{
+    (void)counts;
+    void *real = *entry.slot == hook_for(entry.function)
+                     ? binding_resolve(entry.function, (uintptr_t)entry.slot).real
+                     : NULL;
+    if (real)
+        write_entry(entry, real);
+}
+
+struct definition {
+    const char *name;
+    void *function;
+};
+
+static int stop_at_definition(struct dl_phdr_info *info, size_t size, void *data)
+{
+    (void)size;
+    struct definition *first = data;
+    first->function = elf_function(elf_image_of(info), first->name);
+    return first->function != NULL;
+}
+
+// An entry is left alone where another library, such as a sanitizer, hooks the function already.
+static void switch_lookups(const struct library *library, bool to_hooks)
+{
+    struct elf_import found;
+    for (size_t next = 0; elf_next_import(library->image, &next, &found);) {
+        if (strcmp(found.name, "dlsym") != 0 && strcmp(found.name, "dlvsym") != 0 &&
+            strcmp(found.name, "dlclose") != 0 && strcmp(found.name, "_exit") != 0)
+            continue;
+        const struct got_entry entry = {library, 0, found.slot};
+        struct definition first = {found.name, NULL};
+        dl_iterate_phdr(stop_at_definition, &first);
+        void *uncached = NULL, *real = next_function(&uncached, found.name);
+        void *hook = hook_named(found.name);
+        if (to_hooks && first.function == real && (*found.slot == real || is_unbound(entry)))
+            write_entry(entry, hook);
+        else if (!to_hooks && *found.slot == hook)
+            write_entry(entry, first.function);
+    }
+}
+
+static uint64_t patched_at; // loads_and_unloads() at the time
+
+static void patch_libraries(bool with_lookups)
+{
+    const uint64_t now = loads_and_unloads();
+    for (struct library library = {0}; patched_at != now && next_library(&library);) {
+        visit_got(&library, patch_entry, NULL);
+        if (with_lookups && !implements_opencl(&library))
+            switch_lookups(&library, true);
+    }
+    patched_at = now;
+}
+
 void patch_all_gots(void)
 {
-    static uint64_t done_at;
-    const uint64_t now = loads_and_unloads();
-    for (struct library library = {0}; done_at != now && next_library(&library);)
-        visit_got(&library, patch_entry, NULL);
-    done_at = now;
+    patch_libraries(false);
+}
+
+void patch_all_gots_and_lookups(void)
+{
+    patch_libraries(true);
+}
+
+void restore_all_gots(void)
+{
+    for (struct library library = {0}; next_library(&library);) {
+        visit_got(&library, restore_entry, NULL);
+        if (!implements_opencl(&library))
+            switch_lookups(&library, false);
+    }
+    patched_at = 0;
 }
 
 static int stop_at_dependant(struct dl_phdr_info *info, size_t size, void *data)

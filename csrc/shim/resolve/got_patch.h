@@ -6,6 +6,12 @@
 // Points each GOT entry at its hook, wherever the hook would call the same function.
 void patch_all_gots(void);
 
+// Also those of dlsym, dlclose and _exit, so that the shim sees what a preloaded one would.
+void patch_all_gots_and_lookups(void);
+
+// Undoes both.
+void restore_all_gots(void);
+
 // The path of a library that still gets past the hooks, or NULL.
 const char *find_bypass(void);
 

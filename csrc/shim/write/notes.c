@@ -5,7 +5,6 @@
 #include "write/threads.h"
 
 #include <errno.h>
-#include <sys/mman.h>
 
 enum { LONGEST_TEXT = 1024, WAYS = 4, NEAR_SETS = 1 << 10, FAR_SETS = 1 << 16 };
 
@@ -117,12 +116,15 @@ void note_blind_spot(enum note_kind kind, const char *name)
     thread_leave(outer);
 }
 
-void notes_forget(void)
+void notes_close(void)
 {
-    if (note_ids)
-        munmap(note_ids, sizeof *note_ids);
-    note_ids = NULL;
-    last_id = 0;
+    unshare_memory(note_ids, sizeof *note_ids);
     stream_disown(&notes);
     notes.buffer = NULL;
+}
+
+void notes_forget(void)
+{
+    notes_close();
+    last_id = 0;
 }

@@ -35,4 +35,7 @@ void note_blind_spot(enum note_kind kind, const char *name);
 
 void notes_forget(void);
 
+// While other threads run on: no more notes are written. Needs the lock.
+void notes_close(void);
+
 #endif

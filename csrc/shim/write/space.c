@@ -16,6 +16,16 @@ void space_join_budget(const char *path)
     budget = budget ? budget : map_file(path, sizeof *budget);
 }
 
+void space_leave_budget(void)
+{
+    unshare_memory(budget, sizeof *budget);
+}
+
+void space_forget_budget(void)
+{
+    budget = NULL;
+}
+
 static bool take_from_budget(int64_t bytes)
 {
     const int64_t taken = __atomic_add_fetch(&budget->taken, bytes, __ATOMIC_RELAXED);

@@ -10,6 +10,10 @@
 // Joins the budget that the launcher has put in the trace's folder, if there is one.
 void space_join_budget(const char *path);
 
+// The first is safe while other threads write. The second makes way for another trace's.
+void space_leave_budget(void);
+void space_forget_budget(void);
+
 // Takes room for more bytes in a file of some length, or says why there is none.
 enum stop_reason space_take(size_t file_bytes, size_t more);
 

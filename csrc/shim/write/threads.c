@@ -133,6 +133,11 @@ struct thread *thread_adopt(void)
 void threads_abandon(void)
 {
     local = (struct local){0};
+    threads_retire();
+}
+
+void threads_retire(void)
+{
     free_threads = NULL;
     for (; made_threads; made_threads = made_threads->next_made)
         stream_disown(&made_threads->stream);

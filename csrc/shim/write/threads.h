@@ -64,4 +64,7 @@ void thread_forget_calls(void);
 
 void threads_abandon(void);
 
+// Each thread takes a new stream at its next call. What it writes until then goes nowhere.
+void threads_retire(void);
+
 #endif

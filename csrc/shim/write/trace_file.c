@@ -24,7 +24,7 @@ _Atomic enum trace_state trace_state;
 struct file_header *trace_header;
 
 static char folder[PATH_MAX - 32], path[PATH_MAX];
-static bool folder_known, parent_used_opencl;
+static bool folder_known, parent_used_opencl, is_attached;
 static struct stat identity;
 static void *file_lock; // a mapping that keeps the file locked, so that nobody shrinks it
 static _Atomic uint32_t stream_count;
@@ -156,8 +156,7 @@ uint32_t trace_stream_count(void)
 void trace_disown_buffer(struct stream_buffer *buffer)
 {
     const size_t before = offset_in_page((uintptr_t)buffer);
-    (void)mmap((char *)buffer - before, before + BUFFER_BYTES, PROT_READ | PROT_WRITE,
-               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    unshare_memory((char *)buffer - before, before + BUFFER_BYTES);
 }
 
 static void fill_header(struct file_header *header)
@@ -207,7 +206,8 @@ static bool start_recording(void)
     (void)snprintf(path, sizeof path, "%s/budget", folder);
     space_join_budget(path);
     const int error = create_file();
-    roster_register(folder, error);
+    if (!is_attached) // no other process joins such a trace
+        roster_register(folder, error);
     struct file_header *header = error ? NULL : extend(0, HEADER_BYTES);
     if (!header)
         return false;
@@ -224,6 +224,38 @@ void trace_open(void)
         trace_state = start_recording() ? TRACE_RECORDING : TRACE_STOPPED;
     shim_unlock();
     errno = error;
+}
+
+bool trace_open_attached(const char *wanted)
+{
+    shim_lock();
+    trace_set_folder(wanted);
+    is_attached = true;
+    trace_state = start_recording() ? TRACE_RECORDING : TRACE_STOPPED;
+    shim_unlock();
+    return trace_state == TRACE_RECORDING;
+}
+
+void trace_close(void)
+{
+    // clshim has ended the trace already, unless it was killed.
+    if (trace_header && trace_header->pid == (uint32_t)getpid() && !trace_header->cut_complement) {
+        trace_header->cut = clock_ticks();
+        trace_header->cut_complement = ~trace_header->cut;
+    }
+    trace_state = TRACE_STOPPED;
+    unshare_memory(trace_header, HEADER_BYTES);
+    if (file_lock)
+        munmap(file_lock, 1);
+    file_lock = NULL;
+    folder[0] = '\0';
+}
+
+void trace_forget(void)
+{
+    trace_header = NULL; // its page stays, for a call that has been in flight all along
+    stream_count = 0;
+    parent_used_opencl = is_attached = false;
 }
 
 void trace_mark_ending(enum ending ending, int status)
@@ -252,6 +284,8 @@ void trace_mark_predecessor(void)
 void trace_abandon(void)
 {
     parent_used_opencl |= trace_state != TRACE_UNOPENED;
+    if (is_attached)
+        folder[0] = '\0';
     if (trace_header)
         munmap(trace_header, HEADER_BYTES);
     if (file_lock)

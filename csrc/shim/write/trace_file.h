@@ -20,6 +20,14 @@ const char *trace_path(void);
 
 void trace_open(void);
 
+// For `clshim attach`: this process records into the folder, and its children do not.
+bool trace_open_attached(const char *folder);
+
+// These two need the lock. The first lets go of the file while the process runs on. The second
+// makes way for another.
+void trace_close(void);
+void trace_forget(void);
+
 static inline bool trace_is_recording(void)
 {
     if (__builtin_expect(trace_state == TRACE_UNOPENED, false))
