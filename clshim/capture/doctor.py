@@ -33,7 +33,7 @@ class Inventory(NamedTuple):
 def list_devices() -> Inventory:
     with TemporaryDirectory() as scratch:
         result = Path(scratch, "result.json")
-        _run("listing the OpenCL devices", *PYTHON, PROGRAM, result)
+        run_task("listing the OpenCL devices", *PYTHON, PROGRAM, result)
         found = json.loads(result.read_text())
     return Inventory(**found | {"devices": [ProbedDevice(**device) for device in found["devices"]]})
 
@@ -43,8 +43,12 @@ def check_tracing(inventory: Inventory) -> int:
     with TemporaryDirectory() as scratch:
         trace = Path(scratch, "doctor.clshim")
         program: list[str | Path] = [*PYTHON, PROGRAM, Path(scratch, "result.json")]
-        _run("tracing a PyOpenCL program", *CLSHIM, "trace", "--no-report", "-o", trace, *program)
-        report = json.loads(_run("reading its trace", *CLSHIM, "report", trace, "--format", "json"))
+        run_task(
+            "tracing a PyOpenCL program", *CLSHIM, "trace", "--no-report", "-o", trace, *program
+        )
+        report = json.loads(
+            run_task("reading its trace", *CLSHIM, "report", trace, "--format", "json")
+        )
     for finding in report["findings"]:
         if finding["kind"] in ("no-calls", "incomplete"):
             raise ClshimError(f"tracing does not work here: {finding['message']}")
@@ -55,7 +59,7 @@ def check_tracing(inventory: Inventory) -> int:
     return sum(process["calls"] for process in report["processes"])
 
 
-def _run(task: str, *command: str | Path) -> bytes:
+def run_task(task: str, *command: str | Path) -> bytes:
     try:
         done = subprocess.run(command, capture_output=True, timeout=TIMEOUT_SECONDS)
     except subprocess.TimeoutExpired:

@@ -1,6 +1,8 @@
 """List the OpenCL loaders and devices, and prove that tracing works on this machine.
 
-It traces a tiny PyOpenCL program, and checks that the trace holds what the program did.
+It traces a tiny PyOpenCL program, and checks that the trace holds what the program did. It says
+why an installed driver does not load, and whether layers, attaching and readings of device memory
+work here.
 
 example:
   clshim doctor
@@ -8,6 +10,7 @@ example:
 
 import argparse
 
+from clshim.capture import doctor_features
 from clshim.capture.doctor import ProbedDevice, check_tracing, list_devices
 from clshim.capture.launch.environment import shim_path
 from clshim.errors import ClshimError
@@ -21,6 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     _show("Shim", str(shim_path()))
+    for driver, failure in doctor_features.driver_failures():  # first: one may crash the listing
+        _show("Driver", driver)
+        _show("", f"cannot be used: {failure}")
     inventory = list_devices()
     _show("Loader", inventory.system_loader or "no libOpenCL.so.1, which C programs need")
     if inventory.pyopencl_loader != inventory.system_loader:
@@ -34,6 +40,9 @@ def run(arguments: argparse.Namespace) -> int:
         )
     calls = check_tracing(inventory)
     _show("Tracing", f"works: intercepted {counted(calls, 'call')} of a PyOpenCL program")
+    _show("Layers", doctor_features.layer_support(inventory.system_loader))
+    _show("Attach", doctor_features.attach_support())
+    _show("Memory", doctor_features.device_memory_support())
     return 0
 
 

@@ -2,9 +2,9 @@
 
 import pyopencl as cl
 import pytest
-from support import clshim
+from support import clshim, run
 
-from clshim.capture import doctor
+from clshim.capture import doctor, doctor_features
 from clshim.errors import ClshimError
 
 
@@ -12,8 +12,17 @@ def test_it_lists_the_devices_and_proves_interception(tmp_path):
     result = clshim("doctor", env={"POCL_MEMORY_LIMIT": "1"}, cwd=tmp_path)
     assert (result.returncode, result.stderr) == (0, "")
     device = cl.get_platforms()[0].get_devices()[0]
-    for fact in ("libOpenCL", device.name.strip(), "global memory 1 GiB", "works"):
+    for fact in (
+        "libOpenCL",
+        device.name.strip(),
+        "global memory 1 GiB",
+        "Tracing  works",
+        "Layers   supported",
+        "Attach   works",
+        "Memory   device memory",
+    ):
         assert fact in result.stdout
+    assert "cannot be used" not in result.stdout
     assert not list(tmp_path.iterdir())
 
 
@@ -34,3 +43,24 @@ def test_the_check_fails_where_the_shim_is_kept_out(monkeypatch):
     monkeypatch.setattr(doctor, "PYTHON", ["env", "-u", "LD_PRELOAD", *doctor.PYTHON])
     with pytest.raises(ClshimError, match="tracing does not work"):
         doctor.check_tracing(inventory)
+
+
+def test_it_says_why_each_driver_does_not_load(tmp_path):
+    needed, driver = tmp_path / "libneeded.so", tmp_path / "driver.so"
+    shared = ["gcc", "-shared", "-xc", "/dev/null", "-Wl,--no-as-needed", f"-L{tmp_path}"]
+    run(*shared, "-o", needed, check=True)
+    run(*shared, "-lneeded", "-o", driver, check=True)
+    needed.unlink()
+    entries = {"a": f"{driver}\n", "b": "libm.so.6\n", "c": "libm.so.6\r\n", "d": ""}
+    for name, text in entries.items():
+        (tmp_path / f"{name}.icd").write_text(text)
+    lines = clshim("doctor", env={"OCL_ICD_VENDORS": tmp_path}).stdout.splitlines()
+    reasons = [line for line in lines if "cannot be used" in line]
+    expected = ["libneeded.so: cannot open", "not an OpenCL driver", "stray", "names no library"]
+    assert all(words in reason for words, reason in zip(expected, reasons, strict=True))
+
+
+def test_it_says_what_layers_and_attaching_lack(monkeypatch, tmp_path):
+    assert "not supported" in doctor_features.layer_support("/bin/true")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert doctor_features.attach_support().startswith("does not work: attaching needs gdb")

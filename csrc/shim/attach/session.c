@@ -124,9 +124,11 @@ void session_begin(const char *request_path)
     if (!wanted)
         return;
     const int64_t deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
-    bool must_wait;
-    while ((must_wait = atomic_exchange(&is_busy, true)) && clock_ns(CLOCK_MONOTONIC) < deadline)
+    bool must_wait = atomic_exchange(&is_busy, true);
+    while (must_wait && clock_ns(CLOCK_MONOTONIC) < deadline) {
         sched_yield();
+        must_wait = atomic_exchange(&is_busy, true);
+    }
     const enum answer answer = must_wait ? ANSWER_NONE : open_session(wanted, request_path);
     wanted->answer = answer;
     if (answer != ANSWER_RECORDING)

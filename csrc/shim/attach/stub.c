@@ -40,6 +40,7 @@ EXPORT void clshim_enter(const struct stub_parameters *parameters, struct stub_f
 #ifdef __x86_64__
 // The thread is pointed at the second instruction. To restart a system call, the kernel steps back
 // by two bytes, to the first. Here it is only data.
+// NOLINTNEXTLINE(portability-no-assembler)
 __asm__("   .pushsection .rodata\n"
         "   .balign 16\n"
         "   .globl clshim_stub, clshim_stub_end\n"

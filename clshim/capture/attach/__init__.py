@@ -1,0 +1,1 @@
+"""Loads the shim into a program that is already running."""

@@ -1,0 +1,87 @@
+"""What `clshim doctor` checks besides tracing: drivers that do not load, and optional features."""
+
+import ctypes
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from clshim.capture.doctor import CLSHIM, PYTHON, run_task
+from clshim.errors import ClshimError
+
+DRIVER_PROGRAM = Path(__file__).with_name("doctor_driver.py")
+# Kernel drivers that give a process's memory in /proc/PID/fdinfo.
+_WITH_FDINFO = {"amdgpu", "i915", "xe", "msm", "panfrost", "panthor", "v3d"}
+
+
+def driver_failures() -> Iterator[tuple[str, str]]:
+    """Each installed driver that cannot be used, and why."""
+    vendors = os.environ.get("OCL_ICD_VENDORS") or os.environ.get("OPENCL_VENDOR_PATH")
+    folder = Path(vendors or "/etc/OpenCL/vendors")
+    entries = sorted(map(str, folder.glob("*.icd"))) if folder.is_dir() else [vendors or ""]
+    for entry in filter(None, [*entries, *os.environ.get("OCL_ICD_FILENAMES", "").split(":")]):
+        if failure := _driver_failure(entry):
+            yield entry, failure
+
+
+def _driver_failure(entry: str) -> str:
+    """An entry is an .icd file, or the library itself."""
+    try:
+        library = entry
+        if entry.endswith(".icd"):
+            file = Path(entry) if "/" in entry else Path("/etc/OpenCL/vendors", entry)
+            library = os.fsdecode(file.read_bytes()).partition("\n")[0]
+        if library != library.strip().lstrip("\ufeff") or not library.isprintable():
+            return f"the library's name, {library!r}, has stray characters that a loader may keep"
+        if not library:
+            return "it names no library"
+        return os.fsdecode(run_task("loading it", *PYTHON, DRIVER_PROGRAM, library))
+    except OSError as error:
+        return f"it cannot be read: {error.strerror}"
+    except ClshimError as error:
+        return str(error)
+
+
+def layer_support(loader: str | None) -> str:
+    """A loader that has layers reads their variable, and looks up their entry point."""
+    if not loader:
+        return "unavailable: there is no loader"
+    code = Path(loader).read_bytes()
+    if b"OPENCL_LAYERS" in code and b"clInitLayer" in code:
+        return "supported by the loader"
+    return "not supported by this loader: ocl-icd has them from 2.3, as has Khronos's loader"
+
+
+def attach_support() -> str:
+    """Attaches to a process of our own, which is as little related to gdb as a server would be."""
+    waiting = [*PYTHON, "-c", "print(flush=True); input()"]
+    pipe = subprocess.PIPE
+    with (
+        TemporaryDirectory() as scratch,
+        subprocess.Popen(waiting, stdin=pipe, stdout=pipe) as process,
+    ):
+        assert process.stdout
+        process.stdout.readline()
+        options = ["--no-report", "--duration", "0", "-o", f"{scratch}/doctor.clshim"]
+        try:
+            run_task("attaching", *CLSHIM, "attach", str(process.pid), *options)
+        except ClshimError as error:
+            return f"does not work: {str(error).rpartition(f'pid {process.pid}: ')[2]}"
+        finally:
+            process.kill()
+    return "works: attached to a running process"
+
+
+def device_memory_support() -> str:
+    sources = []
+    with suppress(OSError):
+        ctypes.CDLL("libnvidia-ml.so.1")
+        sources.append("NVML")
+    links = Path("/sys/class/drm").glob("renderD*/device/driver")
+    drivers = {link.resolve().name for link in links} & _WITH_FDINFO
+    sources += [f"DRM fdinfo ({driver})" for driver in sorted(drivers)]
+    if sources:
+        return f"device memory can be read through {' and '.join(sources)}"
+    return "device memory cannot be read: no libnvidia-ml.so.1, and no GPU with DRM fdinfo"
