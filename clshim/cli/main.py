@@ -15,6 +15,7 @@ from clshim.errors import ClshimError
 # The module's docstring is the command's --help.
 COMMANDS = {
     "trace": "run a program and record its OpenCL calls",
+    "attach": "trace a program that is already running",
     "report": "say what went wrong, and on which line",
     "plot": "draw memory, objects and findings over time",
     "watch": "follow a running program, like top",

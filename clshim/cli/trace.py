@@ -37,6 +37,24 @@ INSTRUMENTS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [OPTION...] [--] PROGRAM [ARG...]"
+    add_recording_arguments(parser)
+    for name, purpose in INSTRUMENTS.items():
+        parser.add_argument(
+            f"--{name}", action="append_const", const=name, dest="instruments", help=purpose
+        )
+    parser.add_argument(
+        "--break",
+        metavar="OBJECT",
+        type=parse_breakpoint,
+        action="extend",
+        dest="instruments",
+        help="raise SIGTRAP when that object, such as mem#12, is created: for a program under gdb",
+    )
+    add_verdict_arguments(parser)
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o",
         "--output",
@@ -60,20 +78,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=DEFAULT_MAX_SIZE,
         help="stop recording if the trace still reaches this size (default: %(default)s)",
     )
-    for name, purpose in INSTRUMENTS.items():
-        parser.add_argument(
-            f"--{name}", action="append_const", const=name, dest="instruments", help=purpose
-        )
-    parser.add_argument(
-        "--break",
-        metavar="OBJECT",
-        type=parse_breakpoint,
-        action="extend",
-        dest="instruments",
-        help="raise SIGTRAP when that object, such as mem#12, is created: for a program under gdb",
-    )
-    add_verdict_arguments(parser)
-    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
 def parse_size(text: str) -> int:
@@ -129,11 +133,11 @@ def _wrap_up(result: LaunchResult, arguments: argparse.Namespace) -> int:
         return unchecked
     if arguments.no_report and not (result.has_calls or info.deleted or unchecked != status):
         return status
-    verdict = run_forked("finish the report", lambda: _report(result, arguments, status))
+    verdict = run_forked("finish the report", lambda: report_on(result, arguments, status))
     return unchecked if verdict is None else verdict
 
 
-def _report(result: LaunchResult, arguments: argparse.Namespace, status: int) -> int:
+def report_on(result: LaunchResult, arguments: argparse.Namespace, status: int) -> int:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's idle threads would not fit under ulimit -v
     folder = result.folder
     stops = ["Some of the trace was deleted while the program ran."] * result.run.deleted

@@ -45,6 +45,8 @@ class Model:
             known.run, known.files, known.problems = part.run, part.files, part.problems
             known.roster = part.roster
         self.parts = list(parts.values())
+        if any(part.is_attached for part in self.parts):
+            self.window = self.window or Window()
         if self.start_wall_ns is None:
             self.start_wall_ns = min((run.start_wall_ns for run in self.runs), default=None)
         self.processes += sorted(self._new_processes(), key=_starting_order)

@@ -39,6 +39,7 @@ class Ending(enum.Enum):
     EXITED = "exited"
     REPLACED = "replaced"  # by another program, through exec
     SIGNALLED = "signalled"
+    DETACHED = "detached"  # it ran on when `clshim attach` ended
     UNKNOWN = "unknown"
 
 
@@ -97,7 +98,8 @@ class Process:
         self.number = 1  # in the order of starting
         self.prefix = ""  # of its objects' names, such as "p2:"
         self.problems: list[Gap] = []  # why its record is not whole
-        self.is_excerpt = False  # only a block of its calls is replayed, and judged as a whole run
+        # Only a stretch of its calls is replayed, and judged as a whole run.
+        self.is_excerpt = part.is_attached
         self.in_flight: list[Call] = []
         self.first_call: Call | None = None
         self.last_call: Call | None = None
@@ -169,9 +171,11 @@ class Process:
             self._replay(slots)
             self._has_read_ending = True
         in_flight = self._unfinished_releases + _unfinished(slots)
+        if self._was_detached:  # they may well have returned since
+            in_flight = []
         self.in_flight = sorted(in_flight, key=lambda call: call.start_ns)
         self.first_call = self.first_call or next(iter(self.in_flight), None)
-        self.problems = self.reader.problems()
+        self.problems = self.reader.problems() + self.part.attach_gaps
         self.__dict__.pop("_host_memory", None)  # there may be more samples
 
     def _replay(self, chunk: Chunk) -> None:
@@ -222,6 +226,8 @@ class Process:
     def ending(self) -> Ending:
         if self.header.running:
             return Ending.RUNNING
+        if self._was_detached:
+            return Ending.DETACHED
         if self.header.ending == lib.ENDING_EXEC:
             return Ending.REPLACED
         if self.signal:
@@ -247,6 +253,10 @@ class Process:
     def is_program(self) -> bool:
         """Whether the launcher started it, and not one of the program's processes."""
         return self.part.run is not None and self.part.run.pid == self.header.pid
+
+    @property
+    def _was_detached(self) -> bool:
+        return self.part.is_attached and self.header.cut is not None
 
     @property
     def _was_reaped(self) -> bool:

@@ -174,9 +174,9 @@ class WindowProcess(Process):
 
     def _conclude(self) -> None:
         since, until = self.window.since, self.window.until
-        problems = self.problems + self.reader.problems()
+        problems = self.problems + self.reader.problems() + self.part.attach_gaps
         has_calls_later = until is not None and self._has_calls_after(until)
-        is_copy = self.header.cut is not None
+        is_copy = self.header.cut is not None and not self.part.is_attached
         self.goes_on = has_calls_later or self.header.running or (is_copy and not until)
         if not self.goes_on:
             self._read_ending()

@@ -13,12 +13,19 @@ from clshim.report.coverage import coverage
 from clshim.report.report import Report
 from clshim.trace.symbols.frames import describe
 
+UNSEEN_WHEN_ATTACHED = (
+    "Attaching cannot see older objects, calls through function pointers that were fetched "
+    "earlier, or child processes."
+)
 TRUNCATED = "(outer frames left out)"  # stands at the outer end of a stack that is not whole
 
 
 def verdict(report: Report) -> str:
     """The outcome, and for a clean run what that does and does not cover."""
-    return outcome(report) if report.alarms else f"{outcome(report)} {coverage(report.model)}"
+    sentences = [outcome(report)] + [str(coverage(report.model))] * (not report.alarms)
+    if any(part.is_attached for part in report.model.parts):
+        sentences.append(UNSEEN_WHEN_ATTACHED)
+    return " ".join(sentences)
 
 
 def outcome(report: Report) -> str:

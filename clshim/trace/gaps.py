@@ -19,6 +19,7 @@ class Reason(Enum):
     DEEP_BOUND = auto()
     NO_LAYERS = auto()  # deep-bound, to a loader that --layer cannot get into
     PRELOADED_AHEAD = auto()
+    FETCHED_EARLIER = auto()
     INNER_TRACE = auto()
     LEFT_WITHOUT_SHIM = auto()
     # What was recorded is lost.

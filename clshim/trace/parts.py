@@ -35,6 +35,21 @@ class Part:
         return gaps
 
     @property
+    def is_attached(self) -> bool:
+        """Recording began, and may have ended, while the program ran."""
+        return bool(self.run and self.run.attached_to)
+
+    @property
+    def attach_gaps(self) -> list[Gap]:
+        if not self.run or self.run.bypass is None:
+            return []
+        text = (
+            f"calls reach {self.run.bypass or 'the program'} through pointers that were fetched "
+            "before clshim attached, and those calls cannot be seen"
+        )
+        return [Gap(Reason.FETCHED_EARLIER, text)]
+
+    @property
     def may_grow(self) -> bool:
         """Some process may call OpenCL yet, or may have done so after this copy was made."""
         if not self.roster or self.roster.state == State.CLOSED:

@@ -48,7 +48,7 @@ def record(
             "build it without -fsanitize=address, or leave out --heap"
         )
     obstacle = find_obstacle(program, Path(program).name) or find_older_glibc(program, command)
-    run = _describe(command, max_size, [obstacle.reason] if obstacle else [])
+    run = describe_run(command, max_size, [obstacle.reason] if obstacle else [])
     folder = claim_folder(output, program, run)
     oom_kills = machine.oom_kills()
     with ExitStack() as running:
@@ -79,7 +79,7 @@ def record(
         return _close(folder, run, monitor, is_preloaded=not rejects_shim)
 
 
-def _describe(command: list[str], max_size: int, obstacles: list[str]) -> RunInfo:
+def describe_run(command: list[str], max_size: int, obstacles: list[str]) -> RunInfo:
     return RunInfo(
         command=command,
         cwd=str(Path("/proc/self/cwd").readlink()),  # works even where it has been deleted

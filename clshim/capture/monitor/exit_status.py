@@ -43,6 +43,11 @@ class ExitStatuses:
                     self.signals[name] = os.WTERMSIG(status)
             os.close(self._pidfds.pop(name))
 
+    def collect_all(self) -> bool:
+        """Whether none is left to wait for."""
+        self.collect()
+        return not self._pidfds
+
 
 def _open(pid: int) -> int | None:
     with suppress(OSError, AttributeError):  # a Python built for old kernels has no pidfd_open

@@ -28,7 +28,12 @@ def proven(model: Model, *kinds: int) -> list[list[Incident]]:
 def _doubted_types(process: Process) -> set[int]:
     notes = process.notes
     has_unseen_calls = notes.unwrapped_functions or notes.deep_bound or notes.taken_calls
-    if has_unseen_calls or any(map(_MAY_CREATE.search, notes.unknown_functions)):
+    # A call that was in flight when clshim attached may be such a creator.
+    if (
+        process.part.is_attached
+        or has_unseen_calls
+        or any(map(_MAY_CREATE.search, notes.unknown_functions))
+    ):
         return set(range(len(OBJECT_TYPES)))
     if process.header.forked or process.is_excerpt:
         return set()  # its unknown handles are older than its record

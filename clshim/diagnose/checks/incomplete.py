@@ -40,6 +40,9 @@ _ADVICE = {
     Reason.PRELOADED_AHEAD: (
         "Start clshim inside the other tool, as in `oclgrind clshim trace ./app`."
     ),
+    Reason.FETCHED_EARLIER: (
+        "Start the program under `clshim trace`, and judge a window with `report --since`."
+    ),
     Reason.INNER_TRACE: "Report on the inner trace too, or run only one `clshim trace`.",
     Reason.LEFT_WITHOUT_SHIM: "Have the program wait for it, or let LD_PRELOAD reach it.",
     Reason.DAMAGED: _TRACE_AGAIN,

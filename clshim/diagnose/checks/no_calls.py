@@ -25,6 +25,8 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
         or (model.window and model.window.until and model.processes)  # its calls came later
     ):
         return []  # where records were lost, `incomplete` says so
+    if any(part.is_attached for part in model.parts):
+        return [_none_while_attached()]
     reasons = [obstacle for run in runs for obstacle in run.obstacles]
     reasons += [
         f"{name} loaded OpenCL out of clshim's sight." for run in runs for name in run.unseen
@@ -42,3 +44,15 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
             details={"reasons": reasons or [_USUAL_REASONS]},
         )
     ]
+
+
+def _none_while_attached() -> Finding:
+    reason = "The process was idle, or another one calls OpenCL, such as its child."
+    return Finding(
+        "no-calls",
+        Severity.WARNING,
+        "No OpenCL call was seen while clshim was attached, so nothing was checked.",
+        "Attach to the process that calls OpenCL, while it has work to do.",
+        inference=reason,
+        details={"reasons": [reason]},
+    )

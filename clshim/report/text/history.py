@@ -11,6 +11,7 @@ from clshim.report.columns import Labels, digits, joined
 
 _WHEN = {
     Ending.RUNNING: "so far, and the process is running",
+    Ending.DETACHED: "when clshim detached",
     Ending.EXITED: "when the process exited",
     Ending.REPLACED: "when the process called exec",
     Ending.SIGNALLED: "when the process was killed",

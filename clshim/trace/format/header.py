@@ -42,7 +42,9 @@ class Header:
     exit_code: int | None
     stopped: Gap | None  # why recording stopped early
     streams: int  # in format 1, the slots in use
-    cut: int | None  # the watermark, in a copy of a running process's file
+    cut: (
+        int | None
+    )  # the watermark, in a copy of a running process's file, or where clshim detached
     slot_count: int  # format 1 only
     reserved_records: int  # likewise
     damaged: bool
@@ -73,7 +75,7 @@ def read_header(storage: Storage, name: str) -> Header:
         host=os.fsdecode(header["host"]),
         command=os.fsdecode(command).split("\0"),
         forked=bool(header["flags"] & lib.HEADER_FORKED),
-        running=running and ended_by != lib.ENDING_EXEC,
+        running=running and ended_by != lib.ENDING_EXEC and not has_cut,
         start_ticks=int(header["start_ticks"]),
         start_monotonic_ns=int(header["start_monotonic_ns"]),
         start_wall_ns=int(header["start_wall_ns"]),

@@ -54,6 +54,8 @@ class RunInfo(NamedTuple):
     left_running: Sequence[str] = ()  # the processes that outlived the launcher
     job_size: int | None = None  # in ranks
     job: str | None = None  # a name that its ranks share
+    attached_to: int | None = None  # the pid, under `clshim attach`
+    bypass: str | None = None  # a library that it then reached OpenCL through unseen; "" is itself
     # By the names of their .calls files: each process's threads shortly before its end, and the
     # processes whose threads were all asleep then.
     threads: Mapping[str, Sequence[int]] = {}

@@ -25,6 +25,8 @@ __attribute__((noinline)) static word enter_trampoline(unsigned index, word *arg
             return function_call(&functions[number], target.real, arguments);
     } else if (local.outer_frame) {
         target.origin = binding_target(number, caller).origin;
+    } else if (UNLIKELY(session_is_open)) {
+        session_poll();
     }
     return intercept(number, target, arguments, frame, caller);
 }
