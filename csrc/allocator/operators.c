@@ -51,7 +51,7 @@ SLOW_PATH void delete_watched(void *start, size_t second, size_t third, struct n
     static struct next_operator next##symbol = {.name = #symbol};                                  \
     EXPORT void *symbol(size_t bytes, size_t second, size_t third)                                 \
     {                                                                                              \
-        allocating_function *const others = next##symbol.others;                                   \
+        void *const others = next##symbol.others;                                                  \
         allocating_function *const real = others ? others : next##symbol.allocators;               \
         if (others || (real && is_unsampled(bytes)))                                               \
             return real(bytes, second, third);                                                     \
@@ -63,7 +63,7 @@ NEWS(NEW)
     static struct next_operator next##symbol = {.name = #symbol};                                  \
     EXPORT void symbol(void *start, size_t second, size_t third)                                   \
     {                                                                                              \
-        freeing_function *const others = next##symbol.others;                                      \
+        void *const others = next##symbol.others;                                                  \
         freeing_function *const real = others ? others : next##symbol.allocators;                  \
         if (others || (real && !is_watched(start)))                                                \
             real(start, second, third);                                                            \

@@ -85,7 +85,11 @@ def test_it_is_refused_under_address_sanitizer(build, trace, tmp_path):
     assert not (tmp_path / "run").exists()
 
     behind_a_script = trace(
-        "env", "ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0", program, "new", flags=HEAP
+        "env",
+        "ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0:quarantine_size_mb=0",
+        program,
+        "new",
+        flags=HEAP,
     )
     assert behind_a_script.result.returncode == 0
     assert "AddressSanitizer" in " ".join(only(behind_a_script, "host-growth")["evidence"])
