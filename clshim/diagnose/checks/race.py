@@ -1,5 +1,6 @@
 """race: conflicting uses of memory, or of a kernel's arguments, with no order between them."""
 
+import re
 from collections.abc import Sequence
 
 from clshim.diagnose.accesses import argument_name, command_of, saw_every_call
@@ -55,7 +56,7 @@ def _finding(group: list[Incident], message: str, advice: str, other_role: str) 
 
 def _of_memory(group: list[Incident], message: str, advice: str, other_role: str) -> Finding:
     first = group[0]
-    finding = _finding(group, message[0].upper() + message[1:], advice, other_role)
+    finding = _finding(group, re.sub("^kernel", "Kernel", message), advice, other_role)
     launches = [access for access in (first.later, first.earlier) if access.is_launch]
     if launches:
         finding.details["kernel"] = first.process.text(launches[0].kernel_name)
@@ -75,7 +76,7 @@ def _memory(incident: Incident, access: Access) -> str:
 
 def _queue(incident: Incident, access: Access) -> str:
     name = incident.process.object_name("queue", access.queue)
-    return name if access.queue else "a queue from before this block"
+    return name if access.queue else "its queue"
 
 
 def _deed(incident: Incident, access: Access) -> str:
