@@ -13,7 +13,7 @@ def assert_one_leak(report, source):
     (leak,) = alarms(report)
     assert (leak["kind"], leak["count"], leak["bytes"]) == ("leak", 1, 3072)
     assert leak["site"]["line"] == line_of(source)
-    assert report["processes"][0]["devices"]
+    assert report["devices"]
 
 
 @pytest.fixture(scope="module")
