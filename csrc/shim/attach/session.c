@@ -144,6 +144,7 @@ static void do_upkeep(bool checks_lock)
         return;
     const int error = errno;
     const struct interruptions allowed = hold_interruptions();
+    modules_drop_unloaded(); // a library that was not yet patched may have called dlclose
     if (session_is_open && (is_over() || (checks_lock && is_abandoned())))
         end_session();
     else if (session_is_open)

@@ -20,7 +20,7 @@ def test_each_attach_is_a_window_of_its_own(server):
     first = program.trace
     with program.attached():  # before any call has shown the shim that the first is over
         program.ask("clean")
-    program.ask("leak")
+    program.ask("leak", "unhooked")
     assert str(first.parent) not in Path(f"/proc/{program.pid}/maps").read_text()
     program.assert_ends_unharmed()
 
@@ -77,6 +77,9 @@ def test_pyopencl_imported_after_and_before(start):
             program.ask("", "", "")
         assert ("leak", "mem", 3, line_of(source)) in leaks(program.trace)
         assert "incomplete" not in kinds(report_of(program.trace))
+    program.ask("tracing")
+    said = clshim("attach", program.pid, "-o", program.trace.with_suffix(".other")).stderr
+    assert "traced already" in said
     program.assert_ends_unharmed()
 
 

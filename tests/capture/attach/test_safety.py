@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support import CLSHIM, alarms, clshim, process_state, report_of, run, wait_until
 
+from clshim import procfs
 from clshim.capture.attach import session
 from clshim.errors import ClshimError
 
@@ -22,6 +23,15 @@ def test_the_interrupted_thread_goes_on_as_before(server, mode):
     assert program.process.poll() is None
     program.process.send_signal(signal.SIGUSR1)
     program.assert_ends_unharmed()
+
+
+def test_a_signal_that_comes_while_the_shim_loads_still_ends_the_wait(server):
+    program = server("pause")
+    with program.start_attach("--duration", "0") as attaching:
+        while attaching.poll() is None and not procfs.signals(int(program.pid), b"SigBlk"):
+            pass
+        program.process.send_signal(signal.SIGUSR1)
+        program.assert_ends_unharmed()
 
 
 def test_many_attaches_to_a_busy_threaded_program(server):

@@ -1,5 +1,5 @@
 // A server to attach to. It prints "ready", and "done" if it ends with nothing wrong.
-//   server serve    a line of input is a request: leak, clean, old, fork, crash or exit
+//   server serve    a line of input is a request: leak, clean, old, fork, unhooked or exit
 //   server busy     four threads use OpenCL, malloc, dlopen and vector registers until input ends
 //   server compute  one thread, never in a system call, until SIGUSR1
 //   server loader   it never leaves a callback from the dynamic linker until input ends
@@ -66,8 +66,10 @@ static void serve(void)
                 _exit(0);
             }
             require(wait(&status) > 0 && !status, "child");
-        } else if (!strcmp(line, "crash\n")) {
-            abort();
+        } else if (!strcmp(line, "unhooked\n")) {
+            Dl_info function;
+            dladdr(clRetainMemObject, &function);
+            require(strstr(function.dli_fname, "libOpenCL") != NULL, "the GOT was not restored");
         } else if (!strcmp(line, "exit\n")) {
             _exit(3);
         } else {
