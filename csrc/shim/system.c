@@ -15,6 +15,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifndef F_OFD_SETLK // the headers may be older than the kernel
+#define F_OFD_GETLK 36
+#define F_OFD_SETLK 37
+#endif
+
 enum { CLONE_STACK_BYTES = 64 << 10, LONGEST_COMMAND = 4096 };
 enum { NAME_FIELD = 2, PARENT_FIELD = 4, START_FIELD = 22 }; // of /proc/PID/stat
 

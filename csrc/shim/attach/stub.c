@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stddef.h>
 
 enum { RESTART_IF_ASKED = 512, RESTART_ALWAYS = 513 }; // ERESTARTSYS and ERESTARTNOINTR
 

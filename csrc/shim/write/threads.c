@@ -10,6 +10,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifndef MADV_WIPEONFORK // the headers may be older than the kernel
+#define MADV_WIPEONFORK 18
+#endif
+
 __thread struct local local;
 
 static struct thread *free_threads, *made_threads;
