@@ -171,8 +171,6 @@ class Process:
             self._replay(slots)
             self._has_read_ending = True
         in_flight = self._unfinished_releases + _unfinished(slots)
-        if self._was_detached:  # they may well have returned since
-            in_flight = []
         self.in_flight = sorted(in_flight, key=lambda call: call.start_ns)
         self.first_call = self.first_call or next(iter(self.in_flight), None)
         self.problems = self.reader.problems() + self.part.attach_gaps

@@ -51,7 +51,7 @@ def _outcome(group: list[Incident]) -> str:
     for incident in group:
         process = incident.process
         in_flight = {call.stack for call in process.in_flight}
-        if incident.stack in in_flight and process.ending != Ending.RUNNING:
+        if incident.stack in in_flight and process.ending not in (Ending.RUNNING, Ending.DETACHED):
             return "The call never returned."
     if errors := [error_name(incident.status) for incident in group if incident.status]:
         return f"The driver answered {listed(errors)}."

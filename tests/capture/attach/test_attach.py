@@ -1,6 +1,7 @@
 """What an attached trace holds, and how it is judged."""
 
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,14 @@ def test_the_trace_ends_with_the_program(server):
         attaching.wait(60)
     report = report_of(program.trace)
     assert (kinds(report), report["processes"][0]["exit_code"]) == (["leak"], 3)
+
+
+def test_a_call_that_is_stuck_at_the_end_is_reported(server):
+    program = server("serve")
+    with program.attached():
+        program.ask("hang")
+        time.sleep(3)
+    assert "hang" in [finding["kind"] for finding in report_of(program.trace)["findings"]]
 
 
 def test_an_idle_process_is_not_called_clean(server, tmp_path):

@@ -1,5 +1,5 @@
 // A server to attach to. It prints "ready", and "done" if it ends with nothing wrong.
-//   server serve    a line of input is a request: leak, clean, old, fork, unhooked or exit
+//   server serve    a line of input is a request: leak, clean, old, fork, hang, unhooked or exit
 //   server busy     four threads use OpenCL, malloc, dlopen and vector registers until input ends
 //   server compute  one thread, never in a system call, until SIGUSR1
 //   server loader   it never leaves a callback from the dynamic linker until input ends
@@ -70,6 +70,10 @@ static void serve(void)
             Dl_info function;
             dladdr(clRetainMemObject, &function);
             require(strstr(function.dli_fname, "libOpenCL") != NULL, "the GOT was not restored");
+        } else if (!strcmp(line, "hang\n")) {
+            cl_event never_set = clCreateUserEvent(context, NULL);
+            puts("ok");
+            clWaitForEvents(1, &never_set);
         } else if (!strcmp(line, "exit\n")) {
             _exit(3);
         } else {
