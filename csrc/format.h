@@ -137,7 +137,8 @@ enum note_kind {
     NOTE_UNDESTROYED = 0xff34,
     NOTE_HEAP = 0xff38, // these two are in heap_notes.h
     NOTE_HOST_POINTER = 0xff39,
-    NOTE_HEAP_UNSEEN = 0xff3a, // text: why --heap could not sample
+    NOTE_HEAP_UNSEEN = 0xff3a,   // text: why --heap could not sample
+    NOTE_COMMAND_TIMES = 0xff48, // a row of struct command_times, read at exit
 };
 
 // An operand's role is an action on an object (action | type) or a plain value (enum value_role).
@@ -201,7 +202,12 @@ enum value_role {
     ROLE_WIDTH = 45,        // a new image's extent, as regions count it; left out for mipmaps
     ROLE_HEIGHT = 46,
     ROLE_DEPTH = 47,
-    ROLE_QUEUE_ORDER = 24, // enum queue_order
+    ROLE_QUEUE_ORDER = 24,   // enum queue_order
+    ROLE_TIMED_COMMAND = 56, // under --device-time: an id for this call's command
+    ROLE_DEVICE_QUEUED = 57, // these four repeat: a struct command_times, with its id last
+    ROLE_DEVICE_START = 58,
+    ROLE_DEVICE_END = 59,
+    ROLE_TIMES_OF = 60,
     // Only under --check. The first marks a command, a kernel's argument, or memory without data.
     ROLE_CHECKED = 25,
     ROLE_FIRST_START = 26,  // in a transfer's first memory object; 27 and 28 are its pitches
@@ -261,6 +267,12 @@ struct device_facts {
     uint64_t shares_host_memory;
     char name[128];
     char version[64];
+};
+
+// By the device's clock, in nanoseconds. Zeros where the command failed, or gave none.
+struct command_times {
+    uint64_t id; // a ROLE_TIMED_COMMAND
+    uint64_t queued, start, end;
 };
 
 // The text follows.

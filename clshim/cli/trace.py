@@ -30,6 +30,7 @@ UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 # The options that add to what runs inside the program. csrc/shim/hook/instruments.c knows them too.
 INSTRUMENTS = {
     "heap": "sample host allocations, to tell whether the program or the driver keeps memory",
+    "device-time": "measure each kernel and transfer on the device",
     "check": "find kernels that write out of bounds, and other misuse of memory (slower)",
     "layer": "also see the calls of a statically linked loader, RTLD_DEEPBIND and dlmopen",
 }

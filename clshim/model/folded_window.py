@@ -11,8 +11,8 @@ _IN_SNAPSHOTS = (SCALARS, "objects", "links", "origins", "incidents", "stacks", 
 _SUMS = {  # the fields that only add up, by table
     "origins": ("created", "created_bytes"),
     "incidents": ("count", "total_ns", "context_changes"),
-    "stacks": ("calls", "failures", "total_ns", "iterations"),
-    "functions": ("calls", "failures", "moved_bytes", "total_ns"),
+    "stacks": ("calls", "failures", "estimated", "total_ns", "iterations"),
+    "functions": ("calls", "failures", "estimated", "moved_bytes", "total_ns"),
 }
 _SAMPLED_SUMS = ("calls", "commands", "work_items", "builds", "launches", "waits")
 _TOTAL_SUMS = (*_SAMPLED_SUMS, "created", "retained", "released", "plain_uses", "plain_copies")

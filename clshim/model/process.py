@@ -87,6 +87,8 @@ class Process:
     iterations = _Replayed(tables.Iterations, "iterations")
     stack_tallies = _Replayed(tables.StackTallies, "stacks")
     function_tallies = _Replayed(tables.FunctionTallies, "functions")
+    device_tallies = _Replayed(tables.DeviceTallies, "device_tallies")
+    kernel_samples = _Replayed(tables.KernelSamples, "kernel_samples")
     incidents = _Replayed(tables.Incidents, "incidents")
     involved = _Replayed(tables.InvolvedTable, "involved")
 
@@ -169,6 +171,7 @@ class Process:
         slots = self.slots = self.reader.in_flight()
         if not self.header.running:  # or else the slots may be ahead of what was read
             self._replay(slots)
+            self.replay.add_times(b"".join(self.notes.command_times))
             self._has_read_ending = True
         in_flight = self._unfinished_releases + _unfinished(slots)
         self.in_flight = sorted(in_flight, key=lambda call: call.start_ns)

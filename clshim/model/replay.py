@@ -28,6 +28,9 @@ _STRUCTS = {
     "involved": "involved",
     "placements": "placement",
     "call_details": "call_detail",
+    "device_tallies": "device_tally",
+    "kernel_samples": "kernel_sample",
+    "device_spans": "device_span",
     "commands": "command",
     "queues": "command_queue",
     "dependencies": "dependency",
@@ -54,6 +57,11 @@ class Replay:
         """Replay the calls, and fill in their operands' objects and reference counts."""
         calls, operands = pointer_to(chunk.calls), pointer_to(chunk.operands)
         _checked(lib.replay_feed(self._to_change(), calls, len(chunk.calls), operands))
+
+    def add_times(self, times: bytes) -> None:
+        """Rows of `struct command_times` that no call carried."""
+        rows = np.frombuffer(times, dtype_of("command_times"))
+        _checked(lib.replay_add_times(self._to_change(), pointer_to(rows), len(rows)))
 
     def describe_calls(self) -> None:
         lib.replay_describe_calls(self._state)

@@ -54,7 +54,7 @@ def saved_rows(replay: Replay) -> Tables:
     tables = {SCALARS: converted(scalars, scalars.dtype)}  # a copy, without the pointers
     for name, number in vectors().items():
         vector, dtype = state.vectors[number], row_type(name)
-        if vector.count and name != "call_details":
+        if vector.count and name not in ("call_details", "device_spans"):
             if dtype is None or dtype.itemsize != vector.row_bytes:
                 dtype = np.dtype("<u4" if vector.row_bytes == 4 else f"V{vector.row_bytes}")
             tables[name] = _view(vector.rows, vector.count, dtype)

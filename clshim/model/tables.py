@@ -137,11 +137,28 @@ class Iterations(Table[Record]):
 
 
 class StackTallies(Table[Record]):
-    site = function = tid = calls = failures = total_ns = iterations = INT
+    site = function = tid = calls = failures = estimated = total_ns = iterations = INT
 
 
 class FunctionTallies(Table[Record]):
-    calls = failures = moved_bytes = total_ns = longest_ns = INT
+    calls = failures = estimated = moved_bytes = total_ns = longest_ns = INT
+
+
+class DeviceTally(Record):
+    stack = kernel_name = function = commands = measured = faked = INT
+    moved_bytes = total_ns = longest_ns = INT
+
+
+class DeviceTallies(DeviceTally, Table[DeviceTally]): ...
+
+
+class KernelSamples(Table[Record]):
+    tally = tid = number = call = duration_ns = INT
+
+
+class DeviceSpans(Table[Record]):
+    call = tid = stack = function = kernel_name = queue = moved_bytes = INT
+    enqueued_ns = start_ns = duration_ns = INT
 
 
 class Access(Record):

@@ -9,6 +9,7 @@ from typing import Any
 from clshim.diagnose.finding import Finding, Stack
 from clshim.gate.matching import sites_called
 from clshim.model import totals
+from clshim.model.device_time import DeviceTotals, Work, totals_by_work
 from clshim.model.process import Process
 from clshim.printable import printable
 from clshim.report.check_totals import check_totals
@@ -39,6 +40,7 @@ def render(report: Report) -> str:
         "objects": {name: _references(each) for name, each in totals.type_totals(model).items()},
         "peak_bytes": peak.bytes if peak else 0,
         "peak": _peak(peak) if peak else None,
+        "kernels": [_kernel(*each) for each in totals_by_work(model).items() if each[0].is_kernel],
         "findings": [finding_fields(report, finding) for finding in report.findings],
         "suppressed": [finding_fields(report, finding) for finding in report.suppressed],
         "unused_suppressions": report.unused_suppressions,
@@ -123,6 +125,15 @@ def _device(device: Device) -> Fields:
         "version": device.version,
         "max_allocation_bytes": device.max_allocation,
         "global_memory_bytes": device.global_memory,
+    }
+
+
+def _kernel(work: Work, each: DeviceTotals) -> Fields:
+    return {
+        "name": work.name,
+        "launches": each.commands,
+        "measured_launches": each.measured,
+        "device_ns": each.total_ns if each.measured else None,
     }
 
 

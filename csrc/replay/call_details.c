@@ -53,6 +53,7 @@ void call_details_add(struct replay *replay, const struct replay_step *step, uin
     detail->work_items = value_of(step, ROLE_WORK_ITEMS);
     detail->argument_index = value_of(step, ROLE_INDEX);
     detail->kernel_name = kernel_name(replay, step);
+    detail->is_timed = value_of(step, ROLE_TIMED_COMMAND);
     if (replay->followed.number)
         follow(replay, step, detail);
 }

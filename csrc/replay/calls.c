@@ -254,6 +254,8 @@ void replay_call(struct replay *replay, const struct call *call, struct operand 
             commands_follow_call(replay, &step, bytes);
         if (value_of(&step, ROLE_CHECKED) && step.traits & (TRAIT_SETS_ARGUMENT | TRAIT_KEEPS))
             accesses_follow_call(replay, &step, bytes);
+        if (step.present & (1ULL << ROLE_TIMED_COMMAND | 1ULL << ROLE_TIMES_OF))
+            device_times_follow_call(replay, &step, bytes);
         incident_check_outcome(replay, &step);
         if (creates)
             create_objects(replay, &step);

@@ -43,16 +43,19 @@ void tally_call(struct replay *replay, const struct replay_step *step, uint64_t 
 {
     const int64_t duration = step->end_ns - step->call->start_ns;
     const uint64_t moved = step->succeeded && step->traits & TRAIT_MOVES ? bytes : 0;
+    const bool is_estimated = step->call->flags & CALL_ESTIMATED;
     if (step->call->function < FUNCTION_COUNT) {
         struct function_tally *function =
             &ROWS(function_tally, TABLE_FUNCTIONS)[step->call->function];
         function->calls++;
+        function->estimated += is_estimated;
         function->failures += !step->succeeded;
         function->moved_bytes += moved;
         function->total_ns += duration;
         function->longest_ns = duration > function->longest_ns ? duration : function->longest_ns;
     }
     STACK(step->stack)->calls++;
+    STACK(step->stack)->estimated += is_estimated;
     STACK(step->stack)->failures += !step->succeeded;
     STACK(step->stack)->total_ns += duration;
 

@@ -90,6 +90,7 @@ bool replay_feed(struct replay *replay, const struct call *calls, size_t count,
     if (setjmp(on_exhaustion))
         return false;
     replay->vectors[TABLE_CALL_DETAILS].count = 0;
+    replay->vectors[TABLE_DEVICE_SPANS].count = 0;
     if (replay->logs_every_object)
         replay->vectors[TABLE_DELETED].count = 0;
     for (size_t i = 0; i < count; i++)

@@ -177,6 +177,7 @@ struct iteration {
 // By the stack's id.
 struct stack_tally {
     uint64_t calls, failures;
+    uint64_t estimated; // calls with CALL_ESTIMATED
     int64_t total_ns;
     uint64_t iterations, next_sampled;
     int64_t latest_ns;
@@ -187,8 +188,36 @@ struct stack_tally {
 
 // By the function's number.
 struct function_tally {
-    uint64_t calls, failures, moved_bytes;
+    uint64_t calls, failures, moved_bytes, estimated;
     int64_t total_ns, longest_ns;
+};
+
+// What --device-time measured of one stack's commands, for each kernel.
+struct device_tally {
+    uint64_t commands, measured, faked;
+    uint64_t moved_bytes; // these three are of the measured ones
+    int64_t total_ns, longest_ns;
+    uint64_t next_sampled;
+    uint32_t stack, kernel_name;
+    uint16_t function;
+};
+
+// The nth measured launch of a device tally. Later ones are thinned.
+struct kernel_sample {
+    uint64_t number, call;
+    int64_t duration_ns;
+    uint32_t tally, tid;
+};
+
+// A command on the device, and the call that enqueued it.
+struct device_span {
+    uint64_t call;
+    int64_t enqueued_ns, start_ns;
+    int64_t duration_ns; // -1 where it gave no real times
+    uint64_t moved_bytes;
+    uint64_t queue; // its number
+    uint32_t tid, stack, kernel_name;
+    uint16_t function;
 };
 
 enum incident_kind {
@@ -286,6 +315,7 @@ struct call_detail {
     uint64_t bytes; // that it asks to allocate, move or map
     uint64_t work_items, argument_index;
     uint32_t kernel_name; // of the kernel that it uses or creates
+    bool is_timed;        // a device span will follow, if its command is seen to end
     // The rest are of the followed object, and 0 where the call does not concern it.
     uint32_t references; // after the call
     uint8_t action;
@@ -313,7 +343,10 @@ enum table {
     TABLE_FAILED_COMMANDS = 17,
     TABLE_FAILED_USES = 18,
     TABLE_INVOLVED = 19,
-    TABLE_COUNT = 20,
+    TABLE_DEVICE_TALLIES = 20,
+    TABLE_KERNEL_SAMPLES = 21,
+    TABLE_DEVICE_SPANS = 22, // like TABLE_CALL_DETAILS
+    TABLE_COUNT = 23,
 };
 
 struct replay;
@@ -334,6 +367,7 @@ bool replay_define_devices(struct replay *replay, uint32_t devices, uint64_t sma
                            uint64_t largest_limit);
 bool replay_feed(struct replay *replay, const struct call *calls, size_t count,
                  struct operand *operands);
+bool replay_add_times(struct replay *replay, const struct command_times *times, size_t count);
 
 // For restoring a checkpoint: a vector gets at least this many rows, and a map these entries.
 bool replay_extend(struct replay *replay, uint32_t vector, size_t rows, size_t row_bytes);

@@ -48,6 +48,22 @@ struct withheld {
     uint32_t stack;
 };
 
+// A command under --device-time, until both its enqueue and its times have been replayed.
+struct timed_command {
+    struct command_times times;
+    uint64_t call;
+    int64_t enqueued_ns, call_duration_ns;
+    uint64_t moved_bytes, queue;
+    uint32_t tally; // its row plus 1
+    uint32_t tid;
+};
+
+// Places a queue's commands on the trace's clock.
+struct device_clock {
+    uint64_t queue, device_end;
+    int64_t offset, end_ns;
+};
+
 // The vectors that only C reads. They follow enum table.
 enum vector_id {
     VECTOR_FREE_OBJECTS = TABLE_COUNT, // these hold row numbers...
@@ -58,6 +74,7 @@ enum vector_id {
     VECTOR_FREE_QUEUES,
     VECTOR_FREE_DEPENDENCIES,
     VECTOR_FREE_USES,
+    VECTOR_FREE_TIMED_COMMANDS,
     VECTOR_FREE_ACCESSES,
     VECTOR_FREE_WRITTEN,
     VECTOR_FREE_SETTINGS,
@@ -73,6 +90,8 @@ enum vector_id {
     VECTOR_SUSPECTS,
     VECTOR_WRITTEN,
     VECTOR_SETTINGS,
+    VECTOR_TIMED_COMMANDS,
+    VECTOR_DEVICE_CLOCKS,
     VECTOR_COUNT,
 };
 
@@ -91,6 +110,8 @@ enum map_id {
     MAP_UNKNOWN_QUEUES, // handle
     MAP_WRITTEN,        // object
     MAP_SETTINGS,       // kernel
+    MAP_TIMED_COMMANDS, // id. The row is one less
+    MAP_DEVICE_TALLIES, // kernel name and stack; function. The row is one less
     MAP_COUNT,
 };
 
@@ -240,6 +261,10 @@ void timeline_settle(struct replay *replay);
 
 // iterations.c: tallies per stack, function and thread.
 void tally_call(struct replay *replay, const struct replay_step *step, uint64_t bytes);
+
+// device_times.c
+void device_times_follow_call(struct replay *replay, const struct replay_step *step,
+                              uint64_t bytes);
 
 // failures.c
 void failure_keep_properties(struct replay *replay, const struct replay_step *step, uint32_t row);

@@ -89,6 +89,7 @@ class Notes:
         self.without_layers: set[str] = set()  # ICD loaders that cannot load layers
         self.taken_calls: set[str] = set()  # libraries that took calls ahead of the shim
         self.instruments: set[str] = set()  # the options in effect, such as "check"
+        self.command_times: list[bytes] = []  # that --device-time read at exit
         self.check = CheckNotes()
         self.heap = HeapNotes(to_ns)
         self.unknown_python: str | None = None
@@ -168,6 +169,8 @@ class Notes:
             self.check.add(kind, note)
         elif kind in HeapNotes.KINDS:
             self.heap.add(kind, note)
+        elif kind == lib.NOTE_COMMAND_TIMES:
+            self.command_times.append(np.frombuffer(note, dtype_of("command_times")).tobytes())
         elif kind == lib.NOTE_HELPER_THREAD:
             self.helper_threads.add(int.from_bytes(note, "little"))
         elif kind == lib.NOTE_UNKNOWN_PYTHON:

@@ -2,6 +2,7 @@
 
 #include "check/dispatch.h"
 #include "check/ranges.h"
+#include "device_time/device_time.h"
 #include "heap/listener.h"
 #include "heap/samples.h"
 #include "hook/breakpoint.h"
@@ -39,6 +40,7 @@ static const struct {
     {INSTRUMENT_CHECK, host_pointer_instrument, NULL, host_pointer_end_exit},
     {INSTRUMENT_CHECK, ranges_instrument, NULL, NULL},
     {INSTRUMENT_CHECK, check_instrument, check_begin_exit, check_end_exit},
+    {INSTRUMENT_DEVICE_TIME, device_time_instrument, read_times_at_exit, NULL},
     {INSTRUMENT_LAYER, layer_instrument, NULL, NULL}, // must be the last
 };
 enum { CHAIN_LENGTH = sizeof CHAIN / sizeof *CHAIN };
