@@ -76,6 +76,8 @@ class Target:
             raise ClshimError("it has ended")
         if int(status["Tgid"]) != self.pid:
             raise ClshimError(f"that is a thread: its process is {status['Tgid']}")
+        if "VmSize" not in status:
+            raise ClshimError("it is a kernel thread, or its main thread has ended")
         if self.pid == os.getpid():
             raise ClshimError("that is this clshim")
         if int(status["TracerPid"]):

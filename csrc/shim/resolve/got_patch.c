@@ -243,11 +243,26 @@ static int stop_at_dependant(struct dl_phdr_info *info, size_t size, void *data)
     return 0;
 }
 
+// Some drivers export all that a loader does. But no loader exports a vendor's own functions.
+static bool is_driver(struct elf_image image)
+{
+    static const char *const vendors[] = {"INTEL", "AMD", "ARM", "QCOM", "NV"};
+    if (elf_is_shim(image) || !elf_function(image, ENTRY_POINT))
+        return elf_is_driver(image);
+    for (unsigned number = 1; number < FUNCTION_COUNT; number++) {
+        const char *name = functions[number].name;
+        for (size_t i = 0; name && i < sizeof vendors / sizeof *vendors; i++)
+            if (strstr(name, vendors[i]) && elf_function(image, name))
+                return true;
+    }
+    return elf_is_driver(image);
+}
+
 // A dlopened ICD loader is used through dlsym, which a shim that was loaded late cannot hook.
 static bool is_dlopened_loader(struct library *library)
 {
     return !elf_is_shim(library->image) && elf_function(library->image, ENTRY_POINT) &&
-           !elf_is_driver(library->image) && !dl_iterate_phdr(stop_at_dependant, library);
+           !is_driver(library->image) && !dl_iterate_phdr(stop_at_dependant, library);
 }
 
 static const char *search_for_bypass(void)
@@ -258,7 +273,7 @@ static const char *search_for_bypass(void)
     for (struct library library = {0}; next_library(&library);) {
         visit_got(&library, count_entry, &counts);
         const bool is_bypass = counts.unpatched || is_dlopened_loader(&library);
-        if (is_bypass || elf_is_driver(library.image)) {
+        if (is_bypass || is_driver(library.image)) {
             memcpy(path, library.path, sizeof path);
             has_driver = true;
         }

@@ -37,6 +37,14 @@ def test_each_attach_is_a_window_of_its_own(server):
     assert leaks(first.with_suffix(".zst")) == [("leak", "mem", 2, site)]
 
 
+def test_a_driver_that_exports_everything_is_no_blind_spot(server, intel_cpu, monkeypatch):
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(intel_cpu["OCL_ICD_VENDORS"]))
+    program = server("serve")
+    with program.attached():
+        program.ask("leak")
+    assert kinds(report_of(program.trace)) == ["leak"]
+
+
 def test_the_trace_ends_with_the_program(server):
     program = server("serve")
     with program.attached() as attaching:
