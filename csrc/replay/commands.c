@@ -116,17 +116,17 @@ static uint32_t append(struct replay *replay, const struct replay_step *step, ui
     struct command_queue *queue = QUEUE(queue_row);
     const unsigned function = step->call->function;
     const bool is_in_order = queue->order != QUEUE_OUT_OF_ORDER;
-    *COMMAND(row) = (struct command){
-        .id = (uint64_t)replay->totals.commands,
-        .count = 1,
-        .enqueued_ns = step->end_ns,
-        .queue = queue_row,
-        .previous = queue->last,
-        .stack = step->stack,
-        .kernel_name = (uint32_t)OBJECT(step->rows[TYPE_KERNEL])->kernel_name,
-        .function = (uint16_t)function,
-        .follows_all = is_in_order || (is_marker_or_barrier(function) && !has_wait_list(step)),
-    };
+    struct command *command = COMMAND(row);
+    *command = *COMMAND(0); // GCC clears a struct of this size with `rep stos`, which is slower
+    command->id = (uint64_t)replay->totals.commands;
+    command->count = 1;
+    command->enqueued_ns = step->end_ns;
+    command->queue = queue_row;
+    command->previous = queue->last;
+    command->stack = step->stack;
+    command->kernel_name = (uint32_t)OBJECT(step->rows[TYPE_KERNEL])->kernel_name;
+    command->function = (uint16_t)function;
+    command->follows_all = is_in_order || (is_marker_or_barrier(function) && !has_wait_list(step));
     *(queue->last ? &COMMAND(queue->last)->next : &queue->first) = row;
     queue->last = row;
     if (!is_in_order && command_if_unfinished(replay, queue->barrier_row, queue->barrier))
@@ -212,12 +212,30 @@ static bool join_queue(struct replay *replay, struct replay_step *step)
     return has_own_row;
 }
 
+// A command that frees has to be ordered after the last that uses each block.
+static void check_enqueued_free(struct replay *replay, const struct replay_step *step)
+{
+    for (uint32_t i = 0; i < step->call->operand_count; i++) {
+        if (step->operands[i].role != (ACTION_RELEASE | TYPE_SVM))
+            continue;
+        const uint32_t row = row_of(replay, step->operands[i].value, TYPE_SVM);
+        const struct object *block = OBJECT(row);
+        struct access use = {.command = block->command_row, .id = block->command};
+        if (!block->references && command_if_pending(replay, use.command, use.id) &&
+            !command_follows(replay, step->command, &use) &&
+            !command_awaits_user_event(replay, step->command, true))
+            incident_freed_in_use(replay, step, row, COMMAND(use.command));
+    }
+}
+
 static void enqueue(struct replay *replay, struct replay_step *step, uint64_t bytes)
 {
     const bool has_own_row = join_queue(replay, step);
     attach_uses(replay, step, has_own_row);
     if (step->rows[TYPE_EVENT])
         read_wait_list(replay, step, has_own_row);
+    if (has_own_row && step->rows[TYPE_SVM])
+        check_enqueued_free(replay, step);
     if (value_of(step, ROLE_CHECKED))
         accesses_follow_call(replay, step, bytes);
     if (step->command && value_of(step, ROLE_BLOCKING))

@@ -34,3 +34,11 @@ def test_a_block_freed_under_a_pending_command(build, trace):
     assert found["site"]["line"] == line_of(SOURCE, "FREE")
     assert f"unfinished.c:{line_of(SOURCE, 'FILL')}" in found["evidence"][0]
     assert not alarms(trace(build(SOURCE), "block_freed", "correct").report)
+
+
+def test_a_block_freed_by_a_command_that_nothing_orders(build, trace):
+    command = build(SOURCE), "block_freed_by_another_queue"
+    [found] = alarms(trace(*command).report)
+    assert (found["kind"], found["call"]) == ("use-after-release", "clEnqueueSVMFree")
+    assert "wait list" in found["advice"]
+    assert not alarms(trace(*command, "correct").report)

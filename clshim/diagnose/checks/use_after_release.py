@@ -9,7 +9,7 @@ from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.wording import place, times
 from clshim.model.model import Model
 from clshim.model.tables import IncidentKind
-from clshim.opencl.functions import FUNCTIONS, function_name
+from clshim.opencl.functions import FUNCTIONS, Trait, function_name
 from clshim.opencl.types import noun
 
 _REUSE = "malloc or mmap may since have put other memory at that address"
@@ -26,14 +26,17 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
 
 def _freed_in_use(group: list[Incident]) -> Finding:
     first = group[0]
+    waiting = "clEnqueueSVMFree" if first.object_type == "svm" else "clMemBlockingFreeINTEL"
+    advice = f"{first.call} does not wait. Wait for the command first, or use {waiting}."
+    if Trait.COMMAND in first.traits:
+        advice = "Put the event of that command in this one's wait list."
     finding = finding_of(
         group,
         "use-after-release",
         Severity.ERROR,
         f"{first.call} was called {times(calls_in(group))} on a block that a command could "
         "still be using.",
-        f"{first.call} does not wait. Wait for the command first, or free the block with "
-        + ("clEnqueueSVMFree." if first.object_type == "svm" else "clMemBlockingFreeINTEL."),
+        advice,
     )
     kernel = first.process.text(first.earlier_name)
     call = function_name(first.process.stack_tallies.function[first.earlier_stack])

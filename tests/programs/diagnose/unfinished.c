@@ -52,12 +52,28 @@ static void block_freed(void)
     CHECK(clReleaseEvent(filled));
 }
 
+static void block_freed_by_another_queue(void)
+{
+    cl_command_queue other = clCreateCommandQueueWithProperties(env.context, env.device, 0, &err);
+    void *block = clSVMAlloc(env.context, CL_MEM_READ_WRITE, 256, 0);
+    cl_event filled;
+    CHECK(clEnqueueSVMMemFill(env.queue, block, &ONE, 1, 256, 0, NULL, &filled));
+    CHECK(clFlush(env.queue));
+    if (faulty)
+        sleep(1);
+    CHECK(clEnqueueSVMFree(other, 1, &block, NULL, NULL, !faulty, faulty ? NULL : &filled, NULL));
+    CHECK(clFinish(other));
+    CHECK(clReleaseEvent(filled));
+    CHECK(clReleaseCommandQueue(other));
+}
+
 int main(int argc, char **argv)
 {
     const struct scenario list[] = {
         SCENARIO(kernel_crashes),
         SCENARIO(wait_fails),
         SCENARIO(block_freed),
+        SCENARIO(block_freed_by_another_queue),
         {0},
     };
     return run_scenario(list, argc, argv);
