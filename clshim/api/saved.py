@@ -77,7 +77,7 @@ def load(path: str | os.PathLike[str]) -> Trace:
     with _reading(Path(name)):
         # The tables are read later, perhaps from another working folder.
         whole_path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 (it never raises)
-        return Trace(make_report(Model(whole_path).replay(), []))
+        return Trace(make_report(Model(whole_path, results_only=True).replay(), []))
 
 
 @contextmanager

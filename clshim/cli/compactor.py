@@ -21,7 +21,7 @@ def main(folder: Path, keep: int, launcher: int) -> None:
     os.chdir(folder)  # another trace may take its name
     compactor = Compactor(Path(), keep, reads_ahead=True)
     while True:
-        if not compactor.step():
+        if not (compactor.step() or compactor.add_shortcut()):
             time.sleep(compactor.pause_seconds)
 
 

@@ -65,7 +65,11 @@ def load_report(
     from clshim.report.report import make_report
 
     skips = Skips(suppressions or [])
-    model = WindowModel(path, skips).between(*window) if window else Model(path, skips)
+    model = (
+        WindowModel(path, skips, results_only=True).between(*window)
+        if window
+        else Model(path, skips, results_only=True)
+    )
     with progress_bar() as progress:
         return make_report(model.replay(progress), suppressions or [])
 

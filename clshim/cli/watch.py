@@ -80,9 +80,9 @@ def _open(arguments: argparse.Namespace) -> Model:
     deadline = time.monotonic() + LAUNCHER_WAIT_SECONDS
     while time.monotonic() < deadline:
         with suppress(ClshimError):
-            return Model(trace_path(arguments), skips)
+            return Model(trace_path(arguments), skips, results_only=True)
         time.sleep(GLANCE_SECONDS)
-    return Model(trace_path(arguments), skips)
+    return Model(trace_path(arguments), skips, results_only=True)
 
 
 def _on_screen(monitor: Monitor, console: Console, interval: float) -> None:

@@ -1,4 +1,5 @@
 """Keeps one run's folder within --keep: compresses finished segments, and folds the oldest.
+It also leaves shortcuts, from which reports and later folds go on.
 
 Every step leaves a whole trace. A new file appears under its name only once it is whole, and
 what it replaces goes only after that.
@@ -8,11 +9,11 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 
+from clshim.model import shortcut_plan
 from clshim.model.folded_window import snapshot_of
 from clshim.model.model import Model
 from clshim.model.moments import OUTSIDE, Moment, all_marks
@@ -28,7 +29,8 @@ from clshim.trace.format.checkpoint import (
 )
 from clshim.trace.format.format2 import Format2Reader
 from clshim.trace.format.header import CALLS_SUFFIX, UnreadableError, read_header
-from clshim.trace.format.layout import Rows, lib
+from clshim.trace.format.layout import lib
+from clshim.trace.format.read_ahead import read_ahead
 from clshim.trace.format.segments import (
     COMPRESSED_SUFFIX,
     SEGMENT_SUFFIX,
@@ -36,6 +38,7 @@ from clshim.trace.format.segments import (
     compress_segment,
     segment_named,
 )
+from clshim.trace.format.shortcuts import Shortcut, encode_shortcut, shortcuts_among
 from clshim.trace.format.versions import open_reader
 from clshim.trace.storage import DRAFT_SUFFIX, Folder, replace_file
 from clshim.trace.symbols.symbol_cache import SymbolCache
@@ -44,6 +47,7 @@ from clshim.trace.symbols.symbol_cache import SymbolCache
 _FOLDED_DOWN_TO = 3 / 4
 _LEAST_FOR_CALLS = 1 / 8  # or else large checkpoints would be rewritten for each segment
 _MOST_FOR_SNAPSHOTS, _LEAST_SNAPSHOT_BYTES = 1 / 4, 4 << 20
+_MOST_FOR_SHORTCUTS = 1 / 8
 _MOST_FOLDED_AT_ONCE = 64 << 20  # bytes; a kill costs the work since the last checkpoint
 _SNAPSHOT_SECONDS = 2.0  # in one fold, for marks from inside a program, which can be endless
 _SHORTEST_PAUSE, _PAUSE_PER_FILE = 0.05, 0.0002
@@ -61,6 +65,7 @@ class Compactor:
         self._symbols = SymbolCache(self._storage, "", just_ended=True)
         self._ended: set[str] = set()
         self._too_small: set[str] = set()  # ended processes whose checkpoint would save nothing
+        self._replayed: dict[str, int] = {}  # packets, for a process that could get no further
         self._next_compression = 0.0
         self.pause_seconds = _SHORTEST_PAUSE  # between looks at the folder
         for draft in folder.glob(f"*{DRAFT_SUFFIX}"):  # from one that was killed
@@ -80,11 +85,56 @@ class Compactor:
         has_folded = False
         for process in model.processes:
             if segments := oldest.get(process.reader.name.removesuffix(CALLS_SUFFIX)):
-                process.stacks.symbols = self._symbols
                 has_folded |= self._fold(process, segments, marks)
                 process.restart()  # frees its tables
         self._limit_snapshots()
         return has_folded
+
+    def add_shortcut(self) -> bool:
+        """Gives whether one was due, in which case more may be."""
+        files = self._files()
+        segments = {each: stat for name, stat in files.items() if (each := segment_named(name))}
+        folded, written = shortcut_plan.packets_written(list(segments))
+        done = {each.process: each.packets for each in shortcuts_among(files)} | self._replayed
+        lags = {name: written[name] - max(folded[name], done.get(name, 0)) for name in written}
+        if not (name := shortcut_plan.furthest_behind(lags)):
+            return False
+        self._replayed[name] = written[name]
+        own = [each for each in segments if each.process == name]
+        own.sort(key=lambda segment: (segments[segment].st_mtime_ns, segment))
+        for process in Model(self._folder).processes:
+            if process.reader.name == name + CALLS_SUFFIX and self._write_shortcut(process, own):
+                del self._replayed[name]
+        sizes = self._shortcut_sizes()
+        for each in shortcut_plan.surplus(sizes, self._keep * _MOST_FOR_SHORTCUTS):
+            self._delete(each.name, sizes[each])
+        return True
+
+    def _write_shortcut(self, process: Process, oldest_first: list[Segment]) -> bool:
+        """Gives whether it got any further."""
+        reader = self._resumed(process)
+        process.take_shortcut()
+        start = reader.folded
+        stride = shortcut_plan.next_stride(oldest_first, start.packets)
+        self._replay(process, reader, self._time_after(reader, stride))
+        end = reader.position
+        shortcut = Shortcut(oldest_first[0].process, end.ticks, sum(end.packets))
+        path = self._folder / shortcut.name
+        if shortcut.packets <= sum(start.packets):
+            return False
+        data = encode_shortcut(process.checkpoint(), reader.header)
+        is_new = not path.exists()
+        replace_file(path, data)
+        give_back(self._folder, -len(data) * is_new)
+        return is_new
+
+    def _shortcut_sizes(self) -> dict[Shortcut, int]:
+        files = self._files()
+        return {each: files[each.name].st_size for each in shortcuts_among(files)}
+
+    def _delete(self, name: str, size: int) -> None:
+        (self._folder / name).unlink()
+        give_back(self._folder, size)
 
     def finish(self) -> None:
         """Processes that outlive the launcher could keep it busy for ever, so they get one step."""
@@ -143,13 +193,24 @@ class Compactor:
                 excess -= stats[segment].st_size
         return oldest
 
-    def _fold(self, process: Process, segments: list[Segment], marks: list[Moment]) -> bool:
-        reader = process.reader
-        scout = open_reader(self._storage, reader.name)
-        assert isinstance(reader, Format2Reader) and isinstance(scout, Format2Reader)
-        if checkpoint := reader.checkpoint():
+    def _resumed(self, process: Process) -> Format2Reader:
+        """Its reader, at the oldest call that is kept."""
+        assert isinstance(process.reader, Format2Reader)
+        process.stacks.symbols = self._symbols
+        if checkpoint := process.reader.checkpoint():
             process.resume(checkpoint)
-        self._replay_with_snapshots(process, reader, scout.time_after(segments), marks)
+        return process.reader
+
+    def _time_after(self, reader: Format2Reader, segments: list[Segment]) -> int:
+        scout = open_reader(self._storage, reader.name)
+        assert isinstance(scout, Format2Reader)
+        return scout.time_after(segments)
+
+    def _fold(self, process: Process, segments: list[Segment], marks: list[Moment]) -> bool:
+        reader = self._resumed(process)
+        until = self._time_after(reader, segments)
+        until = shortcut_plan.fold_end(reader.shortcuts(), until, sum(reader.folded.packets))
+        self._replay_with_snapshots(process, reader, until, marks)
 
         names = [each.name for each in reader.finished_segments(reader.position)]
         paths = [self._folder / (name + end) for name in names for end in ("", COMPRESSED_SUFFIX)]
@@ -164,6 +225,9 @@ class Compactor:
         for each in sizes:
             each.unlink()
         give_back(self._folder, sum(sizes.values()) - growth)
+        for shortcut, size in self._shortcut_sizes().items():
+            if shortcut.process == segments[0].process and shortcut.ticks <= reader.position.ticks:
+                self._delete(shortcut.name, size)
         return bool(sizes)
 
     def _replay_with_snapshots(
@@ -181,8 +245,9 @@ class Compactor:
         self._replay(process, reader, until)
 
     def _replay(self, process: Process, reader: Format2Reader, until: int) -> None:
+        process.take_shortcut(until)
         chunks = self._compressing_meanwhile(reader.chunks(until=until))
-        for chunk in _read_ahead(chunks) if self._reads_ahead else chunks:
+        for chunk in read_ahead(chunks) if self._reads_ahead else chunks:
             process.take(chunk)
 
     def _compressing_meanwhile(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
@@ -206,25 +271,5 @@ class Compactor:
         excess -= int(max(self._keep * _MOST_FOR_SNAPSHOTS, _LEAST_SNAPSHOT_BYTES))
         for name in sorted(files, key=lambda name: (OUTSIDE in name, files[name].st_mtime_ns)):
             if excess > 0:
-                (self._folder / name).unlink()
-                give_back(self._folder, files[name].st_size)
+                self._delete(name, files[name].st_size)
                 excess -= files[name].st_size
-
-
-def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """Another thread decodes the next chunk while the caller replays this one. One thread alone is
-    slower than a program that does nothing but call OpenCL."""
-
-    def next_copy() -> Chunk | None:
-        chunk = next(chunks, None)
-        return Chunk(_copy(chunk.calls), _copy(chunk.operands)) if chunk else None
-
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next_copy)
-        while chunk := coming.result():
-            coming = thread.submit(next_copy)
-            yield chunk
-
-
-def _copy(rows: Rows) -> Rows:
-    return rows.view("u1").copy().view(rows.dtype)  # NumPy would copy field by field

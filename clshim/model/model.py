@@ -20,7 +20,9 @@ Progress = Callable[[int, int], None]  # bytes read, and bytes in all
 class Model:
     """Holds no calls until `read` or `replay`. Times are nanoseconds since the first run began."""
 
-    def __init__(self, path: Path, skip: Skip | None = None) -> None:
+    def __init__(self, path: Path, skip: Skip | None = None, results_only: bool = False) -> None:
+        """With `results_only`, `read` may pass over calls that a shortcut stands for."""
+        self._results_only = results_only
         self.path = path
         self.skip = skip
         self.storage = open_storage(path)
@@ -66,6 +68,7 @@ class Model:
                 else:
                     process = self._process(reader, part)
                     process.stacks.set_rules(reader.header.command[0], self.skip)
+                    process.results_only = self._results_only
                     yield process
 
     def _process(self, reader: CallReader, part: Part) -> Process:

@@ -13,7 +13,7 @@ from clshim.model.call_sites import Sites
 from clshim.model.columns import Table
 from clshim.model.regrouping import regroup
 from clshim.model.replay import Replay
-from clshim.model.saved_state import restore, saved, up_to_date
+from clshim.model.saved_state import Tables, restore, saved, up_to_date
 from clshim.opencl.functions import function_name
 from clshim.opencl.types import OBJECT_TYPES
 from clshim.trace.format.calls import CHUNK_CALLS, CallReader, Chunk
@@ -25,12 +25,16 @@ from clshim.trace.format.heap_notes import HostFault
 from clshim.trace.format.layout import Row, Rows, lib
 from clshim.trace.format.memory import MEMORY_SUFFIX, read_memory
 from clshim.trace.format.notes import Device, Notes
+from clshim.trace.format.packets import ENDLESS
+from clshim.trace.format.read_ahead import read_ahead
+from clshim.trace.format.shortcuts import read_shortcut
 from clshim.trace.gaps import Gap
 from clshim.trace.parts import Part
 from clshim.trace.symbols.frames import Frame
 from clshim.trace.symbols.stacks import Stacks
 
 _MOST_UNFINISHED = 1 << 16
+_LONG_BYTES = 1 << 20  # of calls to read, from which shortcuts and a second thread can pay
 T = TypeVar("T", bound=Table[Any])
 
 
@@ -108,6 +112,7 @@ class Process:
         self.slots: Chunk | None = None  # the calls in flight, as the reader gave them
         self._unfinished_releases: list[Call] = []
         self._has_read_ending = False
+        self.results_only = False  # nobody looks at its calls, so `read` need not give them all
         self.folded_calls = self.folded_ns = 0  # a checkpoint stood in for the calls until then
         self.restart()
 
@@ -120,6 +125,8 @@ class Process:
         """Replay the new calls, giving each chunk with its operands' objects filled in."""
         if self._has_read_ending:
             return
+        if self._is_worth_hurrying():
+            self.take_shortcut(self._first_needed_ticks())
         while True:
             try:
                 yield from self._read_new_calls(calls_per_chunk)
@@ -128,10 +135,33 @@ class Process:
                 self.resume(folded.checkpoint)
 
     def _read_new_calls(self, calls_per_chunk: int) -> Iterator[Chunk]:
-        for chunk in self.reader.chunks(calls_per_chunk):
+        for chunk in self._hurried(self.reader.chunks(calls_per_chunk)):
             self.take(chunk)
             yield chunk
         self._read_ending()
+
+    def _is_worth_hurrying(self) -> bool:
+        if not self.results_only or not isinstance(self.reader, Format2Reader):
+            return False
+        done, total = self.reader.progress()
+        return total - done > _LONG_BYTES
+
+    def _hurried(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        return read_ahead(chunks) if self._is_worth_hurrying() else chunks
+
+    def _first_needed_ticks(self) -> int:
+        """No shortcut may lead past this time."""
+        return ENDLESS
+
+    def take_shortcut(self, until: int = ENDLESS) -> None:
+        """Go on from the latest up to that time, unless a replay would give other results."""
+        assert isinstance(self.reader, Format2Reader)
+        for shortcut in reversed([each for each in self.reader.shortcuts() if each.ticks <= until]):
+            if checkpoint := read_shortcut(self.reader.storage, shortcut, self.header):
+                tables, is_exact = self._tables_of(checkpoint)
+                if is_exact:
+                    self._go_on_from(checkpoint, tables)
+                return
 
     def take(self, chunk: Chunk) -> None:
         """Replay calls that its reader gave."""
@@ -151,12 +181,21 @@ class Process:
 
     def resume(self, checkpoint: Checkpoint) -> None:
         """Go on from there, whatever has been read so far."""
+        self._go_on_from(checkpoint, self._tables_of(checkpoint)[0])
+
+    def _tables_of(self, checkpoint: Checkpoint) -> tuple[Tables, bool]:
+        """For our call sites, and whether those group the stacks as the checkpoint's did."""
         assert isinstance(self.reader, Format2Reader)
-        self.reader.resume(checkpoint)
+        self.reader.read_notes_ahead()  # all that the checkpoint refers to
         tables = up_to_date(checkpoint, self.reader.start_ns)
         self.stacks.symbolize_new_addresses()
         stacks = range(1, len(tables["stacks"]))
-        regroup(tables, [0, *(self.sites.id_of(self.stacks.site(stack)) for stack in stacks)])
+        sites = [0, *(self.sites.id_of(self.stacks.site(stack)) for stack in stacks)]
+        return tables, regroup(tables, sites)
+
+    def _go_on_from(self, checkpoint: Checkpoint, tables: Tables) -> None:
+        assert isinstance(self.reader, Format2Reader)
+        self.reader.resume(checkpoint)
         restore(self.replay, tables)
         self._stacks_defined, self._devices_defined = 0, checkpoint.facts["devices"]
         shift_ns = self.reader.start_ns - checkpoint.facts["start_ns"]

@@ -16,8 +16,8 @@ from clshim.trace.format.layout import Rows, dtype_of, lib
 _Key = tuple[int, int, int]  # a series' kind, site and kernel name
 
 
-def regroup(tables: Tables, sites: list[int]) -> None:
-    """`sites` is by stack."""
+def regroup(tables: Tables, sites: list[int]) -> bool:
+    """`sites` is by stack. Gives whether every series stayed whole."""
     old, origins = tables["series"], tables["origins"]
     tables["stacks"]["site"] = sites
     own = old[origins["series"]]
@@ -27,13 +27,14 @@ def regroup(tables: Tables, sites: list[int]) -> None:
             members[kind, sites[stack], name].append(row)
 
     sizes = np.bincount(origins["series"][1:], minlength=len(old))
-    firsts = [int(origins["series"][rows[0]]) for rows in members.values()]
+    series_of = origins["series"].tolist()
+    firsts = [series_of[rows[0]] for rows in members.values()]
     series = old[[*range(lib.TYPE_COUNT), *firsts]]
     moved = np.full(len(old), -1)  # the new rows of the series that stay whole
     moved[: lib.TYPE_COUNT] = range(lib.TYPE_COUNT)
     entries = np.zeros(len(members), dtype_of("map_entry"))
     for row, ((kind, site, name), rows) in enumerate(members.items(), lib.TYPE_COUNT):
-        sources = np.unique(origins["series"][rows])
+        sources = sorted({series_of[each] for each in rows})
         if len(sources) == 1 and sizes[sources[0]] == len(rows):
             moved[sources[0]] = row
         else:
@@ -46,6 +47,7 @@ def regroup(tables: Tables, sites: list[int]) -> None:
     if (points := tables.get("points")) is not None:
         points = tables["points"] = points[moved[points["series"]] >= 0]
         points["series"] = moved[points["series"]]
+    return bool((moved >= 0).all())
 
 
 def _begin_anew(series: Rows, sources: Rows, origins: Rows, scalars: Rows) -> None:

@@ -108,6 +108,10 @@ class WindowProcess(Process):
             yield from self._take_until(until)
             self._conclude()
 
+    def _first_needed_ticks(self) -> int:
+        first = self.window.since or self.window.until
+        return first.ticks_in(self.reader) if first else ENDLESS
+
     def _began_before(self, moment: Moment) -> bool:
         return moment.ticks_in(self.reader) > self.header.start_ticks
 
@@ -162,7 +166,7 @@ class WindowProcess(Process):
 
     def _in_order_until(self, reader: Format2Reader, moment: Moment | None) -> Iterator[Chunk]:
         ticks = moment.ticks_in(reader) if moment else ENDLESS
-        yield from reader.chunks(until=ticks)
+        yield from self._hurried(reader.chunks(until=ticks))
         # A thread that is writing a call holds the others' back for a moment.
         wanted, deadline = min(ticks, reader.buffers.latest), time.monotonic() + _PATIENCE_SECONDS
         while reader.position.ticks < wanted and not reader.header.stopped:

@@ -98,11 +98,14 @@ class CallReader(ABC):
     def _prepare_output(self, calls: int, operands: int) -> Chunk:
         """Room for the decoder to write into."""
         room = Chunk(np.empty(calls, dtype_of("call")), np.empty(operands, dtype_of("operand")))
+        return self._write_into(room)
+
+    def _write_into(self, room: Chunk) -> Chunk:
         out = self._out
         out.start_ticks, out.tick_ns = self.header.start_ticks, self.header.tick_ns
         out.origin_ns = self.start_ns
         out.calls, out.operands = pointer_to(room.calls), pointer_to(room.operands)
-        out.call_room, out.operand_room = calls, operands
+        out.call_room, out.operand_room = len(room.calls), len(room.operands)
         out.call_count = out.operand_count = 0
         return room
 

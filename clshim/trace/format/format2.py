@@ -20,6 +20,7 @@ from clshim.trace.format.marks import MARKS_FILE, read_marks
 from clshim.trace.format.notes import Mark
 from clshim.trace.format.packets import ENDLESS, Buffers, PacketReader, read_buffers
 from clshim.trace.format.segments import Segment, list_segments
+from clshim.trace.format.shortcuts import Shortcut, shortcuts_among
 from clshim.trace.storage import Storage
 
 _NOTE_HEADER = struct.Struct("<II")  # kind, bytes
@@ -74,6 +75,12 @@ class Format2Reader(CallReader):
             self._earlier_damage = "missing its oldest calls, since their checkpoint is damaged"
             return None
 
+    def shortcuts(self) -> list[Shortcut]:
+        """Those that lie ahead, oldest first."""
+        names = (name for name in self.storage.names() if name.startswith(f"{self._process}."))
+        last = ENDLESS if self.header.cut is None else self.header.cut
+        return [each for each in shortcuts_among(names) if self._read_until < each.ticks <= last]
+
     def facts(self) -> dict[str, object]:
         """What a checkpoint must hold for `resume`."""
         return {**self.position._asdict(), "damage": self._damage(), "start_ns": self.start_ns}
@@ -87,12 +94,12 @@ class Format2Reader(CallReader):
         self._merge.is_after_gap = bool(self._earlier_damage)
         self._out = self._merge.out
         self._out.calls_seen = position.calls
-        readers = [
-            PacketReader(self.storage, self._process, stream, packet)
-            for stream, packet in enumerate(position.packets)
-        ]
+        # Estimated durations rest on the calls before, so begin earlier where those are kept.
+        segments = list_segments(self.storage, self._process)
+        oldest = {each.stream: each.first_packet for each in reversed(segments)}
+        firsts = (n - (oldest.get(stream, n) < n) for stream, n in enumerate(position.packets))
+        readers = [PacketReader(self.storage, self._process, *each) for each in enumerate(firsts)]
         self._streams = (self._streams or readers)[:1] + readers[1:]  # notes are never folded
-        self.read_notes()  # all that the checkpoint refers to
 
     def finished_segments(self, position: Position) -> list[Segment]:
         """Those that hold only what lies before the position."""
@@ -155,19 +162,18 @@ class Format2Reader(CallReader):
             self._notes_packet, self._notes_offset = packet.number, at
 
     def chunks(self, calls_per_chunk: int = CHUNK_CALLS, until: int = ENDLESS) -> Iterator[Chunk]:
-        """`until` is a time in ticks. A later read goes on from there.
+        """`until` is a time in ticks. A later read goes on from there. Each chunk stays valid
+        while the next is made.
 
         Raises FoldedAwayError.
         """
-        given = len(self.notes.marks)
-        self.read_notes()
-        self._later_marks += self.notes.marks[given:]
-        del self.notes.marks[given:]
+        self.read_notes_ahead()
         self._add_outside_marks()
         until = max(self._read_until, min(until, self.buffers.watermark))
         if not lib.merge_begin(self._merge, len(self.buffers.open_packets), until):
             raise MemoryError
-        room = self._prepare_output(calls_per_chunk, calls_per_chunk * _OPERANDS_PER_CALL)
+        sizes = calls_per_chunk, calls_per_chunk * _OPERANDS_PER_CALL
+        room, spare = self._prepare_output(*sizes), None
         while (result := lib.merge_run(self._merge)) != lib.MERGE_DONE:
             if result >= 0:
                 self._supply(result)
@@ -177,11 +183,19 @@ class Format2Reader(CallReader):
                 chunk = self._take_output(room)
                 self._give_marks(int(chunk.calls["start_ns"][-1]))
                 yield chunk
+                room, spare = self._write_into(spare or self._prepare_output(*sizes)), room
             else:  # one call has more operands than a whole chunk
                 room = self._prepare_output(calls_per_chunk, 4 * len(room.operands))
         self._read_until = until
         self._give_marks(ENDLESS if until >= self.buffers.watermark else self.to_ns(until))
         yield self._take_output(room)
+
+    def read_notes_ahead(self) -> None:
+        """Their marks wait until the calls get there."""
+        given = len(self.notes.marks)
+        self.read_notes()
+        self._later_marks += self.notes.marks[given:]
+        del self.notes.marks[given:]
 
     def _supply(self, stream: int) -> None:
         open_packet, reader = self.buffers.open_packets[stream], self._streams[stream]
