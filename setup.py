@@ -9,7 +9,7 @@ from cffi import FFI
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
-from setuptools.errors import LinkError
+from setuptools.errors import CompileError, LinkError
 
 sys.path.insert(0, str(Path(__file__).parent))
 
@@ -17,6 +17,9 @@ from clshim.opencl.hooks import generated_files
 from clshim.opencl.toolchain import COMPILER_FLAGS, SHIM_LIBRARIES, SHIM_LINKER_FLAGS
 
 SOURCES = Path("csrc")
+# For the replay, where the toolchain has them. Each call passes through many of its files, and
+# clears structs of a size for which GCC's own `rep stos` is much slower than libc's memset.
+SPEED_FLAGS = ["-flto=auto", "-mstringop-strategy=libcall"]
 
 
 class CffiExtension(Extension):
@@ -67,6 +70,10 @@ class GenerateAndBuild(build_ext):
         sources = ext.sources
         if isinstance(ext, CffiExtension):
             ext.generate(folder)
+        if ext is replay:
+            flags = [flag for flag in SPEED_FLAGS if self.accepts(flag, folder)]
+            ext.extra_compile_args = [*ext.extra_compile_args, *flags]
+            ext.extra_link_args = ext.extra_compile_args
         try:
             super().build_extension(ext)
         except LinkError as error:
@@ -75,6 +82,16 @@ class GenerateAndBuild(build_ext):
                 "would keep C programs from starting. Build clshim with a regular CPython."
             ) from error
         ext.sources = sources  # an sdist lists these, and must not hold generated files
+
+    def accepts(self, flag: str, folder: Path) -> bool:
+        source = folder / "probe.c"
+        source.write_text("int probe;\n")
+        try:
+            objects = self.compiler.compile([str(source)], self.build_temp, extra_postargs=[flag])
+            self.compiler.link_shared_object(objects, f"{source}.so", extra_postargs=[flag])
+        except (CompileError, LinkError):
+            return False
+        return True
 
 
 class BuildWithSources(build_py):

@@ -1,6 +1,7 @@
 """The `clshim` command. It imports only the module of the command that was chosen."""
 
 import argparse
+import gc
 import importlib
 import os
 import signal
@@ -36,6 +37,8 @@ example:
   clshim trace ./app && clshim plot
 """
 
+_START_PROGRAMS = ("trace", "attach", "recorder", "doctor")  # which inherit our environment
+
 BAD_INPUT = 2
 CANNOT_TRACE = 125  # an exit status that a traced program is unlikely to use
 
@@ -69,6 +72,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _dispatch(words: list[str]) -> int:
     if not words or words[0] not in COMMANDS:
         return _overview(words)
+    if words[0] not in _START_PROGRAMS:
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's idle threads would spin as it loads
+        gc.set_threshold(100_000)  # imports and findings make many objects, and few cycles
     command = importlib.import_module(f"clshim.cli.{words[0]}")
     parser = Parser(prog=f"clshim {words[0]}", description=command.__doc__)
     command.add_arguments(parser)

@@ -256,7 +256,8 @@ static inline void replace_earliest(struct merge_state *state, struct ready read
     state->heap[at] = ready;
 }
 
-static int32_t run(struct merge *merge)
+// One loop with no calls in it, apart from setjmp, which would keep it out of registers.
+__attribute__((noinline, flatten)) static int32_t run(struct merge *merge)
 {
     struct merge_state *state = merge->state;
     for (;;) {

@@ -84,6 +84,14 @@ bool replay_define_devices(struct replay *replay, uint32_t devices, uint64_t sma
     return true;
 }
 
+// Apart from setjmp, which would keep its variables out of registers.
+__attribute__((noinline)) static void replay_calls(struct replay *replay, const struct call *calls,
+                                                   size_t count, struct operand *operands)
+{
+    for (size_t i = 0; i < count; i++)
+        replay_call(replay, &calls[i], operands + calls[i].first_operand);
+}
+
 bool replay_feed(struct replay *replay, const struct call *calls, size_t count,
                  struct operand *operands)
 {
@@ -93,8 +101,7 @@ bool replay_feed(struct replay *replay, const struct call *calls, size_t count,
     replay->vectors[TABLE_DEVICE_SPANS].count = 0;
     if (replay->logs_every_object)
         replay->vectors[TABLE_DELETED].count = 0;
-    for (size_t i = 0; i < count; i++)
-        replay_call(replay, &calls[i], operands + calls[i].first_operand);
+    replay_calls(replay, calls, count, operands);
     return true;
 }
 
