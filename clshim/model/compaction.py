@@ -106,8 +106,8 @@ class Compactor:
             if process.reader.name == name + CALLS_SUFFIX and self._write_shortcut(process, own):
                 del self._replayed[name]
         sizes = self._shortcut_sizes()
-        for each in shortcut_plan.surplus(sizes, self._keep * _MOST_FOR_SHORTCUTS):
-            self._delete(each.name, sizes[each])
+        for shortcut in shortcut_plan.surplus(sizes, self._keep * _MOST_FOR_SHORTCUTS):
+            self._delete(shortcut.name, sizes[shortcut])
         return True
 
     def _write_shortcut(self, process: Process, oldest_first: list[Segment]) -> bool:

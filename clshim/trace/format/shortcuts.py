@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from clshim import _replay  # type: ignore[attr-defined]
+from clshim import _replay
 from clshim.trace.format.checkpoint import (
     Checkpoint,
     DamagedCheckpointError,
