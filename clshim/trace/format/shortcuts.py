@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from clshim import _replay
+from clshim._replay import __file__ as replay_library
 from clshim.trace.format.checkpoint import (
     Checkpoint,
     DamagedCheckpointError,
@@ -55,4 +55,4 @@ def read_shortcut(storage: Storage, shortcut: Shortcut, header: Header) -> Check
 @cache
 def _replay_crc() -> int:
     """Another build of the replay may make more of the same calls."""
-    return zlib.crc32(Path(_replay.__file__).read_bytes())
+    return zlib.crc32(Path(replay_library).read_bytes())
