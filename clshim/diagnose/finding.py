@@ -58,6 +58,7 @@ class Finding:
     details: dict[str, Any] = field(default_factory=dict)  # JSON values
     subjects: list[Subject] = field(default_factory=list)  # at least one for each process concerned
     parts: list["Finding"] = field(default_factory=list)  # one owner's findings, which it joins
+    is_prominent: bool = False  # a note that matters enough for a line in the default report
 
     @property
     def rule(self) -> Rule:

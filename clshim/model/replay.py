@@ -37,6 +37,11 @@ _STRUCTS = {
     "uses": "memory_use",
     "failed_commands": "command",
     "failed_uses": "memory_use",
+    "storage": "storage",
+    "spans": "span",
+    "savings": "saving",
+    "shortages": "shortage",
+    "holders": "holder",
 }
 
 

@@ -66,7 +66,7 @@ class Object(Record):
     handle = number = type = function = size = offset = kernel_name = storage_number = INT
     references = holders = parent = origin = ordinal = pixel_bytes = set_arguments = INT
     created_call = created_stack = used_stack = created_ns = released_ns = INT
-    command = command_row = idle_ns = INT
+    command = command_row = idle_ns = placement = INT
 
 
 class Objects(Object, Table[Object]):
@@ -106,6 +106,8 @@ class Origin(Record):
     last_call = last_revisit_call = count_at_peak = bytes_at_peak = INT
     count_at_series_peak = bytes_at_series_peak = rising_calls_at_series_peak = INT
     count_at_latest_peak = bytes_at_latest_peak = rising_calls_at_latest_peak = INT
+    replacements = lifecycle_ns = longest_ns = INT
+    is_estimated = BOOL
 
 
 class Origins(Origin, Table[Origin]): ...

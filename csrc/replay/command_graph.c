@@ -25,8 +25,11 @@ void command_push_predecessors(struct replay *replay, uint32_t row)
 
 void command_drop_uses(struct replay *replay, uint32_t first)
 {
-    for (uint32_t next = first; next; next = USE(next)->next)
+    for (uint32_t next = first; next; next = USE(next)->next) {
+        if (USE(next)->storage)
+            storage_end_use(replay, USE(next)->storage);
         push_row(VECTOR(FREE_USES), next);
+    }
 }
 
 // From here on, it accuses nobody and holds no memory.

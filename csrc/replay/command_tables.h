@@ -49,6 +49,7 @@ struct memory_use {
     uint32_t object, next;
     uint32_t argument; // its index in a launch
     uint8_t type;
+    uint16_t storage; // the object's row of TABLE_STORAGE
 };
 
 enum access_mode { ACCESS_READ = 0, ACCESS_MAY_WRITE = 1, ACCESS_WRITE = 2 };

@@ -67,10 +67,13 @@ void commands_note_use(struct replay *replay, struct replay_step *step, uint32_t
     const unsigned using = is_pointer_type(object->type) ? TRAIT_LAUNCHES | TRAIT_MOVES
                            : object->type == TYPE_MEM    ? TRAIT_COMMAND
                                                          : 0;
-    if (step->traits & using && step->succeeded) {
+    const bool is_pending = step->traits & using && step->succeeded;
+    if (object->storage && step->traits & TRAIT_COMMAND)
+        storage_note_use(replay, step, object->storage, is_pending);
+    if (is_pending) {
         const uint32_t added = TAKE_ROW(memory_use, USES);
-        *USE(added) = (struct memory_use){object->number, object->size, row,
-                                          step->uses,     argument,     object->type};
+        *USE(added) = (struct memory_use){object->number, object->size,   row, step->uses, argument,
+                                          object->type,   object->storage};
         step->uses = added;
     }
 }
@@ -85,6 +88,8 @@ static void attach_uses(struct replay *replay, const struct replay_step *step, b
         object->used_stack = step->stack;
         object->pending_uses += are_kept;
         object->idle_ns = 0;
+        if (!are_kept)
+            STORAGE(USE(next)->storage)->has_unseen_uses = true;
     }
     if (are_kept)
         COMMAND(step->command)->uses = step->uses;
@@ -288,6 +293,7 @@ static void set_callback(struct replay *replay, const struct replay_step *step)
 void commands_follow_call(struct replay *replay, struct replay_step *step, uint64_t bytes)
 {
     const unsigned function = step->call->function;
+    replay->storage.stack = step->stack;
     if (!step->succeeded || value_of(step, ROLE_ENDED) > 1)
         failed_commands_note(replay, step);
     if (step->traits & TRAIT_WAITS) {

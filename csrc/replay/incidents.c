@@ -92,6 +92,7 @@ static const struct incident *record(struct replay *replay, const struct replay_
         incident->name =
             (uint32_t)(step->rows[TYPE_KERNEL] ? OBJECT(step->rows[TYPE_KERNEL])->kernel_name
                                                : value_of(step, ROLE_NAME));
+        savings_note_failure(replay, step, incident);
     }
     incident->context_changes += incident->context != context->number;
     incident->context = context->number;

@@ -21,8 +21,10 @@ uint32_t kernel_argument_object(const struct replay *replay, uint64_t handle)
 void kernel_set_argument(struct replay *replay, uint32_t kernel, uint64_t index, uint32_t row,
                          bool is_late)
 {
-    if (OBJECT(kernel)->state != STATE_ALIVE)
+    if (OBJECT(kernel)->state != STATE_ALIVE) {
+        STORAGE(OBJECT(row)->storage)->has_unseen_uses = true;
         return;
+    }
     OBJECT(kernel)->set_arguments |= index < FOLLOWED_ARGUMENTS ? 1ULL << index : 0;
     uint32_t found = OBJECT(kernel)->links;
     while (found && (LINK(found)->kind != LINK_ARGUMENT || LINK(found)->count != index))

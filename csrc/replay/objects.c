@@ -107,7 +107,10 @@ static void delete_unheld(struct replay *replay, uint32_t row)
         if (own_bytes(object)) {
             origin_change(replay, object->charged_origin, 0, -own_bytes(object));
             placement_change(replay, object->placement, -own_bytes(object));
+            if (object->storage)
+                storage_note_deletion(replay, object->storage);
         }
+        object->storage = 0;
         if (object->type == TYPE_MEM && object->command)
             backlog_add(replay, row);
         if (object->accesses || object->memory_flags || object->type == TYPE_KERNEL)
@@ -170,6 +173,7 @@ void object_release(struct replay *replay, const struct replay_step *step, uint3
 {
     replay->totals.released[OBJECT(row)->type]++;
     if (OBJECT(row)->references == 1) {
+        churn_note_release(replay, step, OBJECT(row));
         drop_last_reference(replay, step, row);
     } else {
         OBJECT(row)->references--;
@@ -258,6 +262,7 @@ static void hold_parents(struct replay *replay, const struct replay_step *step, 
         const uint32_t storage = block ? block : step->rows[TYPE_MEM];
         object_hold(replay, row, storage);
         OBJECT(storage)->alias_origin = object->origin;
+        object->storage = OBJECT(storage)->storage;
     }
     for (uint32_t i = 0; i < step->call->operand_count; i++) {
         const struct operand *operand = &step->operands[i];
@@ -320,13 +325,18 @@ uint32_t object_create(struct replay *replay, const struct replay_step *step,
     map_set(MAP(HANDLES), operand->value, type, row);
     if (is_pointer_type(type))
         block_add(replay, row);
-    if (own_bytes(object))
+    if (own_bytes(object)) {
         placement_add(replay, step, object, own_bytes(object));
+        storage_note_allocation(replay, step, row, own_bytes(object));
+    }
     if (earlier) {
         OBJECT(earlier)->flags |= OBJECT_UNLISTED;
         free_if_unneeded(replay, earlier);
     }
 
+    const bool is_first_of_call =
+        !ORIGIN(origin)->created || ORIGIN(origin)->last_call != replay->totals.calls;
+    churn_note_creation(replay, step, object, is_first_of_call);
     struct series *series = origin_count_creation(replay, origin, (uint64_t)own_bytes(object));
     object->ordinal = (uint32_t)series->created;
     if (replay->logs_every_object || is_worth_logging(replay, series))

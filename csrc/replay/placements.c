@@ -15,6 +15,7 @@ static uint32_t placement_for(struct replay *replay, uint32_t origin, uint32_t d
 
 static void add_bytes(struct placement *placement, int64_t bytes)
 {
+    placement->count += bytes > 0 ? 1 : -1;
     placement->bytes += bytes;
     if (placement->bytes > placement->peak_bytes)
         placement->peak_bytes = placement->bytes;

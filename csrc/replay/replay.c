@@ -17,6 +17,8 @@ static bool prepare(struct replay *replay)
     PUSH(access, VECTOR_ACCESS);
     PUSH(written, VECTOR_WRITTEN);
     PUSH(setting, VECTOR_SETTINGS);
+    PUSH(storage, TABLE_STORAGE);
+    PUSH(span, TABLE_SPANS);
     PUSH(command, TABLE_COMMANDS);
     PUSH(command_queue, TABLE_QUEUES);
     PUSH(dependency, TABLE_DEPENDENCIES);
@@ -122,6 +124,7 @@ const struct totals *replay_settle(struct replay *replay)
     if (setjmp(on_exhaustion))
         return NULL;
     timeline_settle(replay);
+    storage_settle(replay);
     return &replay->totals;
 }
 

@@ -61,6 +61,7 @@ struct object {
     uint32_t placement;
     uint32_t accesses; // these two are for the checks in accesses.h
     uint16_t memory_flags;
+    uint16_t storage; // its row of TABLE_STORAGE, or that of what it is an alias of; or 0
     uint16_t function;
     uint8_t type, state, flags;
     bool is_unrestricted; // a vendor's flag lifted the limit on its size
@@ -111,8 +112,9 @@ struct series {
     int64_t bytes_before_backlog, most_added_bytes;
     int64_t least_count, most_count, least_bytes, most_bytes; // within the open sample
     int64_t logged_ns;
-    int32_t site;  // -1 for a total
-    uint32_t name; // of the launched kernel
+    uint32_t released[16]; // a small hash table of what it has released, for churn.c
+    int32_t site;          // -1 for a total
+    uint32_t name;         // of the launched kernel
     uint8_t kind;
     bool has_changed;
 };
@@ -129,15 +131,18 @@ struct origin {
     int64_t last_call, last_revisit_call; // of a creation; of a use of an older object
     uint64_t series_epoch, latest_peak_epoch, epoch;
     uint64_t created, created_bytes;
+    uint64_t replacements; // creations of an object like one that its series had released
+    int64_t lifecycle_ns, longest_ns; // in the calls that created and released; the longest of them
     uint32_t series, stack;
     uint32_t created_stack; // of the memory in a backlog
     uint16_t function;
+    bool is_estimated; // `lifecycle_ns` rests on sampled durations
 };
 
 // The storage that one origin has created in contexts with one set of devices. With origin 0, that
 // of all origins.
 struct placement {
-    int64_t bytes, peak_bytes;
+    int64_t count, bytes, peak_bytes;
     int64_t largest, rises; // of one object; how many objects were the largest so far
     uint32_t origin;
     uint32_t devices; // a NOTE_DEVICES's id, or 0 for the host or an unknown context
@@ -346,7 +351,12 @@ enum table {
     TABLE_DEVICE_TALLIES = 20,
     TABLE_KERNEL_SAMPLES = 21,
     TABLE_DEVICE_SPANS = 22, // like TABLE_CALL_DETAILS
-    TABLE_COUNT = 23,
+    TABLE_STORAGE = 23,      // storage_tables.h has these
+    TABLE_SPANS = 24,
+    TABLE_SAVINGS = 25,
+    TABLE_SHORTAGES = 26,
+    TABLE_HOLDERS = 27,
+    TABLE_COUNT = 28,
 };
 
 struct replay;

@@ -4,6 +4,7 @@
 
 #include "containers.h"
 #include "replay.h"
+#include "storage_tables.h"
 #include "table.h"
 
 enum { VALUE_ROLES = 64 };
@@ -78,7 +79,9 @@ enum vector_id {
     VECTOR_FREE_ACCESSES,
     VECTOR_FREE_WRITTEN,
     VECTOR_FREE_SETTINGS,
-    VECTOR_TO_VISIT, // empty between calls
+    VECTOR_FREE_STORAGE,
+    VECTOR_TO_VISIT, // these two are empty between calls
+    VECTOR_NEW_SPANS,
     VECTOR_CHANGED_SERIES,
     VECTOR_EFFORTS, // ...and these, the structs of their names
     VECTOR_LIMITS,
@@ -112,6 +115,7 @@ enum map_id {
     MAP_SETTINGS,       // kernel
     MAP_TIMED_COMMANDS, // id. The row is one less
     MAP_DEVICE_TALLIES, // kernel name and stack; function. The row is one less
+    MAP_SAVINGS,        // origin and used stack; finished stack and moment. The row is one less
     MAP_COUNT,
 };
 
@@ -127,6 +131,7 @@ struct replay {
     uint64_t remembered;                           // deleted objects that still have a row
     uint32_t presumed_commands, unset_user_events; // among TABLE_COMMANDS
     uint32_t searches;                             // of the graph of commands
+    struct storage_totals storage;
     struct followed_object followed;
     bool logs_every_object, describes_calls;
 };
@@ -159,6 +164,7 @@ struct replay_step {
 #define SERIES(row) (&ROWS(series, TABLE_SERIES)[row])
 #define ORIGIN(row) (&ROWS(origin, TABLE_ORIGINS)[row])
 #define PLACEMENT(row) (&ROWS(placement, TABLE_PLACEMENTS)[row])
+#define STORAGE(row) (&ROWS(storage, TABLE_STORAGE)[row])
 #define STACK(id) (&ROWS(stack_tally, TABLE_STACKS)[id])
 
 // The object that a handle leads to, or 0.
@@ -243,6 +249,28 @@ void accesses_note_creation(struct replay *replay, const struct replay_step *ste
                             struct object *object);
 void accesses_note_deletion(struct replay *replay, uint32_t row);
 void accesses_follow_call(struct replay *replay, const struct replay_step *step, uint64_t bytes);
+
+// storage.c: the last use of buffers, images and blocks.
+void storage_note_allocation(struct replay *replay, const struct replay_step *step, uint32_t row,
+                             int64_t bytes);
+void storage_note_use(struct replay *replay, const struct replay_step *step, uint16_t row,
+                      bool is_pending);
+void storage_end_use(struct replay *replay, uint16_t row);
+void storage_note_deletion(struct replay *replay, uint16_t row);
+void storage_settle(struct replay *replay);
+
+// savings.c
+uint32_t spans_mark(struct replay *replay);
+void spans_flush(struct replay *replay);
+void savings_add(struct replay *replay, const struct storage *storage);
+void savings_note_failure(struct replay *replay, const struct replay_step *step,
+                          const struct incident *incident);
+
+// churn.c
+void churn_note_creation(struct replay *replay, const struct replay_step *step,
+                         const struct object *object, bool is_first_of_call);
+void churn_note_release(struct replay *replay, const struct replay_step *step,
+                        const struct object *object);
 
 // backlog.c
 void backlog_add(struct replay *replay, uint32_t row);

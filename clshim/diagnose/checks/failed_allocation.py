@@ -12,6 +12,7 @@ from clshim.diagnose.failures.explanation import (
 )
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, calls_in, finding_of
+from clshim.diagnose.savings import add_holders
 from clshim.diagnose.wording import exact_size, listed, place, times
 from clshim.model.model import Model
 from clshim.model.tables import UNRESTRICTED_SIZE_FLAG, IncidentKind
@@ -79,6 +80,8 @@ def _finding(group: list[Incident]) -> Finding:
     finding.details = request.details() | {"error": error, "at_first_use": not at_creation}
     if is_explained:
         add_evidence(finding, explained)
+    elif request.fills_the_devices and not request.pieces:
+        add_holders(finding, first, request.needed_bytes - request.device_set.global_memory)
     add_consequences(finding, following)
     return finding
 

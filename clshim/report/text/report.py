@@ -83,6 +83,7 @@ def _clean_run(report: Report) -> Iterator[Line]:
         ],
         "dim",
     )
+    yield from _prominent_notes(report)
     yield from _check_remarks(report)
     yield from _suppression_remarks(report, whole=False)
     yield from _python_remarks(report)
@@ -111,10 +112,17 @@ def _remarks(report: Report, whole: bool) -> Iterator[Line]:
     notes = [finding for finding in report.findings if finding.severity == Severity.NOTE]
     if notes and not whole:
         yield Line(f"{tally(notes)} ({_kinds(notes)}), which --all shows.")
+        yield from _prominent_notes(report)
     yield from _check_remarks(report)
     yield from _suppression_remarks(report, whole)
     yield from map(_hint, site_hints(report.findings if whole else report.alarms))
     yield from _python_remarks(report)
+
+
+def _prominent_notes(report: Report) -> Iterator[Line]:
+    for note in [each for each in report.findings if each.is_prominent][:MOST_HEADLINES]:
+        text = f"{note.kind}: {place(note.site)}: {note.message}"
+        yield Line(text, "", "note: ", COLOURS[Severity.NOTE], indent=2)
 
 
 def _check_remarks(report: Report) -> Iterator[Line]:

@@ -1,0 +1,198 @@
+"""waste: memory that was never used, or was held at the peak after its last use had finished."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from clshim import units
+from clshim.diagnose.finding import Finding, Severity, Subject
+from clshim.diagnose.savings import call_at, object_type, release_point, subject
+from clshim.diagnose.stacks import StackTally
+from clshim.diagnose.wording import place
+from clshim.model.idle_storage import IdleObjects, IdleStorage
+from clshim.model.model import Model
+from clshim.model.process import Process
+from clshim.opencl.functions import function_name
+from clshim.opencl.types import noun
+
+LEAST_BYTES, LEAST_SHARE = 1 << 20, 0.05  # of the peak
+PROMINENT_SHARE = 0.25
+MOST_NAMED = 4
+
+
+@dataclass(frozen=True)
+class Waste:
+    """One call site's, in one process."""
+
+    storage: IdleStorage
+    series: int
+    idle: list[IdleObjects]  # the largest first
+    fall: int
+    joint_fall: int  # with every other site's
+
+    @property
+    def process(self) -> Process:
+        return self.storage.process
+
+
+def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
+    groups = defaultdict(list)
+    for process in model.processes:
+        for waste in _wastes(process, earlier):
+            series = process.series[waste.series]
+            groups[series.site, series.kind].append(waste)
+    # Of a job's like processes, the worst speaks for all: their peaks do not add up.
+    worst_first = [sorted(group, key=lambda each: -each.fall) for group in groups.values()]
+    findings = [_finding(group, earlier) for group in worst_first]
+    if findings and not any(finding.is_prominent for finding in findings):
+        _point_at_joint_fall(max(findings, key=lambda each: each.details["idle_bytes"]))
+    return findings
+
+
+def _point_at_joint_fall(finding: Finding) -> None:
+    joint, peak = finding.details["bytes_with_all_sites"], finding.details["peak_bytes"]
+    if joint >= PROMINENT_SHARE * peak:
+        finding.is_prominent = True
+        finding.message += f" With those of other lines, it could fall by {units.size(joint)}."
+
+
+def _wastes(process: Process, earlier: Sequence[Finding]) -> Iterator[Waste]:
+    # Without a command the program only probes, and without all calls a use may be missing.
+    is_whole = process.is_complete or process.header.running
+    if not process.totals.commands or not is_whole:
+        return
+    storage = IdleStorage(process, with_live=process.has_exited and not process.is_excerpt)
+    least = max(LEAST_BYTES, LEAST_SHARE * storage.peak_bytes)
+    never_released = {
+        each.series
+        for finding in earlier
+        if finding.kind in ("leak", "growth")
+        for each in finding.subjects
+        if each.process == process.number
+    }
+    # What a failure kept the program from using is no waste.
+    unused = [] if _was_cut_short(process, earlier) else storage.never_used()
+    joint_fall = storage.fall()
+    for series, idle in storage.by_series(storage.idle_at_peak() + unused).items():
+        if series in never_released or sum(each.bytes for each in idle) < least:
+            continue
+        fall = storage.fall(series)
+        if not unused:
+            fall = min(fall, sum(each.bytes for each in idle))
+        has_large_unused = any(each.largest >= least and not each.is_used for each in idle)
+        is_idle_at_peak = sum(each.bytes for each in idle if each.is_used) >= least
+        if fall >= least or has_large_unused or (is_idle_at_peak and joint_fall >= least):
+            yield Waste(storage, series, idle, fall, joint_fall)
+
+
+def _was_cut_short(process: Process, earlier: Sequence[Finding]) -> bool:
+    return any(
+        finding.kind in ("failed-allocation", "failed-call")
+        and (finding.severity == Severity.ERROR or bool(process.exit_code))
+        and any(each.process == process.number for each in finding.subjects)
+        for finding in earlier
+    )
+
+
+def _finding(group: list[Waste], earlier: Sequence[Finding]) -> Finding:
+    worst = group[0]
+    storage, process, idle = worst.storage, worst.process, worst.idle
+    kind = object_type(process, worst.series)
+    unused = sum(each.count for each in idle if not each.is_used)
+    count = sum(each.count for each in idle)
+    return Finding(
+        "waste",
+        Severity.NOTE,
+        _message(worst, count, unused),
+        _advice(count, unused),
+        object=kind,
+        count=count,
+        bytes=worst.fall,
+        call=function_name(int(process.origins.function[idle[0].origin])),
+        site=process.site(process.origins.stack[idle[0].origin]),
+        evidence=list(_evidence(group)),
+        inference=_inference(kind, unused, _was_cut_short(process, earlier)),
+        examples=[storage.name_of(each) for each in idle[:MOST_NAMED]],
+        stacks=_stacks(worst).stacks(),
+        details={
+            "never_used": unused,
+            "idle_bytes": sum(each.bytes for each in idle),
+            "peak_bytes": storage.peak_bytes,
+            "bytes_with_all_sites": worst.joint_fall,
+        },
+        subjects=[Subject(each.process.number, time_ns=each.storage.peak_ns) for each in group],
+        is_prominent=worst.fall >= PROMINENT_SHARE * storage.peak_bytes,
+    )
+
+
+def _message(waste: Waste, count: int, unused: int) -> str:
+    size, is_one = units.size(sum(each.bytes for each in waste.idle)), count == 1
+    what = units.counted(count, noun(object_type(waste.process, waste.series)))
+    if unused == count:
+        fault, cure = "never used", f"Without {'it' if is_one else 'them'}"
+    else:
+        fault = f"held at the peak after {'its' if is_one else 'their'} last use"
+        fault = f"never used, or {fault}" if unused else fault
+        ends = {waste.process.site(each.finished_stack) for each in waste.idle}
+        is_one_line = len(ends) == 1 and not unused
+        cure = f"Released after {place(ends.pop())}" if is_one_line else "Released sooner"
+    effect = "stay as it is"
+    if waste.fall:
+        effect = f"fall by {units.size(waste.fall)}"
+    return (
+        f"{what} ({size}) {'was' if is_one else 'were'} {fault}. {cure}, the peak of "
+        f"{units.size(waste.storage.peak_bytes)} would {effect}."
+    )
+
+
+def _advice(count: int, unused: int) -> str:
+    create = "Create a buffer only where it will be used."
+    release = "Release each once its last command is enqueued, or use it for the later work too."
+    return " ".join([create] * bool(unused) + [release] * (unused < count))
+
+
+def _evidence(group: list[Waste]) -> Iterator[str]:
+    worst = group[0]
+    storage, process = worst.storage, worst.process
+    used = [each for each in worst.idle if each.is_used]
+    for each in used[:MOST_NAMED]:
+        early = units.duration(max(storage.peak_ns - each.idle_ns, 0))
+        yield (
+            f"{subject(storage, each)} {release_point(process, each)}. That was {early} before "
+            "the peak."
+        )
+    yield f"The peak was reached by {call_at(process, storage.peak_stack)}."
+    if used and worst.fall < sum(each.bytes for each in used):
+        yield "Another moment of the run then becomes the peak."
+    if worst.joint_fall > worst.fall:
+        yield (
+            "With every object of the process released after its last use, the peak would fall "
+            f"by {units.size(worst.joint_fall)}."
+        )
+    if len(group) > 1:
+        yield f"These are the figures of the worst of {len(group)} processes."
+
+
+def _inference(kind: str, unused: int, was_cut_short: bool) -> str | None:
+    guesses = {
+        "A call failed, and the program might otherwise have used them again.": was_cut_short,
+        "Some drivers allocate nothing until the first use, so the real saving may be less.": (
+            unused > 0
+        ),
+        "This assumes that no kernel follows a pointer into them. Free a block only once its "
+        "commands have finished.": kind != "mem",
+    }
+    return " ".join(text for text, applies in guesses.items() if applies) or None
+
+
+def _stacks(waste: Waste) -> StackTally:
+    tally, process = StackTally(), waste.process
+    for each in waste.idle:
+        tally.add("created", process, process.origins.stack[each.origin], each.count, each.bytes)
+    for each in waste.idle:
+        if each.is_used:
+            tally.add("used", process, each.used_stack, each.count)
+    for each in waste.idle:
+        if each.is_used and each.finished_stack != each.used_stack:
+            tally.add("waited", process, each.finished_stack, each.count)
+    return tally
