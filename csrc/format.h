@@ -210,8 +210,12 @@ enum value_role {
     ROLE_TIMES_OF = 60,
     // Only under --check. The first marks a command, a kernel's argument, or memory without data.
     ROLE_CHECKED = 25,
-    ROLE_FIRST_START = 26,  // in a transfer's first memory object; 27 and 28 are its pitches
-    ROLE_SECOND_START = 29, // likewise, with 30 and 31
+    ROLE_FIRST_START = 26, // in a transfer's first memory object
+    ROLE_FIRST_ROW_PITCH = 27,
+    ROLE_FIRST_SLICE_PITCH = 28,
+    ROLE_SECOND_START = 29,
+    ROLE_SECOND_ROW_PITCH = 30,
+    ROLE_SECOND_SLICE_PITCH = 31,
     ROLE_REGION_WIDTH = 32, // of a rectangle
     ROLE_REGION_HEIGHT = 33,
     ROLE_ACCESS_FLAGS = 34,       // of a mapping or a sub-buffer

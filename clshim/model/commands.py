@@ -7,8 +7,7 @@ import numpy as np
 
 from clshim.model.columns import BOOL, INT, Record, Table
 from clshim.model.process import Call, Process
-from clshim.model.tables import Kind, Objects
-from clshim.opencl.functions import FUNCTIONS, Trait, function_name
+from clshim.model.tables import Enqueued, Kind, Objects
 from clshim.trace.format.layout import lib
 
 _BARRIERS = {"clEnqueueBarrier", "clEnqueueBarrierWithWaitList", "clEnqueueWaitForEvents"}
@@ -16,22 +15,14 @@ _ORDERING = {"clEnqueueMarker", "clEnqueueMarkerWithWaitList", *_BARRIERS}
 _FINISHING = {"clFinish", "clReleaseCommandQueue"}  # some drivers finish a queue to release it
 
 
-class Command(Record):
-    id = count = event = enqueued_ns = queue = previous = dependencies = uses = INT
-    stack = callback_stack = failed_stack = kernel_name = function = INT
+class Command(Enqueued):
+    id = count = event = enqueued_ns = previous = dependencies = uses = INT
+    callback_stack = failed_stack = INT
     follows_all = has_callback = is_released = BOOL
-
-    @property
-    def call(self) -> str:
-        return function_name(self.function)
 
     @property
     def is_user_event(self) -> bool:
         return not self.queue
-
-    @property
-    def is_launch(self) -> bool:
-        return self.function in FUNCTIONS and Trait.LAUNCHES in FUNCTIONS[self.function].traits
 
     @property
     def does_work(self) -> bool:

@@ -163,8 +163,10 @@ class DeviceSpans(Table[Record]):
     enqueued_ns = start_ns = duration_ns = INT
 
 
-class Access(Record):
-    object = queue = stack = kernel_name = parameters = argument = function = mode = INT
+class Enqueued(Record):
+    """What is said of any command."""
+
+    function = queue = stack = kernel_name = INT
 
     @property
     def call(self) -> str:
@@ -173,6 +175,10 @@ class Access(Record):
     @property
     def is_launch(self) -> bool:
         return self.function in FUNCTIONS and Trait.LAUNCHES in FUNCTIONS[self.function].traits
+
+
+class Access(Enqueued):
+    object = parameters = argument = mode = INT
 
 
 class IncidentRecord(Record):
