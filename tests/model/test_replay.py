@@ -173,6 +173,7 @@ class PlainModel:
             self.blocks.append(self._add(SVM, address, size=size))
 
     def free_svm(self, address):
+        self._call("clFinish", (USE | lib.TYPE_QUEUE, 98))  # or a launch may still use the block
         self._call("clSVMFree", (RELEASE | SVM, address))
         self._touch(self._find(SVM, address), RELEASE, lib.INCIDENT_OVER_RELEASE, -1)
 
@@ -233,7 +234,7 @@ def test_the_replay_agrees_with_a_plain_model(tmp_path):
         [process] = Model(write_trace(tmp_path, plain.calls)).processes
         process.replay.describe_calls()
         process.replay.follow(followed.type, followed.number)
-        chunks = process.read(records_per_read=chance.randint(1, 40))
+        chunks = process.read(calls_per_chunk=chance.randint(1, 40))
         details = np.concatenate([process.replay.call_details() for _ in chunks])
 
         assert process.has_exited

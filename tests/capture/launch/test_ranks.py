@@ -8,6 +8,7 @@ from support import CLSHIM, alarms, clshim, report_of, run
 from clshim.capture.launch.folder import claim_folder
 from clshim.capture.launch.ranks import JobPosition, job_position
 from clshim.errors import ClshimError
+from clshim.trace.format.budget import DEFAULT_KEEP
 from clshim.trace.format.run import RunInfo
 
 BATCH = {"SLURM_JOB_ID": 77, "SLURM_PROCID": 0, "SLURM_NTASKS": 4}
@@ -82,7 +83,7 @@ def test_a_lone_task_gets_the_whole_report(trace, build, step):
 
 def test_a_rank_does_not_join_another_jobs_trace(tmp_path):
     first = RunInfo(["app"], "/", "host", 0, 1, 1 << 20, 1 << 30, [], [], job="a")
-    claim_folder(tmp_path / "run", "app", first).begin(first)
+    claim_folder(tmp_path / "run", "app", first).begin(first, DEFAULT_KEEP)
     claim_folder(tmp_path / "run", "app", first._replace(rank=1))
     with pytest.raises(ClshimError, match="already exists"):
         claim_folder(tmp_path / "run", "app", first._replace(rank=2, job="b"))

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from support import CLSHIM, clshim, kinds, report_of, wait_until
 
 from clshim.model.model import Model
+from clshim.trace.format.checkpoint import Checkpoint
 from clshim.trace.format.layout import lib
 from clshim.trace.format.segments import compress_segment
 from clshim.trace.format.versions import open_reader
@@ -79,11 +80,11 @@ def test_a_reader_resumes_without_the_segments_before_it(steps, tokens_per_packe
         found, reader = [], reader_of(Path(name))
         for until in cuts:
             found += listed(reader.chunks(until=until))
-            position = reader.position
-            for segment in reader.finished_segments(position):
+            checkpoint = Checkpoint(reader.facts(), {})
+            for segment in reader.finished_segments(reader.position):
                 Path(name, segment.name).unlink()
             reader = reader_of(Path(name))
-            reader.resume(position)
+            reader.resume(checkpoint)
         assert found + listed(reader.chunks()) == expected
         assert reader.problems() == []
 
