@@ -7,6 +7,8 @@ from contextlib import contextmanager
 SHORTEST_SECONDS = 0.005
 LONGEST_SECONDS = 1.0
 CREDIT_SECONDS = 0.25  # the span that a share is taken over, so that a short burst is allowed
+LEVEL_BYTES = 256 << 10  # a smaller change is not worth a closer look
+LEVEL_SHARE, LONGEST_LEVEL_SECONDS = 1 / 4, 0.05  # of the time for which memory has been level
 
 
 class PollSchedule:
@@ -30,6 +32,21 @@ class PollSchedule:
         interval = (now - self._started) * self._share_of_age
         self.next_time = now + min(max(interval, SHORTEST_SECONDS), self._longest)
         return True
+
+
+class LevelBackOff:
+    """Polls less often while memory is level: where cores are few, each of our wake-ups delays
+    one of the program's threads."""
+
+    def __init__(self, schedule: PollSchedule) -> None:
+        self._schedule = schedule
+        self._level, self._level_since = 0, time.monotonic()
+
+    def observe(self, size: int) -> None:
+        now = time.monotonic()
+        if abs(size - self._level) >= LEVEL_BYTES:
+            self._level, self._level_since = size, now
+        self._schedule.postpone(min((now - self._level_since) * LEVEL_SHARE, LONGEST_LEVEL_SECONDS))
 
 
 class CpuBudget:

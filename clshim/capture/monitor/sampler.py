@@ -1,4 +1,4 @@
-"""Samples the host memory and the threads of every process that is recording calls."""
+"""Samples the memory and the threads of every process that is recording calls."""
 
 import os
 import re
@@ -8,14 +8,13 @@ from io import FileIO
 from pathlib import Path
 
 from clshim import procfs
+from clshim.capture.monitor.device.sampler_process import DeviceSamplerProcess
 from clshim.capture.monitor.exit_status import ExitStatuses
-from clshim.capture.monitor.polling import PollSchedule
+from clshim.capture.monitor.polling import LevelBackOff, PollSchedule
 from clshim.trace.format.memory import MEMORY_SUFFIX, ROW, pack_row
 
 CALLS_FILE = re.compile(r"(\d+)-\d+\.calls")
 MAPPING_TIMEOUT_SECONDS = 1.0  # for a process to map the file that it has just made
-LEVEL_BYTES = 256 << 10  # a smaller change is not worth a closer look
-LEVEL_SHARE, LONGEST_LEVEL_SECONDS = 1 / 4, 0.05  # of the time for which memory has been level
 THREADS_SECONDS = 0.75  # between two looks at them; a hang lasts longer than two
 
 
@@ -30,7 +29,11 @@ class ProcessSampler:
         self._threads_due = time.monotonic() + THREADS_SECONDS
         self._exit_statuses = exit_statuses
         self._files: ExitStack | None = None
-        self._level, self._level_since = 0, time.monotonic()
+        self._back_off = LevelBackOff(self.schedule)
+
+    @property
+    def is_attached(self) -> bool:
+        return self._files is not None
 
     def sample(self) -> None:
         """Raises OSError when there will be no more samples."""
@@ -47,19 +50,12 @@ class ProcessSampler:
         if written < ROW.size:  # out of room: half a row would read as damage
             self._output.truncate(self._output.tell() - written)
             raise OSError("no room for more samples")
-        self._back_off_while_level(size)
+        self._back_off.observe(size)
 
     def close(self) -> None:
         if self._files:
             with suppress(OSError):
                 self._files.close()
-
-    def _back_off_while_level(self, size: int) -> None:
-        """Where cores are few, each of our wake-ups delays one of the program's threads."""
-        now = time.monotonic()
-        if abs(size - self._level) >= LEVEL_BYTES:
-            self._level, self._level_since = size, now
-        self.schedule.postpone(min((now - self._level_since) * LEVEL_SHARE, LONGEST_LEVEL_SECONDS))
 
     def _attach(self) -> bool:
         """The pid may be another namespace's, so believe it only if it has the file mapped."""
@@ -83,6 +79,7 @@ class Sampler:
         self.calls_files: set[str] = set()
         self.threads: dict[str, tuple[list[int], bool]] = {}  # by the names of the files
         self._processes: list[ProcessSampler] = []
+        self._device_sampler = DeviceSamplerProcess()
 
     @property
     def pids(self) -> set[int]:
@@ -102,7 +99,10 @@ class Sampler:
     def sample(self) -> None:
         for process in [process for process in self._processes if process.schedule.is_due()]:
             try:
+                was_attached = process.is_attached
                 process.sample()
+                if process.is_attached and not was_attached:
+                    self._device_sampler.follow(process.pid, process.calls)
                 if process.threads:
                     self.threads[process.calls.name] = process.threads
             except OSError:
@@ -110,5 +110,6 @@ class Sampler:
                 self._processes.remove(process)
 
     def close(self) -> None:
+        self._device_sampler.close()
         for process in self._processes:
             process.close()

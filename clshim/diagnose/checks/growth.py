@@ -17,6 +17,7 @@ from clshim.diagnose.trends.accumulation import (
     accumulations,
 )
 from clshim.diagnose.trends.forecast import forecast
+from clshim.diagnose.trends.object_cost import object_cost
 from clshim.diagnose.trends.peaks import stacks_of
 from clshim.model.model import Model
 from clshim.model.process import Ending, Process
@@ -130,7 +131,9 @@ def _finding(kind: str, severity: Severity, group: list[Accumulation]) -> Findin
     worst = group[0]
     process, trend = worst.process, worst.trend
     count, size = sum(peak.count for peak in group), sum(peak.bytes for peak in group)
-    ahead = forecast(worst)
+    cost = object_cost(process, worst.series)
+    ahead = forecast(worst, cost)
+    amounts = "; ".join(filter(None, [units.size(size) if size else "", cost.clause(count)]))
     was_cut_short = _was_cut_short(worst)
     others = worst.row.peak_count - worst.count  # which the starting count may include
     start = "" if others and trend.start_count else f"from {trend.start_count:,} "
@@ -146,7 +149,7 @@ def _finding(kind: str, severity: Severity, group: list[Accumulation]) -> Findin
         "growth",
         severity,
         f"Live {noun(kind)}s from {worst.call} climbed to {count:,}"
-        + (f" ({units.size(size)})" if size else "")
+        + (f" ({amounts})" if amounts else "")
         + (f" in {len(group)} processes" if len(group) > 1 else "")
         + f": {_pace(worst)}.",
         _advice(kind, worst),
@@ -155,10 +158,12 @@ def _finding(kind: str, severity: Severity, group: list[Accumulation]) -> Findin
         bytes=size,
         call=worst.call,
         site=process.sites[worst.site],
-        evidence=[shape, *ahead.evidence],
+        evidence=[shape, *cost.evidence(count), *ahead.evidence],
         inference=" ".join(filter(None, [ahead.inference, _verdict(worst)])),
         stacks=stacks_of(group, "created"),
-        details=ahead.details | process_shares((p.process, p.count, p.bytes) for p in group),
+        details=cost.details
+        | ahead.details
+        | process_shares((p.process, p.count, p.bytes) for p in group),
         subjects=[peak.subject for peak in group],
     )
 

@@ -12,6 +12,7 @@ from clshim.diagnose.incidents import MOST_EXAMPLES
 from clshim.diagnose.shares import process_shares
 from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.trends.forecast import outlook
+from clshim.diagnose.trends.object_cost import object_cost
 from clshim.diagnose.wording import listed, place, times
 from clshim.model.columns import Array, sums_by
 from clshim.model.model import Model
@@ -120,7 +121,11 @@ def _finding(model: Model, site: int, kind: str, group: list[_Leaked]) -> Findin
     verb = "freed" if kind in ("svm", "usm") else "released"
     message = f"{units.counted(count, noun(kind))} from {call}"
     message += f" {'was' if count == 1 else 'were'} never {'fully ' if retains else ''}{verb}"
-    message += f", holding {units.size(size)}." if size else "."
+    worst = max(group, key=lambda leaked: len(leaked.rows))
+    contexts_kept = _holds([worst]).get("context", 0) / len(worst.rows)
+    cost = object_cost(worst.process, worst.series, contexts_kept)
+    message += f", holding {units.size(size)}" if size else ""
+    message += f": {cost.clause(count)}." if cost.clause(count) else "."
     evidence = []
     if created > count:
         evidence.append(
@@ -133,8 +138,7 @@ def _finding(model: Model, site: int, kind: str, group: list[_Leaked]) -> Findin
         evidence.append(
             f"{'It keeps' if count == 1 else 'They keep'} alive {kept} that the program released."
         )
-    worst = max(group, key=lambda leaked: len(leaked.rows))
-    ahead = outlook(worst.process, worst.series)
+    ahead = outlook(worst.process, worst.series, cost)
     numbers = first.objects.number[:MOST_EXAMPLES].tolist()
     return Finding(
         "leak",
@@ -146,11 +150,11 @@ def _finding(model: Model, site: int, kind: str, group: list[_Leaked]) -> Findin
         bytes=size,
         call=call,
         site=model.sites[site],
-        evidence=evidence + ahead.evidence,
+        evidence=evidence + cost.evidence(count) + ahead.evidence,
         inference=ahead.inference,
         examples=[first.process.object_name(kind, number) for number in numbers],
         stacks=stacks,
-        details={"holds": holds, "created": created, **shares, **ahead.details},
+        details={"holds": holds, "created": created, **shares, **cost.details, **ahead.details},
         subjects=[Subject(leaked.process.number, leaked.series) for leaked in group],
     )
 

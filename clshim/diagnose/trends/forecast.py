@@ -8,8 +8,11 @@ import numpy as np
 
 from clshim import units
 from clshim.diagnose.trends.accumulation import Accumulation, accumulation_of
+from clshim.diagnose.trends.device_memory import device_room
 from clshim.diagnose.trends.host_memory import machine_bytes, most_bytes_for
+from clshim.diagnose.trends.object_cost import ObjectCost
 from clshim.model.device_memory import devices_of
+from clshim.model.device_readings import device_readings
 from clshim.model.process import Process
 
 
@@ -32,7 +35,7 @@ class Forecast:
     details: dict[str, Any] = field(default_factory=dict)
 
 
-def forecast(growth: Accumulation) -> Forecast:
+def forecast(growth: Accumulation, cost: ObjectCost) -> Forecast:
     trend = growth.trend
     bytes_per_second = trend.per_second * growth.object_bytes
     details: dict[str, Any] = {
@@ -45,8 +48,9 @@ def forecast(growth: Accumulation) -> Forecast:
     }
     rate = f"It grew by about {figure(trend.per_second)}"
     rate += f" ({units.size(bytes_per_second)}) a second." if bytes_per_second else " a second."
-    limits = [*_device_limits(growth), *_machine_limit(growth)] if growth.was_still_growing else []
-    if not limits:
+    limits = [*(_measured_device_limit(growth, cost) or _device_limits(growth))]
+    limits += _machine_limit(growth)
+    if not (limits and growth.was_still_growing):
         return Forecast([rate], None, details)
 
     limit = min(limits, key=lambda each: each.seconds_left)
@@ -66,11 +70,11 @@ def forecast(growth: Accumulation) -> Forecast:
     return Forecast([rate], inference, details)
 
 
-def outlook(process: Process, series: int) -> Forecast:
+def outlook(process: Process, series: int, cost: ObjectCost) -> Forecast:
     """For leaked objects that were still growing towards a limit at the end; or else empty."""
     growth = accumulation_of(process, series)
     if growth and 2 * growth.origins.count.sum() >= growth.count:
-        found = forecast(growth)
+        found = forecast(growth, cost)
         if found.inference:
             return found
     return Forecast()
@@ -83,6 +87,21 @@ def rounded(number: float) -> float:
 
 def figure(number: float) -> str:
     return f"{rounded(number):,.0f}" if number >= 100 else f"{number:.3g}"
+
+
+def _measured_device_limit(growth: Accumulation, cost: ObjectCost) -> list[_Limit]:
+    """From what each object really takes, and what the device really had left."""
+    process = growth.process
+    readings = device_readings(process)
+    if not cost.device:
+        return []
+    top = min(int(np.searchsorted(readings.time_ns, growth.row.peak_ns)), len(readings) - 1)
+    top = max(top - 1, 0) + int(readings.bytes[max(top - 1, 0) : top + 1].argmax())
+    room = device_room(process, int(readings.time_ns[top]))
+    if not room:
+        return []
+    rate = growth.trend.per_second * cost.device
+    return [_Limit(room.name, room.total, room.used, rate)]
 
 
 def _device_limits(growth: Accumulation) -> Iterator[_Limit]:

@@ -22,7 +22,7 @@ VERSION = 2  # laid out as 1, but it may hold files that version 1 did not know
 BLOCK_BYTES = 32000 * RECORD_BYTES  # a power of two would transpose four times as slowly
 TRACE_FILE = re.compile(
     r"(rank-[^/]*/)?(marks|[^/]*\.(checkpoint|snapshot)|"
-    r"run\.(json|fields)|names\.json|[^/]*\.(calls|memory|roster|segment(\.zst)?))"
+    r"run\.(json|fields)|names\.json|[^/]*\.(calls|memory|device|roster|segment(\.zst)?))"
 )
 
 _SKIPPABLE_FRAME = struct.Struct("<II")  # a magic number and a length; zstd passes over these

@@ -1,0 +1,1 @@
+"""Samples device memory from outside, through NVML and DRM fdinfo."""

@@ -1,0 +1,52 @@
+"""How much of a process's device memory OpenCL's objects can account for."""
+
+from typing import NamedTuple
+
+from clshim import units
+from clshim.model.device_readings import device_readings
+from clshim.model.process import Process
+from clshim.model.tables import Kind
+
+_PAGE = 2 << 20  # NVIDIA's driver rounds large buffers up to this
+_STORAGE = (Kind.MEM, Kind.SVM, Kind.USM)
+# On an H100 a context takes 518 MiB, and a queue 0.54 MiB.
+_USUAL: dict[int, int] = {Kind.CONTEXT: 512 << 20, Kind.QUEUE: 1 << 19, Kind.PROGRAM: 64 << 10}
+_MOST: dict[int, int] = {
+    Kind.CONTEXT: 2 << 30,
+    Kind.QUEUE: 16 << 20,
+    Kind.PROGRAM: 4 << 20,
+    Kind.COMMAND_BUFFER: 1 << 20,
+    Kind.EVENT: 4 << 10,
+}
+_USUAL_OTHERWISE, _MOST_OTHERWISE = 32, 64 << 10
+
+
+class Room(NamedTuple):
+    name: str
+    total: int
+    used: int  # by all processes, where that is known
+
+
+def device_room(process: Process, time_ns: int) -> Room | None:
+    """The size of the process's one device, and its measured use at that time."""
+    state = device_readings(process).state_at(time_ns)
+    if not state or state.own is None:
+        return None
+    only = process.devices[0] if len(process.devices) == 1 else None
+    name = f"the memory of {only.name if only else 'the device'}"
+    if state.others:
+        name += f", of which other processes held {units.size(state.others)}"
+    total = state.total or (only.global_memory if only else 0)
+    return Room(name, total, state.own + (state.others or 0)) if total else None
+
+
+def usual_device_overhead(kind: int, object_bytes: float) -> float:
+    """A guess at what an object takes beyond its size, good only for comparing kinds."""
+    if kind in _STORAGE:
+        return 512 + min(object_bytes, _PAGE) / 2
+    return _USUAL.get(kind, _USUAL_OTHERWISE)
+
+
+def most_device_bytes_for(kind: int, object_bytes: float) -> float:
+    """The device memory that one object can account for. Images are padded."""
+    return _MOST.get(kind, _MOST_OTHERWISE) + 1.25 * object_bytes + min(object_bytes, _PAGE)
