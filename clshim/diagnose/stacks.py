@@ -31,9 +31,10 @@ class StackTally:
             frames = process.frames(stack) if rank < MOST_STACKS else (site,) if site else ()
             is_truncated = rank >= MOST_STACKS or process.stacks.is_truncated(stack)
             key = tuple(map(_line, frames)), is_truncated
-            same = merged.get(key, Stack(role, 0, frames, site))
-            size = same.bytes + self._bytes[role, process, stack]
-            merged[key] = Stack(role, same.count + count, same.frames, site, size, is_truncated)
+            size = self._bytes[role, process, stack]
+            if same := merged.get(key):
+                count, size, frames = same.count + count, same.bytes + size, same.frames
+            merged[key] = Stack(role, count, frames, site, size, is_truncated)
         return sorted(merged.values(), key=lambda stack: -stack.count)
 
 

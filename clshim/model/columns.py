@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 T = TypeVar("T")
 R = TypeVar("R", bound="Record")
+_FEW_ROWS = 200
 
 
 class Field(Generic[T]):
@@ -64,9 +65,13 @@ class Table(Record, Generic[R]):
     @overload
     def __getitem__(self, rows: slice | list[int] | Array) -> Self: ...
     def __getitem__(self, rows: Any) -> Any:
+        # `take` and `compress` copy whole rows, where indexing would go field by field.
         if isinstance(rows, int | np.integer):
-            return self._record(self._data[[rows]][0])
-        return type(self)(self._data[rows])
+            return self._record(self._data.take([rows])[0])
+        if isinstance(rows, slice):
+            return type(self)(self._data[rows])
+        is_mask = np.asarray(rows).dtype == bool
+        return type(self)(self._data.compress(rows) if is_mask else self._data.take(rows))
 
     @classmethod
     def joined(cls, tables: list[Self]) -> Self:
@@ -80,5 +85,9 @@ def tuples(*columns: Array) -> Iterator[tuple[Any, ...]]:
 
 def sums_by(keys: Array, *weights: Array) -> Iterator[tuple[int, ...]]:
     """Each key, how often it occurs, and the sums of its weights."""
+    if not len(keys):
+        return iter(())
+    if len(keys) <= _FEW_ROWS and len(set(keys.tolist())) == 1:  # usual, and NumPy is slow at it
+        return iter([(keys[0].item(), len(keys), *(int(sum(w.tolist())) for w in weights))])
     values, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
     return tuples(values, counts, *(np.bincount(inverse, w).astype(np.int64) for w in weights))
