@@ -26,12 +26,18 @@ class _Tallies:
         self.sizes: dict[int | None, Counter[int]] = defaultdict(Counter)
         self.kernels: dict[int | None, Counter[str]] = defaultdict(Counter)
         objects, series_of = process.objects, process.origins.series
-        held = objects[objects.references > 0]
+        deleted, is_held = process.deleted, objects.references > 0
         # Objects that grew, and were all released in the end, are known by a sample.
-        is_gone = ~np.isin(series_of[process.deleted.origin], series_of[held.origin])
-        sample = Objects.joined([held, process.deleted[is_gone]])
-        sized, kernels = sample[sample.size > 0], sample[sample.type == Kind.KERNEL]
-        for series, size, count in _pairs(series_of[sized.origin], sized.size):
+        is_gone = ~np.isin(series_of[deleted.origin], series_of[objects.origin[is_held]])
+        origins = np.concatenate([objects.origin[is_held], deleted.origin[is_gone]])
+        sizes = np.concatenate([objects.size[is_held], deleted.size[is_gone]])
+        kernels = Objects.joined(
+            [
+                objects[is_held & (objects.type == Kind.KERNEL)],
+                deleted[is_gone & (deleted.type == Kind.KERNEL)],
+            ]
+        )
+        for series, size, count in _pairs(series_of[origins[sizes > 0]], sizes[sizes > 0]):
             self.sizes[series][size] = count
         links = process.links[process.links.kind == LinkKind.LAUNCHED]
         links = links[objects.references[links.owner] > 0]

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
-from pathlib import PurePosixPath
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -197,7 +196,7 @@ def _key(likeness: Likeness, fields: tuple[str, ...]) -> tuple[str | None, ...]:
 
 
 def file_name(site: Frame) -> str:
-    return PurePosixPath(site.file or site.module or "").name
+    return (site.file or site.module or "").rpartition("/")[2]
 
 
 def without_spaces(source: str) -> str:

@@ -14,7 +14,7 @@ from clshim.model.tables import Origins, Series
 from clshim.opencl.functions import function_name
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # there may be 100,000, and a frozen one is slow to make
 class Share:
     count: int
     bytes: int

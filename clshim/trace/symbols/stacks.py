@@ -22,7 +22,7 @@ class Stacks:
         self._notes = notes
         self._program = ""
         self._skip: Skip | None = None
-        self._classified = lru_cache(maxsize=1 << 16)(self._classify)
+        self._frames_at = lru_cache(maxsize=1 << 16)(self._classified_at)
         self._near_sites: dict[tuple[bytes, int], Frame] = {}
 
     def set_rules(self, program: str, skip: Skip | None) -> None:
@@ -77,17 +77,20 @@ class Stacks:
             if isinstance(entry, Frame) or (entry[0] and not entry[0].is_opencl):
                 yield from self._frames_at(entry)
 
-    def _frames_at(self, entry: StackEntry) -> tuple[Frame, ...]:
+    def _classified_at(self, entry: StackEntry) -> tuple[Frame, ...]:
         if isinstance(entry, Frame):
-            return (self._classified(entry),)
+            return (self._classify(entry),)
         module, offset = entry
         if module is None:
             return (Frame(offset=offset),)
-        return tuple(map(self._classified, self.symbols.frames(module, offset)))
+        return tuple(map(self._classify, self.symbols.frames(module, offset)))
 
     def _classify(self, frame: Frame) -> Frame:
         library = library_of(frame, self._program, self.symbols.conda_prefixes)
-        return replace(frame, library=library, is_skipped=bool(self._skip and self._skip(frame)))
+        is_skipped = bool(self._skip and self._skip(frame))
+        if (library, is_skipped) == (frame.library, frame.is_skipped):
+            return frame
+        return replace(frame, library=library, is_skipped=is_skipped)
 
 
 def _is_interpreters(frame: Frame) -> bool:
