@@ -176,16 +176,22 @@ static word create_in_padded_parent(struct invocation *invocation, const struct 
     const size_t *asked = (const size_t *)arguments[3], size = range_bytes(buffer->range);
     const uint64_t allowed = buffer->flags & HOST_ACCESS_FLAGS,
                    wanted = arguments[1] & HOST_ACCESS_FLAGS;
-    const bool is_valid =
-        asked[0] <= size && asked[1] <= size - asked[0] &&
-        (!allowed || !wanted || wanted == allowed || wanted == CL_MEM_HOST_NO_ACCESS);
-    // For a request that is not valid, the driver gives the same error for a region past the end.
-    const size_t region[] = {is_valid ? GUARD_BYTES + asked[0] : GUARD_BYTES,
-                             is_valid || !asked[1] ? asked[1] : size + buffer->bytes_after + 1};
+    const bool fits = asked[0] <= size && asked[1] <= size - asked[0];
+    const bool may_access =
+        !allowed || !wanted || wanted == allowed || wanted == CL_MEM_HOST_NO_ACCESS;
+    const size_t shifted[] = {GUARD_BYTES + asked[0], asked[1]},
+                 past_the_end[] = {GUARD_BYTES, asked[1] ? size + buffer->bytes_after + 1 : 0};
+    // The padded parent has room and rights that the buffer lacks. A request that is not valid is
+    // made into one that gets the same error: a region past the end, flags that exclude each other.
     arguments[0] = buffer->padded_parent;
-    arguments[1] |= wanted ? 0 : allowed;
-    arguments[3] = (word)region;
-    const word handle = invocation_proceed(invocation);
+    arguments[1] |= !may_access ? HOST_ACCESS_FLAGS : wanted ? 0 : allowed;
+    arguments[3] = (word)(fits ? shifted : past_the_end);
+    word handle = invocation_proceed(invocation);
+    if (handle && !fits) { // NVIDIA's driver grants any region
+        DRIVER(buffer->context, clReleaseMemObject, handle);
+        arguments[3] = (word)shifted;
+        handle = invocation_proceed(invocation);
+    }
     arguments[3] = (word)asked;
     if (handle)
         DRIVER(buffer->context, clRetainMemObject, buffer->object.handle);
