@@ -80,14 +80,16 @@ def _add_savings(
     if not named:
         return
     for each in named:
-        fate = release_point(process, each) if each.is_used else "had not been used"
+        fate = release_point(process, each) if each.is_used else "had not been used yet"
         created = place(process.site(process.origins.stack[each.origin]))
         finding.evidence.append(f"{subject(storage, each)} from {created} {fate}.")
-    total = sum(each.bytes for each in named)
+    # What had not been used yet may be just what the failed work was for.
+    if not (total := sum(each.bytes for each in named if each.is_used)):
+        return
     finding.details["idle_bytes"] = total
     enough = ", enough for this request" if 0 < missing <= total else ""
     guess = (
-        f"No later call used those, so doing without them frees {units.size(total)}{enough}, "
-        "unless the program would have gone on to use them."
+        f"Releasing those after their last use frees {units.size(total)}{enough}, unless the "
+        "program would have gone on to use them again."
     )
     finding.inference = " ".join(filter(None, [finding.inference, guess]))

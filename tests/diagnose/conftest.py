@@ -11,6 +11,8 @@ def scenario(build, trace):
     def findings_of(program, name, **options):
         traced = trace(build(f"diagnose/trends/{program}.c"), name, **options)
         assert traced.result.returncode in (0, 137), traced.result.stderr
-        return diagnose(Model(traced.path).replay())
+        findings = diagnose(Model(traced.path).replay())
+        # These programs idle buffers on purpose, and churn depends on the machine's speed.
+        return [each for each in findings if each.kind not in ("waste", "churn")]
 
     return findings_of

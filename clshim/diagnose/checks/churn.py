@@ -19,6 +19,7 @@ from clshim.opencl.types import noun
 
 LEAST_CREATED = 8  # in one process, and half of them must only replace a like one
 LEAST_NS, LEAST_SHARE = 50_000_000, 0.05
+LEAST_NS_EACH = 2000  # below that, much of what is measured is the tracing
 PROMINENT_SHARE = 0.1
 
 _ADVICE = {
@@ -46,7 +47,8 @@ class Churn:
     def is_costly(self) -> bool:
         """One slow call, such as a driver's first, does not make it so."""
         repeated_ns = self.total_ns - int(self.origins.longest_ns.max())
-        return repeated_ns >= max(LEAST_NS, LEAST_SHARE * self.run_ns)
+        least_ns = max(LEAST_NS, LEAST_NS_EACH * int(self.origins.created.sum()))
+        return repeated_ns >= max(least_ns, LEAST_SHARE * self.run_ns)
 
 
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:

@@ -29,6 +29,7 @@ class Waste:
     idle: list[IdleObjects]  # the largest first
     fall: int
     joint_fall: int  # with every other site's
+    was_cut_short: bool  # by a failed call
 
     @property
     def process(self) -> Process:
@@ -43,17 +44,24 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
             groups[series.site, series.kind].append(waste)
     # Of a job's like processes, the worst speaks for all: their peaks do not add up.
     worst_first = [sorted(group, key=lambda each: -each.fall) for group in groups.values()]
-    findings = [_finding(group, earlier) for group in worst_first]
-    if findings and not any(finding.is_prominent for finding in findings):
-        _point_at_joint_fall(max(findings, key=lambda each: each.details["idle_bytes"]))
+    findings = [_finding(group) for group in worst_first]
+    together = [
+        (finding, group[0])
+        for finding, group in zip(findings, worst_first, strict=True)
+        if _matters(group[0], group[0].joint_fall)
+    ]
+    if together and not any(finding.is_prominent for finding in findings):
+        finding, waste = max(together, key=lambda pair: _bytes(pair[1].idle))
+        finding.is_prominent = True
+        finding.message += (
+            f" With other lines' too, it would fall by {units.size(waste.joint_fall)}."
+        )
     return findings
 
 
-def _point_at_joint_fall(finding: Finding) -> None:
-    joint, peak = finding.details["bytes_with_all_sites"], finding.details["peak_bytes"]
-    if joint >= PROMINENT_SHARE * peak:
-        finding.is_prominent = True
-        finding.message += f" With those of other lines, it could fall by {units.size(joint)}."
+def _matters(waste: Waste, fall: int) -> bool:
+    """After a failure, that finding has the savings, with the doubt that they deserve."""
+    return fall >= PROMINENT_SHARE * waste.storage.peak_bytes and not waste.was_cut_short
 
 
 def _wastes(process: Process, earlier: Sequence[Finding]) -> Iterator[Waste]:
@@ -71,18 +79,22 @@ def _wastes(process: Process, earlier: Sequence[Finding]) -> Iterator[Waste]:
         if each.process == process.number
     }
     # What a failure kept the program from using is no waste.
-    unused = [] if _was_cut_short(process, earlier) else storage.never_used()
-    joint_fall = storage.fall()
+    was_cut_short, unused = _was_cut_short(process, earlier), storage.never_used()
+    excused, unused = (unused, []) if was_cut_short else ([], unused)
+    excused_of = storage.by_series(excused)
+    joint_fall = max(storage.fall() - _bytes(excused), 0)
     for series, idle in storage.by_series(storage.idle_at_peak() + unused).items():
-        if series in never_released or sum(each.bytes for each in idle) < least:
+        if series in never_released or _bytes(idle) < least:
             continue
-        fall = storage.fall(series)
-        if not unused:
-            fall = min(fall, sum(each.bytes for each in idle))
+        fall = max(storage.fall(series) - _bytes(excused_of.get(series, [])), 0)
         has_large_unused = any(each.largest >= least and not each.is_used for each in idle)
-        is_idle_at_peak = sum(each.bytes for each in idle if each.is_used) >= least
+        is_idle_at_peak = _bytes([each for each in idle if each.is_used]) >= least
         if fall >= least or has_large_unused or (is_idle_at_peak and joint_fall >= least):
-            yield Waste(storage, series, idle, fall, joint_fall)
+            yield Waste(storage, series, idle, fall, joint_fall, was_cut_short)
+
+
+def _bytes(idle: list[IdleObjects]) -> int:
+    return sum(each.bytes for each in idle)
 
 
 def _was_cut_short(process: Process, earlier: Sequence[Finding]) -> bool:
@@ -94,7 +106,7 @@ def _was_cut_short(process: Process, earlier: Sequence[Finding]) -> bool:
     )
 
 
-def _finding(group: list[Waste], earlier: Sequence[Finding]) -> Finding:
+def _finding(group: list[Waste]) -> Finding:
     worst = group[0]
     storage, process, idle = worst.storage, worst.process, worst.idle
     kind = object_type(process, worst.series)
@@ -104,29 +116,29 @@ def _finding(group: list[Waste], earlier: Sequence[Finding]) -> Finding:
         "waste",
         Severity.NOTE,
         _message(worst, count, unused),
-        _advice(count, unused),
+        _advice(kind, count, unused),
         object=kind,
         count=count,
         bytes=worst.fall,
         call=function_name(int(process.origins.function[idle[0].origin])),
         site=process.site(process.origins.stack[idle[0].origin]),
         evidence=list(_evidence(group)),
-        inference=_inference(kind, unused, _was_cut_short(process, earlier)),
+        inference=_inference(kind, unused, worst.was_cut_short),
         examples=[storage.name_of(each) for each in idle[:MOST_NAMED]],
         stacks=_stacks(worst).stacks(),
         details={
             "never_used": unused,
-            "idle_bytes": sum(each.bytes for each in idle),
+            "idle_bytes": _bytes(idle),
             "peak_bytes": storage.peak_bytes,
             "bytes_with_all_sites": worst.joint_fall,
         },
         subjects=[Subject(each.process.number, time_ns=each.storage.peak_ns) for each in group],
-        is_prominent=worst.fall >= PROMINENT_SHARE * storage.peak_bytes,
+        is_prominent=_matters(worst, worst.fall),
     )
 
 
 def _message(waste: Waste, count: int, unused: int) -> str:
-    size, is_one = units.size(sum(each.bytes for each in waste.idle)), count == 1
+    size, is_one = units.size(_bytes(waste.idle)), count == 1
     what = units.counted(count, noun(object_type(waste.process, waste.series)))
     if unused == count:
         fault, cure = "never used", f"Without {'it' if is_one else 'them'}"
@@ -135,7 +147,9 @@ def _message(waste: Waste, count: int, unused: int) -> str:
         fault = f"never used, or {fault}" if unused else fault
         ends = {waste.process.site(each.finished_stack) for each in waste.idle}
         is_one_line = len(ends) == 1 and not unused
-        cure = f"Released after {place(ends.pop())}" if is_one_line else "Released sooner"
+        cure = (
+            f"Released after the call in {place(ends.pop())}" if is_one_line else "Released sooner"
+        )
     effect = "stay as it is"
     if waste.fall:
         effect = f"fall by {units.size(waste.fall)}"
@@ -145,9 +159,11 @@ def _message(waste: Waste, count: int, unused: int) -> str:
     )
 
 
-def _advice(count: int, unused: int) -> str:
+def _advice(kind: str, count: int, unused: int) -> str:
     create = "Create a buffer only where it will be used."
-    release = "Release each once its last command is enqueued, or use it for the later work too."
+    # A driver keeps a released buffer for its pending commands, but not a freed block.
+    when = "is enqueued" if kind == "mem" else "has finished"
+    release = f"Release each once its last command {when}, or use it for the later work too."
     return " ".join([create] * bool(unused) + [release] * (unused < count))
 
 
@@ -162,7 +178,7 @@ def _evidence(group: list[Waste]) -> Iterator[str]:
             "the peak."
         )
     yield f"The peak was reached by {call_at(process, storage.peak_stack)}."
-    if used and worst.fall < sum(each.bytes for each in used):
+    if used and worst.fall < _bytes(used):
         yield "Another moment of the run then becomes the peak."
     if worst.joint_fall > worst.fall:
         yield (
@@ -179,8 +195,7 @@ def _inference(kind: str, unused: int, was_cut_short: bool) -> str | None:
         "Some drivers allocate nothing until the first use, so the real saving may be less.": (
             unused > 0
         ),
-        "This assumes that no kernel follows a pointer into them. Free a block only once its "
-        "commands have finished.": kind != "mem",
+        "This assumes that no kernel follows a pointer into them.": kind != "mem",
     }
     return " ".join(text for text, applies in guesses.items() if applies) or None
 

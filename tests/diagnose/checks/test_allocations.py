@@ -42,7 +42,8 @@ def test_a_pointer_into_the_middle_of_a_freed_block(model_of, name):
 
 
 def test_plain_memory_at_a_freed_address_raises_no_alarm(model_of):
-    assert verdicts(model_of("address_reused")) == [("use-after-release", Severity.NOTE)]
+    notes = [("use-after-release", Severity.NOTE), ("waste", Severity.NOTE)]  # the block is unused
+    assert verdicts(model_of("address_reused")) == notes
 
 
 def test_probing_upwards_is_a_note_unless_kernels_needed_the_sizes(model_of, faulty_driver):

@@ -168,3 +168,4 @@ def test_a_full_device_names_its_holders_and_the_savings(build, trace, faulty_dr
     ]
     saving = f"could go after clFinish in main at stages_keep_buffers.c:{line_of(SOURCE, 'WAIT')}"
     assert any(saving in each for each in finding["evidence"])
+    assert "frees 30 MiB, enough for this request" in finding["inference"]
