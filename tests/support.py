@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+from forked_cli import forked_clshim
+
 from clshim import procfs
 
 ROOT = Path(__file__).parent.parent
@@ -31,7 +33,7 @@ def clshim(*arguments, **options):
 
 
 def report_of(trace):
-    reported = clshim("report", trace, "--format", "json")
+    reported = forked_clshim("report", trace, "--format", "json")
     assert reported.returncode == 0, reported.stderr
     return json.loads(reported.stdout)
 

@@ -1,16 +1,13 @@
 """The faulty programs of programs/cases, against the right answers in expected.toml."""
 
 import json
-import os
 import re
-import signal
-import subprocess
 import sys
-import time
 import tomllib
 
 import pytest
-from support import CLSHIM, PROGRAMS, alarms, clshim, line_of, report_of
+from stuck import stuck
+from support import PROGRAMS, alarms, clshim, line_of, report_of
 
 CASES = tomllib.loads((PROGRAMS / "cases" / "expected.toml").read_text())
 CASE_KEYS = {"source", "flags", "env", "faulty", "options", "interrupt", "twin"}
@@ -78,19 +75,6 @@ def matches(wanted, finding, source):
     )
 
 
-def interrupted(arguments, env, seconds):
-    """The exit status of clshim when it gets SIGTERM after that long."""
-    env = os.environ | {name: str(value) for name, value in env.items()}
-    with subprocess.Popen([CLSHIM, *arguments], env=env, start_new_session=True) as process:
-        try:
-            time.sleep(seconds)
-            process.terminate()
-            return process.wait(timeout=120)
-        finally:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
-
-
 @pytest.fixture
 def run_case(build, faulty_driver, driver, tmp_path, request):
     """run_case(case, *compiler flags) gives the exit status and the JSON report."""
@@ -103,10 +87,13 @@ def run_case(build, faulty_driver, driver, tmp_path, request):
         else:
             program = [build(source, *case.get("flags", []), *flags)]
         env = chosen | case.get("env", {}) | (faulty_driver if case.get("faulty") else {})
-        arguments = ["trace", "--no-report", *case.get("options", []), "-o", path, "--", *program]
+        arguments = [*case.get("options", []), "--", *program]
         if "interrupt" in case:
-            return interrupted(arguments, env, case["interrupt"]), report_of(path)
-        return clshim(*arguments, env=env).returncode, report_of(path)
+            with stuck(path, *arguments, env=env) as result:
+                pass
+        else:
+            result = clshim("trace", "--no-report", "-o", path, *arguments, env=env)
+        return result.returncode, report_of(path)
 
     return run
 

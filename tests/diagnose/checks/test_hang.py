@@ -1,44 +1,19 @@
 """Each scenario is stuck for over two seconds, so those that only sleep run side by side."""
 
 import json
-import os
-import signal
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
-from support import CLSHIM, clshim, line_of, report_of, wait_until
-
-from clshim.diagnose.waits import STUCK_NS, waits_of
-from clshim.model.model import Model
+from stuck import stuck
+from support import CLSHIM, clshim, line_of, report_of
 
 SOURCE = "diagnose/hangs.c"
 SLEEPERS = "across_queues beside_a_thread after_a_thread with_a_thread released_unset never_flushed"
 
 
-def has_waited(path):
-    if not list(path.glob("*.calls")):
-        return False
-    [process] = Model(path).replay().processes or [None]
-    return bool(process) and any(w.lasted_ns > 1.2 * STUCK_NS for w in waits_of(process))
-
-
-@contextmanager
-def stuck(program, name, path, env):
-    command = [CLSHIM, "trace", "--no-report", "-o", path, program, name]
-    variables = os.environ | {key: str(value) for key, value in env.items()}
-    with subprocess.Popen(command, env=variables, stderr=subprocess.DEVNULL) as launcher:
-        try:
-            wait_until(lambda: has_waited(path) or time.sleep(0.3), seconds=90)
-            yield
-        finally:
-            launcher.send_signal(signal.SIGTERM)
-
-
 def interrupted(program, name, folder, env):
-    with stuck(program, name, folder / name, env):
+    with stuck(folder / name, program, name, env=env):
         pass
     return report_of(folder / name)
 
@@ -115,7 +90,7 @@ def test_a_slow_kernel_is_named_and_is_no_hang(build, tmp_path, name):
 
 
 def test_report_and_watch_say_so_while_it_is_stuck(build, tmp_path):
-    with stuck(build(SOURCE), "after_a_thread", tmp_path / "run", {}):
+    with stuck(tmp_path / "run", build(SOURCE), "after_a_thread", env={}):
         report = json.loads(clshim("report", tmp_path / "run", "--format", "json").stdout)
         command = [CLSHIM, "watch", tmp_path / "run"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as watch:
