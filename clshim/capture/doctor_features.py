@@ -1,19 +1,18 @@
 """What `clshim doctor` checks besides tracing: drivers that do not load, and optional features."""
 
-import ctypes
 import os
 import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from clshim.capture.doctor import CLSHIM, PYTHON, run_task
+from clshim.capture.monitor.device.sources import present_sources
 from clshim.errors import ClshimError
 
 DRIVER_PROGRAM = Path(__file__).with_name("doctor_driver.py")
-# Kernel drivers that give a process's memory in /proc/PID/fdinfo.
-_WITH_FDINFO = {"amdgpu", "i915", "xe", "msm", "panfrost", "panthor", "v3d"}
+_DEVICE_PROBE = "clshim.capture.monitor.device.probe"
 
 
 def driver_failures() -> Iterator[tuple[str, str]]:
@@ -75,13 +74,14 @@ def attach_support() -> str:
 
 
 def device_memory_support() -> str:
-    sources = []
-    with suppress(OSError):
-        ctypes.CDLL("libnvidia-ml.so.1")
-        sources.append("NVML")
-    links = Path("/sys/class/drm").glob("renderD*/device/driver")
-    drivers = {link.resolve().name for link in links} & _WITH_FDINFO
-    sources += [f"DRM fdinfo ({driver})" for driver in sorted(drivers)]
-    if sources:
-        return f"device memory can be read through {' and '.join(sources)}"
-    return "device memory cannot be read: no libnvidia-ml.so.1, and no GPU with DRM fdinfo"
+    """It reads as a trace would, in a process of its own."""
+    if not (sources := present_sources()):
+        return "device memory cannot be read: no libnvidia-ml.so.1, and no /dev/dri/renderD*"
+    verdicts = []
+    for source in sources:
+        try:
+            run_task("reading", sys.executable, "-P", "-m", _DEVICE_PROBE, source)
+            verdicts.append(f"can be read through {source}")
+        except ClshimError as error:
+            verdicts.append(f"cannot be read through {source}: {str(error).rpartition(': ')[2]}")
+    return f"device memory {'; it '.join(verdicts)}"

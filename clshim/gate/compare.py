@@ -9,6 +9,7 @@ from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.kinds import KINDS, Rule, Tag
 from clshim.gate.matching import CallSites, pair
 from clshim.gate.reached import Reach
+from clshim.model.device_readings import device_readings
 from clshim.model.model import Model
 from clshim.model.totals import total_calls
 from clshim.trace.symbols.frames import describe
@@ -143,6 +144,8 @@ def _doubt(kind: Rule, old_model: Model, new_model: Model, new: list[Finding]) -
         return "no OpenCL call was seen in it"
     if not can_check(kind, new_model):
         return f"it was traced without {kind.option}"
+    if kind.name == "device-growth" and not any(map(device_readings, new_model.processes)):
+        return "it has no readings of device memory"
     if any(each.has(Tag.UNSEEN) for each in new):
         return "it was not recorded to its end"
     if any(each.kind == "crash" and each.severity > Severity.NOTE for each in new):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from clshim import procfs
 from clshim.model.columns import tuples
+from clshim.model.device_readings import read_device_readings
 from clshim.model.model import Model, Progress
 from clshim.model.process import Ending, Process
 from clshim.model.tables import Kind, SeriesTable
@@ -23,7 +24,7 @@ KIND_NAMES = dict(enumerate(OBJECT_TYPES))
 KIND_NAMES |= {Kind.MAPPING: "mapping", Kind.BACKLOG: "backlog"}
 RATE_SECONDS = 5.0  # rates are means over about this long
 _LAUNCH_SECONDS = 60  # a process that began this long after its run has only inherited the pid
-_FRESH_NS = 5 * 10**9  # samples of host memory stop if `clshim trace` is killed
+_FRESH_NS = 5 * 10**9  # samples of memory stop if `clshim trace` is killed
 
 Key = tuple[int, int]  # a key of KIND_NAMES, and a call site or ALL_SITES
 
@@ -48,6 +49,7 @@ class Figures:
 
     calls: float = 0
     host_bytes: float | None = None
+    device_bytes: float | None = None
     levels: defaultdict[Key, Level] = field(default_factory=lambda: defaultdict(Level))
 
     def add(self, key: Key, level: Level) -> None:
@@ -90,6 +92,8 @@ class Figures:
         rates = Figures(calls=(self.calls - earlier.calls) / seconds)
         if self.host_bytes and earlier.host_bytes:
             rates.host_bytes = (self.host_bytes - earlier.host_bytes) / seconds
+        if self.device_bytes and earlier.device_bytes:
+            rates.device_bytes = (self.device_bytes - earlier.device_bytes) / seconds
         for key, level in self.levels.items():
             change = level.plus(earlier.levels.get(key, Level()), times=-1)
             rates.levels[key] = Level().plus(change, times=1 / seconds)
@@ -144,6 +148,8 @@ class Monitor:
             self.now.add_process(process)
             if (host_bytes := _latest_host_bytes(process)) is not None:
                 self.now.host_bytes = (self.now.host_bytes or 0) + host_bytes
+            if (device_bytes := _latest_device_bytes(process)) is not None:
+                self.now.device_bytes = (self.now.device_bytes or 0) + device_bytes
         else:
             self._left.add_process(process)
             self._ended.add(process)
@@ -170,6 +176,13 @@ def _latest_host_bytes(process: Process) -> int | None:
             age_ns = time.monotonic_ns() - monotonic_ns
             return size if row == pack_row(monotonic_ns, size) and age_ns < _FRESH_NS else None
     return None
+
+
+def _latest_device_bytes(process: Process) -> int | None:
+    readings = read_device_readings(process)
+    now_ns = time.monotonic_ns() - process.header.start_monotonic_ns + process.reader.start_ns
+    is_fresh = len(readings) and now_ns - readings.time_ns[-1] < _FRESH_NS
+    return int(readings.bytes[-1]) if is_fresh else None
 
 
 def _is_under_way(run: RunInfo) -> bool:

@@ -14,6 +14,7 @@ from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, calls_in, finding_of
 from clshim.diagnose.savings import add_holders
 from clshim.diagnose.wording import exact_size, listed, place, times
+from clshim.model.device_readings import DeviceState
 from clshim.model.model import Model
 from clshim.model.tables import UNRESTRICTED_SIZE_FLAG, IncidentKind
 from clshim.opencl.errors import error_name
@@ -78,12 +79,36 @@ def _finding(group: list[Incident]) -> Finding:
     finding.evidence = [*_sizes(group, at_creation), *request.limits(), *_state(request)]
     finding.inference = cause.inference
     finding.details = request.details() | {"error": error, "at_first_use": not at_creation}
+    if state := request.measured:
+        _add_measured(finding, state)
     if is_explained:
         add_evidence(finding, explained)
     elif request.fills_the_devices and not request.pieces:
         add_holders(finding, first, request.needed_bytes - request.device_set.global_memory)
     add_consequences(finding, following)
     return finding
+
+
+def _add_measured(finding: Finding, state: DeviceState) -> None:
+    figures = {
+        "device_used_bytes": state.used,
+        "device_total_bytes": state.total,
+        "process_device_bytes": state.own,
+        "other_processes_bytes": state.others,
+    }
+    finding.details |= {key: size for key, size in figures.items() if size is not None}
+    reading = "At the nearest reading,"
+    if state.used is not None and state.total:
+        text = f"{reading} {units.size(state.used)} of the device's {units.size(state.total)} was"
+        text += " really in use"
+        if state.own is not None:
+            text += f": {units.size(state.own)} by this process, and "
+            text += f"{units.size(state.others or 0)} by others"
+        finding.evidence.append(f"{text}.")
+    elif state.own is not None:
+        finding.evidence.append(
+            f"{reading} this process really used {units.size(state.own)} of the device."
+        )
 
 
 def _sizes(group: list[Incident], at_creation: bool) -> list[str]:
@@ -179,7 +204,7 @@ def _full_device(request: Request, late: str | None) -> Cause:
     devices, needed = request.device_set, request.needed_bytes
     has = "has" if len(devices.devices) == 1 else "together have"
     guesses = [late]
-    if needed <= devices.global_memory:
+    if needed <= devices.global_memory and not request.measures_full:
         guesses.append("The driver and other processes probably hold the rest.")
     if request.error == "CL_OUT_OF_RESOURCES" and not request.at_creation:
         guesses.append("Some drivers give this error for a full device.")
@@ -191,6 +216,14 @@ def _full_device(request: Request, late: str | None) -> Cause:
     )
 
 
+def _measured_full(request: Request, state: DeviceState, late: str | None) -> Cause:
+    left = max((state.total or 0) - (state.used or 0), 0)
+    advice = "Release what is no longer needed first, contexts too, or work on the data in parts."
+    if (state.others or 0) > max(request.size - left, state.own or 0):
+        advice = "Other processes hold most of it: end them, or choose another device."
+    return Cause(f"the device had only {units.size(left)} left", advice, late)
+
+
 def _exhaustion(request: Request) -> Cause:
     incident, device = request.incident, request.device
     late = None
@@ -198,6 +231,8 @@ def _exhaustion(request: Request) -> Cause:
         late = "Drivers may allocate storage only when a command first uses it."
     if request.fills_the_devices:
         return _full_device(request, late)
+    if (state := request.measured) and request.measures_full:
+        return _measured_full(request, state, late)
     if not device:
         return Cause(
             "the devices' limits are not in the trace",

@@ -9,11 +9,14 @@ from clshim import units
 from clshim.diagnose.incidents import Incident
 from clshim.diagnose.wording import exact_size
 from clshim.model.device_memory import DeviceSet
+from clshim.model.device_readings import DeviceState, device_readings
 from clshim.opencl.errors import error_name
 from clshim.opencl.functions import Trait
 from clshim.trace.format.notes import Device
 
 _LEAST_NEGATIVE_INT = (1 << 64) - (1 << 31)
+_STALE_NS = 2 * 10**9  # readings come at least once a second
+_DRIVERS_MARGIN = 32 << 20  # for rounding and page tables
 _NEARLY_FULL = 0.9  # drivers keep a part of the global memory for themselves
 
 
@@ -58,6 +61,31 @@ class Request:
     def needed_bytes(self) -> int:
         """On the context's devices, had the call succeeded."""
         return self.incident.live_bytes + (self.size if self.at_creation else 0)
+
+    @property
+    def measured(self) -> DeviceState | None:
+        """Its device's memory at the fuller of the two readings around the call."""
+        process, time_ns = self.incident.process, self.incident.first_ns
+        if len(self.devices) > 1 or any(device.type == "CPU" for device in self.devices):
+            return None
+        readings, samples = device_readings(process), process.samples
+        if len(readings) and time_ns > readings.time_ns[-1] + _STALE_NS:
+            return None
+        states = [readings.state_at(time_ns)]
+        for later_ns in readings.time_ns[readings.time_ns > time_ns][:1].tolist():
+            since = (samples.end_ns >= time_ns) & (samples.start_ns <= later_ns)
+            if samples.bytes[since].max(initial=0) <= self.incident.live_bytes:  # nothing new
+                states.append(readings.state_at(later_ns))
+        return max(filter(None, states), key=lambda each: each.used or each.own or 0, default=None)
+
+    @property
+    def measures_full(self) -> bool:
+        """Whether the device had no room for it, whatever live objects add up to."""
+        state = self.measured
+        if not state or state.used is None or not state.total:
+            return False
+        is_full = state.used + self.size + _DRIVERS_MARGIN > state.total
+        return is_full and self.error != "CL_OUT_OF_HOST_MEMORY"
 
     @property
     def fills_the_devices(self) -> bool:

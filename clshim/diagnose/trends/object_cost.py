@@ -66,7 +66,7 @@ def object_cost(process: Process, series: int, contexts_kept: float = 0) -> Obje
     """Each object may keep `contexts_kept` released contexts alive, which add to its cost."""
 
     def most_on_device(kind: int, size: float) -> float:
-        kept = contexts_kept * most_device_bytes_for(Kind.CONTEXT, 0)
+        kept = round(contexts_kept) * most_device_bytes_for(Kind.CONTEXT, 0)
         return most_device_bytes_for(kind, size) + kept
 
     row = process.series[series]

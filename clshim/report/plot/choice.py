@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from clshim.diagnose.kinds import KINDS
 from clshim.report.plot.allocation import allocation_panel
 from clshim.report.plot.builds import builds_panel
+from clshim.report.plot.device import device_panel
 from clshim.report.plot.host import host_panel
 from clshim.report.plot.iterations import iterations_panel
 from clshim.report.plot.lifetimes import lifetimes_panel
@@ -26,10 +27,12 @@ _PANELS: dict[str, Callable[[Scene, Entry], Panel | None]] = {  # by `Rule.panel
 
 def choose_panels(scene: Scene, with_context: bool = False) -> list[Panel]:
     """`with_context` adds the views of the whole run that no finding calls for."""
-    levels = list(filter(None, [memory_panel(scene), objects_panel(scene)]))
+    device = device_panel(scene)
+    levels = list(filter(None, [device, memory_panel(scene), objects_panel(scene)]))
     panels = [*(panel for panel in levels if panel.entries), *_own_panels(scene)]
     panels.sort(key=lambda panel: panel.entries[0].number)
     context = [panel for panel in levels if not panel.entries]
+    context.sort(key=lambda panel: panel is device)  # what objects hold comes first
     if lifetimes := lifetimes_panel(scene):
         (panels if lifetimes.entries else context).append(lifetimes)
     if worst_sites := sites_panel(scene):

@@ -29,7 +29,7 @@ def host_panel(scene: Scene, entry: Entry | None) -> Panel | None:
     unexplained = np.zeros_like(host)
     if entry and entry.kind == "host-growth":
         keys.insert(0, _growth_key(entry))
-        unexplained = _unexplained(scene, entry, process, host - opencl)
+        unexplained = unexplained_levels(scene, entry, process, host - opencl)
 
     def draw(axes: Axes) -> None:
         if unexplained.any():
@@ -49,14 +49,17 @@ def _levels(process: Process, edges_ns: Array) -> tuple[Array, Array]:
     host = np.interp(edges_ns[1:], times, sizes, left=0)
     is_sampled = np.diff(np.searchsorted(times, edges_ns, side="right")) > 0
     host[is_sampled] = thinned(times, sizes, edges_ns)[is_sampled]
-    samples = process.samples
-    opencl = thinned(samples.end_ns, samples.bytes, edges_ns)
-    opencl = with_brief_peaks(opencl, process, "bytes", edges_ns)
-    is_alive = edges_ns[:-1] < process.end_ns
-    return host * is_alive, opencl * is_alive
+    return host * (edges_ns[:-1] < process.end_ns), asked_levels(process, edges_ns)
 
 
-def _unexplained(scene: Scene, entry: Entry, process: Process, excess: Array) -> Array:
+def asked_levels(process: Process, edges_ns: Array) -> Array:
+    """The bytes that its live objects asked for."""
+    levels = thinned(process.samples.end_ns, process.samples.bytes, edges_ns)
+    levels = with_brief_peaks(levels, process, "bytes", edges_ns)
+    return np.asarray(levels * (edges_ns[:-1] < process.end_ns))
+
+
+def unexplained_levels(scene: Scene, entry: Entry, process: Process, excess: Array) -> Array:
     """The finding's share: its bytes, counted down from where its growth ended."""
     size = (entry.finding.bytes or 0) / len(entry.subjects)
     end_ns = next(at.time_ns for each, at in entry.subjects if each is process)

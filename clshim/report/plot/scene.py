@@ -8,6 +8,7 @@ import numpy as np
 from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.kinds import Tag, tagged
 from clshim.model.columns import Array
+from clshim.model.device_readings import device_readings
 from clshim.model.process import Process
 from clshim.model.site_totals import SiteObjects, site_objects
 from clshim.model.tables import Kind
@@ -137,6 +138,8 @@ class Scene:
             busy += [samples.start_ns, samples.end_ns, np.array([_known_ns(process)])]
         for entry in self.host_watched:
             busy += [_host_samples_at_work(process) for process, _ in entry.subjects]
+        for entry in self.alarms("device-growth"):
+            busy += [device_readings(process).time_ns for process, _ in entry.subjects]
         return clock_for(np.concatenate(busy))
 
 

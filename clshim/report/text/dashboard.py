@@ -74,6 +74,10 @@ def _overview(monitor: Monitor) -> Iterator[str]:
         held = "OpenCL memory as last recorded"
     host = now.host_bytes and _memory("   Host memory", now.host_bytes, rates.host_bytes)
     yield _memory(held, now.bytes, rates.bytes) + (host or "")
+    if now.device_bytes:
+        beyond = now.device_bytes - now.bytes
+        measured = _memory("Device memory", now.device_bytes, rates.device_bytes)
+        yield measured + f", {units.size(beyond)} more than live objects asked for" * (beyond > 0)
 
 
 def _memory(name: str, size: float, rate: float | None) -> str:

@@ -7,7 +7,7 @@ static void run_job(cl_device_id device)
 {
     cl_int err;
     struct env env = {.device = device};
-    env.context = clCreateContext(NULL, 1, &device, NULL, NULL, &err); // SITE
+    env.context = clCreateContext(NULL, 1, &device, NULL, NULL, &err);
     CHECK(err);
     env.queue = clCreateCommandQueueWithProperties(env.context, device, NULL, &err);
     CHECK(err);
