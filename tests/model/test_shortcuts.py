@@ -81,6 +81,13 @@ def test_commands_say_the_same(whole, original, words):
         assert got.stdout == wanted.stdout
 
 
+def test_a_pack_keeps_them(whole, original, tmp_path):
+    assert clshim("pack", original, "-o", tmp_path / "run.zst").returncode == 0
+    model, share = hurried(tmp_path / "run.zst")
+    assert share == hurried(original)[1]
+    assert summary(model) == summary_of(whole)
+
+
 def test_a_damaged_one_gives_way_to_the_one_before(whole, original, path):
     newest = path / shortcuts.shortcuts_among(each.name for each in path.iterdir())[-1].name
     newest.write_bytes(newest.read_bytes()[:-1])

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from clshim.model.columns import Array, sums_by
 from clshim.model.model import Model
 from clshim.model.process import Process
 from clshim.model.retention import retention_of
-from clshim.model.tables import ExitPath, Kind, LinkKind, Links, Objects
+from clshim.model.tables import ExitPath, Kind, LinkKind, Links
 from clshim.opencl.functions import function_name, release_function
 from clshim.opencl.types import OBJECT_TYPES, noun
 from clshim.trace.symbols.frames import Frame
@@ -39,14 +40,11 @@ class _Leaked:
     kept: Array  # the rows of released objects that they keep alive
     history: Links  # their retains and releases
 
-    @property
-    def objects(self) -> Objects:
-        return self.process.objects[self.rows]
-
-    @property
+    @cached_property
     def is_repeated(self) -> bool:
-        first, last = self.process.objects[self.rows[[0, -1]]]
-        return bool(first.created_call != last.created_call or first.references > 2)
+        objects, first, last = self.process.objects, self.rows[0], self.rows[-1]
+        calls = objects.created_call
+        return bool(calls[first] != calls[last] or objects.references[first] > 2)
 
 
 def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
@@ -74,7 +72,7 @@ def _by_series(process: Process) -> Iterator[_Leaked]:
             series,
             held.live[places],
             held.bytes[places],
-            np.unique(held.kept[kept.get(series, nothing)]),
+            np.unique(held.kept[kept[series]]) if series in kept else nothing,
             links[history.get(series, nothing)],
         )
 
@@ -89,10 +87,11 @@ def _split(keys: Array) -> dict[int, Array]:
 def _stacks(group: list[_Leaked]) -> list[Stack]:
     tally = StackTally()
     for leaked in group:
-        for stack, count, size in sums_by(leaked.objects.created_stack, leaked.bytes):
+        created = leaked.process.objects.created_stack[leaked.rows]
+        for stack, count, size in sums_by(created, leaked.bytes):
             tally.add("created", leaked.process, stack, count, size)
     for role, kind in _HISTORY.items():
-        for leaked in group:
+        for leaked in (each for each in group if len(each.history)):
             links = leaked.history[leaked.history.kind == kind]
             for stack, _, calls in sums_by(links.target, links.count):
                 tally.add(role, leaked.process, stack, calls)
@@ -139,7 +138,7 @@ def _finding(model: Model, site: int, kind: str, group: list[_Leaked]) -> Findin
             f"{'It keeps' if count == 1 else 'They keep'} alive {kept} that the program released."
         )
     ahead = outlook(worst.process, worst.series, cost)
-    numbers = first.objects.number[:MOST_EXAMPLES].tolist()
+    numbers = first.process.objects.number[first.rows[:MOST_EXAMPLES]].tolist()
     return Finding(
         "leak",
         Severity.ERROR if any(leaked.is_repeated for leaked in group) else Severity.WARNING,

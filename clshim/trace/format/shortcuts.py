@@ -21,6 +21,7 @@ from clshim.trace.format.checkpoint import (
 from clshim.trace.format.header import Header
 from clshim.trace.storage import Storage
 
+SHORTCUT_SUFFIX = ".shortcut"
 _NAME = re.compile(r"((?:.*/)?\d+-\d+)\.(\d{1,20})-(\d{1,15})\.shortcut")
 
 
@@ -31,7 +32,7 @@ class Shortcut(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.process}.{self.ticks}-{self.packets}.shortcut"
+        return f"{self.process}.{self.ticks}-{self.packets}{SHORTCUT_SUFFIX}"
 
 
 def shortcuts_among(names: Iterable[str]) -> list[Shortcut]:

@@ -21,7 +21,7 @@ from clshim.trace.pack.byte_shuffle import RECORD_BYTES, shuffle, unshuffle
 VERSION = 2  # laid out as 1, but it may hold files that version 1 did not know
 BLOCK_BYTES = 32000 * RECORD_BYTES  # a power of two would transpose four times as slowly
 TRACE_FILE = re.compile(
-    r"(rank-[^/]*/)?(marks|[^/]*\.(checkpoint|snapshot)|"
+    r"(rank-[^/]*/)?(marks|[^/]*\.(checkpoint|snapshot|shortcut)|"
     r"run\.(json|fields)|names\.json|[^/]*\.(calls|memory|device|roster|segment(\.zst)?))"
 )
 

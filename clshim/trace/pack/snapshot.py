@@ -25,6 +25,7 @@ from clshim.trace.format.segments import (
     read_segment,
     segment_named,
 )
+from clshim.trace.format.shortcuts import SHORTCUT_SUFFIX
 from clshim.trace.pack.archive import BLOCK_BYTES, TRACE_FILE, PackBlock
 from clshim.trace.pack.byte_shuffle import RECORD_BYTES
 from clshim.trace.parts import read_parts, read_rosters
@@ -44,7 +45,7 @@ def snapshot(storage: Storage) -> dict[str, Iterable[PackBlock]]:
     for name in filter(TRACE_FILE.fullmatch, storage.names()):
         if name in files or segment_named(name):
             continue
-        if name.endswith((CHECKPOINT_SUFFIX, SNAPSHOT_SUFFIX)):
+        if name.endswith((CHECKPOINT_SUFFIX, SNAPSHOT_SUFFIX, SHORTCUT_SUFFIX)):
             files[name] = _latest_blocks(storage, name)
             continue
         blocks = _blocks(storage, name, storage.size(name))
