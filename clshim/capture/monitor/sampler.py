@@ -30,6 +30,7 @@ class ProcessSampler:
         self._exit_statuses = exit_statuses
         self._files: ExitStack | None = None
         self._back_off = LevelBackOff(self.schedule)
+        self._latest_size = 0
 
     @property
     def is_attached(self) -> bool:
@@ -44,6 +45,10 @@ class ProcessSampler:
         threads = procfs.threads(self.pid) if is_due else None
         if not os.pread(self._maps.fileno(), 1, 0):  # it stays bound to the memory before an exec
             raise ProcessLookupError(self.pid)
+        # Not so on every kernel, and a sample of the next program would read as memory freed.
+        if size < self._latest_size // 2 and not self._has_calls_mapped():
+            raise ProcessLookupError(self.pid)
+        self._latest_size = size
         if threads:  # taken before the look at its maps, so not while it was ending
             self.threads, self._threads_due = threads, time.monotonic() + THREADS_SECONDS
         written = self._output.write(pack_row(time.monotonic_ns(), size))
@@ -57,11 +62,15 @@ class ProcessSampler:
             with suppress(OSError):
                 self._files.close()
 
+    def _has_calls_mapped(self) -> bool:
+        self._maps.seek(0)
+        return f"/{self.calls.name}".encode() in self._maps.read()
+
     def _attach(self) -> bool:
         """The pid may be another namespace's, so believe it only if it has the file mapped."""
         with ExitStack() as files:
             self._maps = files.enter_context(FileIO(f"/proc/{self.pid}/maps"))
-            if f"/{self.calls.name}".encode() not in self._maps.read():
+            if not self._has_calls_mapped():
                 if self.schedule.age > MAPPING_TIMEOUT_SECONDS:
                     raise ProcessLookupError(self.pid)
                 return False
