@@ -32,10 +32,10 @@ def test_a_clean_run_says_what_was_not_measured(record, build, tmp_path, shell):
     result = run(shell, record, "-o", trace, build("capture/obeys.c"), input="churn 5000\n")
     assert (result.returncode, result.stdout.split()[1], result.stderr) == (0, "5000", "")
     report = report_of(trace)
-    assert report["findings"] == [] and "host memory" in report["not_checked"]
+    assert alarms(report) == [] and "host memory" in report["not_checked"]
     assert clshim("report", "--error-exitcode", "1", cwd=tmp_path).returncode == 0
     assert clshim("pack", trace, "-o", tmp_path / "pack").returncode == 0
-    assert report_of(tmp_path / "pack")["findings"] == []
+    assert alarms(report_of(tmp_path / "pack")) == []
 
 
 def test_a_leak_has_its_line(record, build, tmp_path):

@@ -246,7 +246,7 @@ with clshim.tracing() as long:
     outlast_keep()
 with clshim.tracing() as short:
     kept = cl.Buffer(context, cl.mem_flags.READ_WRITE, 64)
-print(*(each.kind for run in (long, short) for each in run.findings))
+print(*(each.kind for run in (long, short) for each in run.findings if each.kind != "churn"))
 """
 
 
