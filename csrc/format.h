@@ -273,6 +273,9 @@ struct device_facts {
     char version[64];
 };
 
+// Some drivers count 0, 1, 2, 3 for each command. A real clock has run longer than this.
+enum { LEAST_REAL_DEVICE_TIME = 16 };
+
 // By the device's clock, in nanoseconds. Zeros where the command failed, or gave none.
 struct command_times {
     uint64_t id; // a ROLE_TIMED_COMMAND

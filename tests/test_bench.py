@@ -25,6 +25,12 @@ def test_each_kind_of_table_is_printed():
     assert "\n| idle " in result.stdout
 
 
+def test_device_time_is_measured_beside_a_peer():
+    result = bench("device_time", "--peer", "idle=env A=1")
+    assert result.returncode == 0, result.stderr
+    assert "\n| clshim --device-time " in result.stdout and "\n| idle " in result.stdout
+
+
 def test_a_failing_peer_spoils_only_its_section():
     result = bench("churn", "startup", "--peer", "broken=false")
     assert result.returncode == 1

@@ -25,6 +25,7 @@ def calls(model: Model) -> Array:
         bytes=rows["bytes"],
         kernel=_kernel_names(model, rows),
         **_places(model, rows["site"]),
+        estimated=rows["is_estimated"],
     )
 
 

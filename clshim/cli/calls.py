@@ -1,10 +1,11 @@
-"""List a trace's OpenCL calls, or sum them up by function.
+"""List a trace's OpenCL calls, or sum them up by function, kernel or call site.
 
 A call must pass every filter that is given. Processes are listed one after the other.
 
 examples:
   clshim calls | head
   clshim calls run --summary
+  clshim calls run --summary --by kernel
   clshim calls run --function 'clEnqueue*' --object mem#12 --since 1.5 --until 2s
 """
 
@@ -27,6 +28,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_trace_argument(parser)
     parser.add_argument(
         "--summary", action="store_true", help="give counts, time and bytes moved per function"
+    )
+    parser.add_argument(
+        "--by",
+        type=str.lower,
+        choices=("function", "kernel", "site"),
+        help="what --summary has a line for; the last two give what trace --device-time measured",
     )
     filters = parser.add_argument_group("filters")
     filters.add_argument(
@@ -52,8 +59,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from clshim.model.model import Model
-    from clshim.query.selection import CallTotals, choose
-    from clshim.report.text.call_list import listing, summary
+    from clshim.query.selection import choose
+    from clshim.report.text.call_list import listing
+    from clshim.report.text.call_summary import SUMMARIES
 
     model = Model(trace_path(arguments))
     with progress_bar() as progress:
@@ -61,7 +69,10 @@ def run(arguments: argparse.Namespace) -> int:
 
     def produce(progress: Progress) -> Iterator[bytes]:
         choices = choose(model, selection, progress)
-        return summary(CallTotals(choices)) if arguments.summary else listing(choices)
+        if not (arguments.summary or arguments.by):
+            return listing(choices)
+        lines = SUMMARIES[arguments.by or "function"](model, choices)
+        return (f"{line}\n".encode() for line in lines)
 
     if not stream(produce):
         _explain_silence(model, selection, arguments)
@@ -95,4 +106,4 @@ def _explain_silence(model: Model, selection: Selection, arguments: argparse.Nam
             raise unknown_object(model, arguments.object, progress)
         check_threads(model, selection.threads, progress)
     if model.processes:
-        say("no call matches")
+        say("no launch matches" if arguments.by == "kernel" else "no call matches")

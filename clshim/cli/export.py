@@ -11,7 +11,7 @@ weights, for folded:
   peak-bytes  bytes held when each process held the most
   held-bytes  bytes still held at the end
   calls       calls made
-  time        nanoseconds spent inside calls
+  time        nanoseconds spent inside calls; the share that was not measured is "(estimated)"
 
 examples:
   clshim export run --format perfetto -o run.json

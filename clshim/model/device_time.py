@@ -40,6 +40,10 @@ class DeviceTotals:
         self.moved_bytes += other.moved_bytes
 
     @property
+    def mean_ns(self) -> int:
+        return round(self.total_ns / (self.measured or 1))
+
+    @property
     def bytes_per_second(self) -> float | None:
         has_rate = self.moved_bytes and self.total_ns
         return self.moved_bytes * 1e9 / self.total_ns if has_rate else None

@@ -28,6 +28,7 @@ class SiteCalls:
     calls: int = 0
     failures: int = 0
     total_ns: int = 0
+    estimated: int = 0  # calls whose duration is that of similar ones
 
 
 def site_objects(model: Model) -> list[SiteObjects]:
@@ -60,11 +61,14 @@ def site_calls(model: Model) -> list[SiteCalls]:
     for process in model.processes:
         stacks = process.stack_tallies[process.stack_tallies.calls > 0]
         columns = stacks.site, stacks.function, stacks.calls, stacks.failures, stacks.total_ns
-        for site, function, calls, failures, total_ns in tuples(*columns):
+        for site, function, calls, failures, total_ns, estimated in tuples(
+            *columns, stacks.estimated
+        ):
             if (site, function) not in sums:
                 sums[site, function] = SiteCalls(site, function_name(function))
             each = sums[site, function]
             each.calls += calls
             each.failures += failures
             each.total_ns += total_ns
+            each.estimated += estimated
     return sorted(sums.values(), key=lambda each: -each.total_ns)

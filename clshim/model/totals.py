@@ -33,12 +33,14 @@ class FunctionTotals:
     moved_bytes: int = 0
     total_ns: int = 0
     longest_ns: int = 0
+    estimated: int = 0  # calls whose duration is that of similar ones
 
     def add(self, other: "FunctionTotals") -> None:
         self.calls += other.calls
         self.failures += other.failures
         self.moved_bytes += other.moved_bytes
         self.total_ns += other.total_ns
+        self.estimated += other.estimated
         self.longest_ns = max(self.longest_ns, other.longest_ns)
 
 
@@ -93,9 +95,8 @@ def function_totals(model: Model) -> dict[str, FunctionTotals]:
     sums: dict[str, FunctionTotals] = {}
     for process in model.processes:
         own = process.function_tallies
-        add_by_function(
-            sums, own.calls, own.failures, own.moved_bytes, own.total_ns, own.longest_ns
-        )
+        times = own.total_ns, own.longest_ns, own.estimated
+        add_by_function(sums, own.calls, own.failures, own.moved_bytes, *times)
     return dict(sorted(sums.items(), key=lambda item: -item[1].total_ns))
 
 

@@ -11,6 +11,7 @@ from clshim.model.columns import Array
 from clshim.model.model import Model, Progress
 from clshim.model.process import Process
 from clshim.model.replay import Replay
+from clshim.model.tables import DeviceSpans
 from clshim.opencl.functions import FUNCTIONS, Trait
 from clshim.trace.format.calls import Chunk
 from clshim.trace.format.layout import lib
@@ -29,9 +30,12 @@ class Batch:
     """Consecutive calls of one process, with a value for each call in every array. The next batch
     overwrites them."""
 
-    def __init__(self, process: Process, chunk: Chunk, details: Array, marks: list[Mark]) -> None:
+    def __init__(self, process: Process, chunk: Chunk, replay: Replay, marks: list[Mark]) -> None:
+        details = replay.call_details()
         self.process = process
         self.marks = marks  # that were set among these calls
+        # Commands whose device times these calls read. Earlier batches may have enqueued them.
+        self.spans = DeviceSpans(replay.table("device_spans").copy())
         self.details = details  # `struct call_detail` rows, for this package alone
         self._chunk = chunk
         self.indexes: Array = chunk.calls["index"]
@@ -45,6 +49,7 @@ class Batch:
         self.work_items: Array = details["work_items"]
         self.argument_indexes: Array = details["argument_index"]  # of the one that it sets
         self.kernel_names: Array = details["kernel_name"]  # ids for Process.text
+        self.is_timed: Array = details["is_timed"]  # its command is to get a span
 
     def __len__(self) -> int:
         return len(self.indexes)
@@ -57,6 +62,12 @@ class Batch:
     def is_in_callback(self) -> Array:
         nested: Array = self._chunk.calls["flags"] & lib.CALL_NESTED != 0
         return nested
+
+    @cached_property
+    def is_estimated(self) -> Array:
+        """Its duration is that of similar calls."""
+        estimated: Array = self._chunk.calls["flags"] & lib.CALL_ESTIMATED != 0
+        return estimated & (self.duration_ns >= 0)
 
     @cached_property
     def sites(self) -> Array:
@@ -89,14 +100,14 @@ def batches(model: Model, progress: Progress | None = None) -> Iterator[Batch]:
     for process, chunks in groupby(model.read(progress), key=lambda pair: pair[0]):
         replay, marks, marks_given = process.replay, process.notes.marks, 0
         for _, chunk in chunks:
-            yield Batch(process, chunk, replay.call_details(), marks[marks_given:])
+            yield Batch(process, chunk, replay, marks[marks_given:])
             marks_given = len(marks)
         if process.slots:
             if process.header.running:  # they may be ahead of its replay, which has not had them
                 replay = Replay()
                 replay.describe_calls()
                 replay.feed(process.slots)
-            yield Batch(process, process.slots, replay.call_details(), [])
+            yield Batch(process, process.slots, replay, [])
 
 
 @cache

@@ -29,6 +29,7 @@ CALL = np.dtype(
         ("function", np.uint16),
         ("start_ns", np.int64),
         ("duration_ns", np.int64),  # -1 where it never returned
+        ("is_estimated", np.bool_),  # its duration is that of similar calls
         ("status", np.int32),
         ("bytes", np.uint64),  # that it asked to allocate, move or map
         ("kernel", np.uint32),  # the name of the one that it creates or uses
@@ -64,6 +65,7 @@ def call_records(model: Model, progress: Progress | None = None) -> Iterator[Arr
         records["process"] = batch.process.number
         records["thread"], records["function"] = batch.threads, batch.functions
         records["start_ns"], records["duration_ns"] = batch.start_ns, batch.duration_ns
+        records["is_estimated"] = batch.is_estimated
         records["status"], records["bytes"] = batch.statuses, batch.bytes
         records["kernel"], records["site"] = batch.kernel_names, batch.sites
         yield records

@@ -1,7 +1,7 @@
-"""Chooses among a trace's calls, and sums the chosen ones by function."""
+"""Chooses among a trace's calls."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -11,8 +11,9 @@ from clshim.errors import ClshimError
 from clshim.model.columns import Array
 from clshim.model.model import Model, Progress
 from clshim.model.process import Process
-from clshim.model.totals import FunctionTotals, add_by_function, function_totals
-from clshim.opencl.functions import FUNCTIONS, Trait
+from clshim.model.tables import DeviceSpans
+from clshim.model.totals import function_totals
+from clshim.opencl.functions import FUNCTIONS
 from clshim.query.batches import Batch, batches
 from clshim.query.object_history import ObjectHistory, ObjectName, some
 from clshim.trace.format.notes import Mark
@@ -41,10 +42,12 @@ class Chosen:
     batch: Batch
     rows: Array
     marks: list[Mark]
+    spans: DeviceSpans  # the measured commands of chosen calls, in this batch or an earlier one
 
 
 def choose(model: Model, selection: Selection, progress: Progress | None) -> Iterator[Chosen]:
     history = ObjectHistory(selection.object) if selection.object else None
+    awaited: dict[Process, Array] = {}  # chosen calls whose spans are still to come
     for batch in batches(model, progress):
         rows = np.flatnonzero(_passing(batch, selection))
         if history:
@@ -54,8 +57,12 @@ def choose(model: Model, selection: Selection, progress: Progress | None) -> Ite
             for mark in batch.marks
             if selection.takes_marks and selection.since_ns <= mark.time_ns <= selection.until_ns
         ]
-        if len(rows) or marks:
-            yield Chosen(batch, rows, marks)
+        timed = batch.indexes[rows[batch.is_timed[rows]]]
+        timed = np.concatenate([awaited.get(batch.process, timed[:0]), timed])
+        awaited[batch.process] = timed[~np.isin(timed, batch.spans.call)]
+        spans = batch.spans[np.isin(batch.spans.call, timed) & (batch.spans.duration_ns >= 0)]
+        if len(rows) or marks or len(spans):
+            yield Chosen(batch, rows, marks, spans)
 
 
 def _passing(batch: Batch, selection: Selection) -> Array:
@@ -68,33 +75,6 @@ def _passing(batch: Batch, selection: Selection) -> Array:
     if selection.failures_only:
         passing &= batch.statuses != 0
     return passing
-
-
-class CallTotals:
-    def __init__(self, choices: Iterable[Chosen]) -> None:
-        self.functions: dict[str, FunctionTotals] = {}
-        self.in_flight = 0  # calls that are counted, but have no time
-        for chosen in choices:
-            self._add(chosen)
-
-    def _add(self, chosen: Chosen) -> None:
-        batch, rows = chosen.batch, chosen.rows
-        functions = batch.functions[rows].astype(np.intp)
-        durations = batch.duration_ns[rows]
-        self.in_flight += int(np.count_nonzero(durations < 0))
-        counts = np.bincount(functions)
-
-        def folded(operation: np.ufunc, values: Array) -> Array:
-            results = np.zeros(len(counts), np.int64)
-            operation.at(results, functions, values.astype(np.int64))
-            return results
-
-        failed = batch.statuses[rows] != 0
-        moves = batch.having(Trait.MOVES)[rows] & ~failed & (durations >= 0)
-        moved = folded(np.add, batch.bytes[rows] * moves if moves.any() else moves)
-        failures = folded(np.add, failed)
-        times, longest = folded(np.add, np.maximum(durations, 0)), folded(np.maximum, durations)
-        add_by_function(self.functions, counts, failures, moved, times, longest)
 
 
 def find_functions(model: Model, pattern: str, progress: Progress | None = None) -> list[int]:

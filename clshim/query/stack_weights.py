@@ -13,6 +13,7 @@ from clshim.opencl.functions import function_name
 from clshim.opencl.types import OBJECT_TYPES
 from clshim.query.batches import batches
 
+_ESTIMATED = 1 << 16  # in a key, between the stack and the function
 _ORIGIN_COLUMNS = {"bytes": "created_bytes", "peak-bytes": "bytes_at_peak", "held-bytes": "bytes"}
 
 
@@ -52,11 +53,13 @@ def _of_objects(model: Model, weight: str) -> Iterator[Weighed]:
 def _of_calls(model: Model, by_time: bool, progress: Progress | None) -> Iterator[Weighed]:
     sums: dict[Process, Counter[int]] = {}
     for batch in batches(model, progress):
-        keys = batch.stacks.astype(np.int64) << 16 | batch.functions
+        keys = batch.stacks.astype(np.int64) << 17 | batch.functions
+        keys |= (batch.is_estimated & by_time) * _ESTIMATED
         distinct, groups = np.unique(keys, return_inverse=True)
         amounts = np.bincount(groups, np.maximum(batch.duration_ns, 0) if by_time else None)
         found = dict(zip(distinct.tolist(), map(int, amounts.tolist()), strict=True))
         sums.setdefault(batch.process, Counter()).update(found)
     for process, own in sums.items():
         for key, amount in own.items():
-            yield Weighed(process, key >> 16, (function_name(key & 0xFFFF),), amount)
+            leaf = function_name(key & 0xFFFF) + " (estimated)" * bool(key & _ESTIMATED)
+            yield Weighed(process, key >> 17, (leaf,), amount)

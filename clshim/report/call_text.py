@@ -16,6 +16,7 @@ from clshim.query.batches import Batch, NamedObjects
 from clshim.report.columns import Column, Labels, decimal, digits, label, on_rows
 
 TIMING_HEADING = f"{'TIME (s)':>11} {'THREAD':>8} {'TOOK':>9}  "
+ESTIMATE_LEGEND = "~ marks an estimate: in a tight loop, only one cheap call in 32 is timed."
 
 _MOST_OBJECTS = 6  # a wait list can hold thousands
 
@@ -30,15 +31,17 @@ class CallText:
         self._kernels = Labels(lambda name: escape(f' "{label(process.text(name) or "")}"'))
         self._types = Labels(lambda number: f" {process.prefix}{OBJECT_TYPES[number]}#")
         self._errors = Labels(lambda status: f" FAILED: {error_name(status)}")
-        self._durations = Labels(lambda ns: f" {units.duration(ns) if ns >= 0 else '-':>9}  ")
+        self._durations = Labels(lambda key: f" {_took(*divmod(key, 2)):>9}  ")
+        self.has_shown_estimate = False
 
     def timing(self, batch: Batch, rows: Array) -> list[Column]:
         """What goes under TIMING_HEADING."""
+        self.has_shown_estimate |= bool(batch.is_estimated[rows].any())
         return [
             seconds(batch.start_ns[rows]),
             b" ",
             digits(batch.threads[rows], width=8),
-            self._durations(batch.duration_ns[rows]),
+            self._durations(2 * batch.duration_ns[rows] + batch.is_estimated[rows]),
         ]
 
     def line(self, batch: Batch, rows: Array) -> list[Column]:
@@ -82,6 +85,14 @@ class CallText:
             types = self._types(objects.types[shown])
             columns.append(on_rows(having, len(rows), types, numbers))
         return [*columns, _unless_zero(np.maximum(counts - _MOST_OBJECTS, 0), b" +", digits)]
+
+
+def estimate_mark(estimated_calls: int) -> str:
+    return "~" if estimated_calls else ""
+
+
+def _took(duration_ns: int, is_estimated: int) -> str:
+    return estimate_mark(is_estimated) + units.duration(duration_ns) if duration_ns >= 0 else "-"
 
 
 def seconds(nanoseconds: Array) -> Array:

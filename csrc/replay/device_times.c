@@ -2,8 +2,6 @@
 #include "state.h"
 
 enum {
-    // Some drivers count 0, 1, 2, 3 for each command. A real clock has run longer than this.
-    LEAST_REAL_END = 16,
     DEVICE_CLOCKS = 64, // queues share them, by number
     SAMPLE_RESOLUTION = 128,
     SAMPLES_PER_HALVING = 1 << 16,
@@ -87,7 +85,7 @@ static void conclude_if_whole(struct replay *replay, uint32_t row)
     const struct command_times *times = &command->times;
     if (!command->tally || !times->id)
         return;
-    const bool is_real = times->end >= LEAST_REAL_END && times->start &&
+    const bool is_real = times->end >= LEAST_REAL_DEVICE_TIME && times->start &&
                          times->start <= times->end && !((times->end - times->start) >> 52);
     const int64_t duration_ns = is_real ? (int64_t)(times->end - times->start) : -1;
     struct device_tally *tally = &ROWS(device_tally, TABLE_DEVICE_TALLIES)[command->tally - 1];

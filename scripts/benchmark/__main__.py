@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import checking, heap, reading, tracing
+from . import checking, device_time, heap, reading, tracing
 from .runs import Bench, BenchError
 
 SECTIONS = {
@@ -26,6 +26,7 @@ SECTIONS = {
         checking.check,
         checking.oclgrind,
         heap.heap,
+        device_time.device_time,
         reading.size,
         reading.analysis,
         reading.wide,

@@ -14,7 +14,7 @@ def calls(*arguments):
     """The lines below the heading."""
     listed = clshim("calls", *arguments)
     assert listed.returncode == 0, listed.stderr
-    return listed.stdout.splitlines()[1:]
+    return [line for line in listed.stdout.splitlines()[1:] if not line.startswith("~ marks")]
 
 
 def functions(*arguments):

@@ -9,14 +9,18 @@ from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.stacks import StackTally
 from clshim.diagnose.trends.accumulation import accumulation_of
 from clshim.diagnose.trends.forecast import rounded
+from clshim.diagnose.trends.kernel_times import KernelChange, kernel_changes
 from clshim.diagnose.trends.slowing_loops import Loop, slowing_loops
 from clshim.diagnose.wording import place
+from clshim.model.device_time import INSTRUMENT
 from clshim.model.model import Model
 from clshim.model.process import Process
 from clshim.opencl.functions import function_name
 
 _LEAST_OVERLAP = 0.7
 _LEAST_SHARE_IN_CALL = 1 / 3
+_LEAST_SHARE_IN_KERNELS = 1 / 2  # of the extra time, to blame them
+_MOST_SHARE_IN_STEADY_KERNELS = 1 / 5
 
 
 @dataclass(frozen=True)
@@ -105,16 +109,62 @@ def _finding(group: list[_Slowed]) -> Finding:
         },
         subjects=[Subject(each.process.number, stack=each.loop.stack) for each in group],
     )
+    changes = kernel_changes(process, loop)
+    gained_ns = float(loop.median_ns[-1] - loop.median_ns[0])
+    share = sum(change.gained_ns for change in changes) / gained_ns
+    if share >= _LEAST_SHARE_IN_KERNELS:
+        _blame_kernel(finding, changes[0])
+        return finding
+    if changes:
+        _clear_kernels(finding, worst, changes, share <= _MOST_SHARE_IN_STEADY_KERNELS)
+    elif process.totals.launches and INSTRUMENT not in process.notes.instruments:
+        finding.advice += " --device-time tells a slower kernel from a slower driver."
     if worst.pile:
         _tie(finding, worst.pile, worst)
     return finding
+
+
+def _blame_kernel(finding: Finding, change: KernelChange) -> None:
+    finding.evidence.append(
+        f"On the device, the kernel {change.name} went from {units.duration(change.first_ns)} "
+        f"to {units.duration(change.last_ns)} per iteration."
+    )
+    finding.inference = (
+        "The kernel got slower, and not the driver: its data or arguments give it more to do, or "
+        "the device is throttled or shared."
+    )
+    finding.advice = f"Compare what {change.name} is given in an early and in a late iteration."
+    finding.details |= {"slower": "kernel", "kernel": change.name}
+
+
+def _clear_kernels(
+    finding: Finding, slowed: _Slowed, changes: list[KernelChange], are_steady: bool
+) -> None:
+    first = units.duration(sum(change.first_ns for change in changes))
+    last = units.duration(sum(change.last_ns for change in changes))
+    finding.evidence.append(
+        f"On the device, its kernels took {first} per iteration at first, and {last} at the end."
+    )
+    if not are_steady:
+        return
+    is_in_call = slowed.share_in_call >= _LEAST_SHARE_IN_CALL
+    finding.inference = "The kernels do not explain it. " + (
+        "The driver got slower, or the call waits for something else, such as a transfer."
+        if is_in_call
+        else "The host has more to do each time, or the machine got busier."
+    )
+    finding.details["slower"] = "driver" if is_in_call else "host"
 
 
 def _where_time_goes(slowed: _Slowed, call: str) -> str:
     if slowed.share_in_call < _LEAST_SHARE_IN_CALL:
         return "No single call accounts for the extra time: it is spread out, or between calls."
     first, last = (units.duration(float(each)) for each in slowed.loop.quick_call_ns[[0, -1]])
-    return f"The extra time is spent in {call}: even its faster calls went from {first} to {last}."
+    is_estimated = slowed.process.stack_tallies.estimated[slowed.loop.stack]
+    return (
+        f"The extra time is spent in {call}: even its faster calls went from {first} to {last}"
+        + (", where the quickest durations are estimated from a sample." if is_estimated else ".")
+    )
 
 
 def _tie(slowdown: Finding, pile: Finding, slowed: _Slowed) -> None:

@@ -1,8 +1,8 @@
-"""Chrome's trace event JSON, which Perfetto opens: calls per thread, counters, findings, marks."""
+"""Chrome's trace event JSON, which Perfetto opens: calls, commands, counters, findings, marks."""
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import count, groupby
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from clshim.model.timelines import timeline
 from clshim.opencl.types import OBJECT_TYPES
 from clshim.query.selection import Chosen, Selection
 from clshim.report.call_text import CallText, process_name
-from clshim.report.columns import Column, decimal, digits, joined, label
+from clshim.report.columns import digits, joined, label
+from clshim.report.export.perfetto_slices import CallSlices, QueueTracks, escape, microseconds
 from clshim.report.report import make_report
 from clshim.report.summary import title
 
@@ -23,10 +24,10 @@ _ABOVE_ALL_PIDS = 1 << 22
 
 def perfetto(model: Model, selection: Selection, choices: Iterable[Chosen]) -> Iterator[bytes]:
     """`choices` replays the model, so the calls come first, and what follows from them last."""
-    pids = _distinct_pids(model)
+    pids, unused_tids = _distinct_pids(model), count(2 * _ABOVE_ALL_PIDS)
     yield b'{"displayTimeUnit":"ns","traceEvents":[\n'
     for process, own in groupby(choices, key=lambda chosen: chosen.batch.process):
-        yield from _calls(process, pids[process], own)
+        yield from _slices(process, pids[process], own, unused_tids)
     for process, pid in pids.items():
         yield _event("M", "process_name", pid, args={"name": process_name(process)})
         for name, times, values in _counters(process):
@@ -46,21 +47,19 @@ def _distinct_pids(model: Model) -> dict[Process, int]:
     return {process: pid for pid, process in processes.items()}
 
 
-def _calls(process: Process, pid: int, choices: Iterable[Chosen]) -> Iterator[bytes]:
-    text = CallText(process, escape=lambda name: json.dumps(name)[1:-1])
+def _slices(
+    process: Process, pid: int, choices: Iterable[Chosen], unused_tids: Iterator[int]
+) -> Iterator[bytes]:
+    text = CallText(process, escape)
+    calls, queues = CallSlices(text, pid), QueueTracks(text, pid, unused_tids)
     for chosen in choices:
-        batch, rows = chosen.batch, chosen.rows
-        starts, durations = batch.start_ns[rows], batch.duration_ns[rows]
-        if (durations < 0).any():  # these last until the process's end
-            lasted = np.maximum(process.end_ns - starts, 0)
-            durations = np.where(durations < 0, lasted, durations)
-        columns: list[Column] = [b'{"ph":"X","name":"', text.functions(batch.functions[rows])]
-        columns += [b'","pid":%d,"tid":' % pid, digits(batch.threads[rows])]
-        columns += [b',"ts":', _microseconds(starts), b',"dur":']
-        columns += [_microseconds(durations), b',"args":{"site":"', text.sites(batch.sites[rows])]
-        yield joined([*columns, b'","details":"', *text.details(batch, rows), b'"}},\n'])
+        yield from calls.of(chosen.batch, chosen.rows)
+        yield from queues.of(chosen.spans)
         for mark in chosen.marks:
             yield _event("i", label(mark.text), pid, mark.time_ns, cat="mark", s="p")
+    yield from calls.rest()
+    for tid, name in queues.names():
+        yield _event("M", "thread_name", pid, tid=tid, args={"name": name})
 
 
 def _counters(process: Process) -> Iterator[tuple[str, Array, Array]]:
@@ -98,7 +97,7 @@ def _counter(name: str, pid: int, times: Array, values: Array) -> bytes:
     stem, _, unit = name.rpartition(" ")  # Perfetto puts the two together again
     head = f'{{"ph":"C","name":"{stem}","pid":{pid},"ts":'.encode()
     middle = f',"args":{{"{unit}":'.encode()
-    return joined([head, _microseconds(times), middle, digits(values), b"}},\n"])
+    return joined([head, microseconds(times), middle, digits(values), b"}},\n"])
 
 
 def _finding(
@@ -126,7 +125,3 @@ def _moment(process: Process, subject: Subject) -> int:
 def _event(phase: str, name: str, pid: int, time_ns: int = 0, **fields: object) -> bytes:
     event = {"ph": phase, "name": name, "pid": pid, "tid": pid, "ts": time_ns / 1000, **fields}
     return f"{json.dumps(event, separators=(',', ':'))},\n".encode()
-
-
-def _microseconds(nanoseconds: Array) -> Array:
-    return decimal(nanoseconds, places=3)

@@ -15,12 +15,14 @@ from clshim.diagnose.finding import Finding, Stack
 from clshim.diagnose.stacks import MOST_STACKS
 from clshim.diagnose.wording import listed, place, process_name
 from clshim.model import totals
+from clshim.model.device_time import totals_by_site, totals_by_work, why_unmeasured
 from clshim.model.model import Model
 from clshim.model.retention import retention_by_site
 from clshim.model.site_totals import site_calls
 from clshim.opencl.types import noun
 from clshim.printable import printable
 from clshim.report import summary
+from clshim.report.call_text import ESTIMATE_LEGEND
 from clshim.report.check_totals import check_totals
 from clshim.report.coverage import coverage
 from clshim.report.html.facts import ending, facts
@@ -67,6 +69,7 @@ def render(report: Report) -> str:
 
 def _contents(scene: Scene) -> dict[str, Any]:
     model, script = scene.model, _asset("flames.js") + _asset("tables.js") + _asset("page.js")
+    work = totals_by_work(model)
     return {
         "scene": scene,
         "report": scene.report,
@@ -83,6 +86,13 @@ def _contents(scene: Scene) -> dict[str, Any]:
         "types": totals.type_totals(model),
         "functions": totals.function_totals(model),
         "site_calls": site_calls(model),
+        "estimate_legend": ESTIMATE_LEGEND,
+        "work": work,
+        "site_work": totals_by_site(model),
+        "has_device_times": any(each.measured for each in work.values()),
+        "why_unmeasured": why_unmeasured(
+            model, sum(each.commands - each.measured for each in work.values())
+        ),
         "devices": _devices(model),
         "style": _asset("page.css"),
         "script": script,

@@ -1,16 +1,13 @@
-"""`clshim calls`: a line for each call, or for each function."""
+"""`clshim calls`: a line for each call."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 import numpy as np
 
-from clshim import units
-from clshim.model.totals import FunctionTotals
-from clshim.query.selection import CallTotals, Chosen
-from clshim.report.call_text import TIMING_HEADING, CallText, process_name, seconds
+from clshim.query.selection import Chosen
+from clshim.report.call_text import ESTIMATE_LEGEND, TIMING_HEADING, CallText, process_name, seconds
 from clshim.report.columns import label, side_by_side, unpadded
-from clshim.report.text.lines import table
 
 
 def listing(choices: Iterable[Chosen]) -> Iterator[bytes]:
@@ -22,6 +19,8 @@ def listing(choices: Iterable[Chosen]) -> Iterator[bytes]:
         text, gap = CallText(process), "\n"
         for chosen in own:
             yield from _lines(text, chosen)
+        if text.has_shown_estimate:
+            yield f"{ESTIMATE_LEGEND}\n".encode()
 
 
 def _lines(text: CallText, chosen: Chosen) -> Iterator[bytes]:
@@ -36,32 +35,3 @@ def _lines(text: CallText, chosen: Chosen) -> Iterator[bytes]:
         yield unpadded(lines[done:place]) + shown + f"--- mark: {label(mark.text)}\n".encode()
         done = place
     yield unpadded(lines[done:])
-
-
-def summary(totals: CallTotals) -> Iterator[bytes]:
-    """The function that took the most time comes first."""
-    if not totals.functions:
-        return
-    functions = sorted(totals.functions.items(), key=lambda item: -item[1].total_ns)
-    overall = FunctionTotals()
-    for _, each in functions:
-        overall.add(each)
-    rows = [["FUNCTION", "CALLS", "FAILED", "TIME", "SHARE", "MEAN", "LONGEST", "MOVED"]]
-    rows += [_cells(name, each, overall) for name, each in [*functions, ("total", overall)]]
-    yield from (f"{row}\n".encode() for row in table(rows, "<>>>>>>>"))
-    if totals.in_flight:
-        untimed = units.counted(totals.in_flight, "call")
-        yield f"Counted, but not timed: {untimed} in flight.\n".encode()
-
-
-def _cells(name: str, totals: FunctionTotals, overall: FunctionTotals) -> list[str]:
-    return [
-        name,
-        f"{totals.calls:,}",
-        f"{totals.failures:,}" if totals.failures else "-",
-        units.duration(totals.total_ns),
-        f"{totals.total_ns / (overall.total_ns or 1):.1%}",
-        units.duration(round(totals.total_ns / totals.calls)),
-        units.duration(totals.longest_ns),
-        units.size(totals.moved_bytes) if totals.moved_bytes else "-",
-    ]

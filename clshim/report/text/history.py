@@ -6,7 +6,7 @@ from clshim import units
 from clshim.model.process import Ending
 from clshim.query.batches import Batch
 from clshim.query.object_history import ACTION_NAMES, ObjectHistory
-from clshim.report.call_text import TIMING_HEADING, CallText, process_name, remark
+from clshim.report.call_text import ESTIMATE_LEGEND, TIMING_HEADING, CallText, process_name, remark
 from clshim.report.columns import Labels, digits, joined
 
 _WHEN = {
@@ -33,6 +33,8 @@ def history(followed: ObjectHistory, batches: Iterable[Batch]) -> Iterator[bytes
             columns += [remark(entries.is_late, b"  <- no reference was left"), b"\n"]
             yield heading.encode() + joined(columns)
             heading = ""
+    if text.has_shown_estimate:
+        yield f"{ESTIMATE_LEGEND}\n".encode()
     if not heading:
         yield f"{fate(followed)}\n".encode()
 

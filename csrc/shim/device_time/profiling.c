@@ -189,10 +189,21 @@ word profiled_queue_set_property(struct invocation *invocation)
     return result;
 }
 
+// A driver that fakes its times gives them on any queue.
+static bool has_fake_times(const struct invocation *invocation, word event)
+{
+    struct event_functions driver;
+    uint64_t end = 0;
+    return event_functions_beside(invocation, &driver) &&
+           !driver.get_time(event, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL) && end &&
+           end < LEAST_REAL_DEVICE_TIME;
+}
+
 word profiled_event_query_time(struct invocation *invocation)
 {
-    if (hides_any_profiling &&
-        hides_profiling(queue_of_event(invocation, invocation->arguments[0])))
+    const word event = invocation->arguments[0];
+    if (hides_any_profiling && hides_profiling(queue_of_event(invocation, event)) &&
+        !has_fake_times(invocation, event))
         return (word)CL_PROFILING_INFO_NOT_AVAILABLE;
     return invocation_proceed(invocation);
 }

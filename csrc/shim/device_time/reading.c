@@ -7,9 +7,6 @@
 #include <stdlib.h>
 
 enum {
-    CL_PROFILING_COMMAND_QUEUED = 0x1280,
-    CL_PROFILING_COMMAND_START = 0x1282,
-    CL_PROFILING_COMMAND_END = 0x1283,
     MOST_UNFINISHED_SKIPPED = 8, // by SEARCH_OLDEST, on an out-of-order queue
     TIMES_PER_NOTE = 64,
 };

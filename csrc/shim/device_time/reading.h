@@ -7,6 +7,9 @@
 enum {
     CL_EVENT_COMMAND_QUEUE = 0x11d0,
     CL_EVENT_REFERENCE_COUNT = 0x11d2,
+    CL_PROFILING_COMMAND_QUEUED = 0x1280,
+    CL_PROFILING_COMMAND_START = 0x1282,
+    CL_PROFILING_COMMAND_END = 0x1283,
     COMMANDS_BETWEEN_READS = 256, // at least, on a queue that the program does not wait for
 };
 

@@ -1,4 +1,4 @@
-// usage: kernels mixed|unwaited|backlog|threads|slower-kernel|slower-host
+// usage: kernels mixed|unwaited|backlog|threads|slower-kernel|slower-driver|slower-host
 #include "setup.h"
 #include <pthread.h>
 #include <semaphore.h>
@@ -101,14 +101,17 @@ static void threads(void)
         pthread_join(others[i], NULL);
 }
 
-static void slow_down(int in_kernel)
+// A faulty driver gets slower with each event that is kept.
+static void slow_down(const char *how)
 {
+    static cl_event kept[100];
+    const int keeps_events = !strcmp(how, "slower-driver");
     for (int i = 0; i < 100; i++) {
-        set_steps(heavy, in_kernel ? 1000 + 1500 * i : 1000);
-        LAUNCH(heavy, 0, NULL, NULL);
+        set_steps(heavy, strcmp(how, "slower-kernel") ? 1 : 100 + 1000 * i);
+        LAUNCH(heavy, 0, NULL, keeps_events ? &kept[i] : NULL);
         CHECK(clFinish(env.queue));
-        if (!in_kernel)
-            usleep(100 * i);
+        if (!strcmp(how, "slower-host"))
+            usleep(150 * i);
     }
 }
 
@@ -129,7 +132,7 @@ int main(int argc, char **argv)
     else if (!strcmp(argv[1], "threads"))
         threads();
     else
-        slow_down(!strcmp(argv[1], "slower-kernel"));
+        slow_down(argv[1]);
     CHECK(clReleaseMemObject(buffer));
     CHECK(clReleaseKernel(heavy));
     CHECK(clReleaseKernel(light));
