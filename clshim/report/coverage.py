@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from clshim.diagnose.diagnose import can_check
 from clshim.diagnose.kinds import KINDS, Rule, Tag
 from clshim.diagnose.wording import listed
+from clshim.model.device_readings import device_readings
 from clshim.model.model import Model
 from clshim.model.totals import total_calls
 
@@ -46,7 +47,10 @@ def limits(model: Model | None = None) -> Coverage:
     """What a run is not checked for, however it ends. Without a model: a run with no options."""
     optional = (kind for kind in KINDS.values() if kind.option or model)
     skipped = _topics(kind for kind in optional if not (model and can_check(kind, model)))
-    unwatched = _NEED_A_LAUNCHER if model and any(run.by_recorder for run in model.runs) else ()
+    is_recorders = model and any(run.by_recorder for run in model.runs)
+    unwatched: tuple[str, ...] = _NEED_A_LAUNCHER if is_recorders else ()
+    if model and not unwatched and any(device_readings(p).is_damaged for p in model.processes):
+        unwatched = ("device memory",)
     return Coverage((), (*unwatched, *skipped, *NEVER_CHECKED))
 
 
