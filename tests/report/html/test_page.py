@@ -13,6 +13,8 @@ from clshim.report.html import render
 from clshim.report.html.page import MOST_BYTES
 from clshim.report.summary import outcome
 
+pytestmark = pytest.mark.slow  # each draws its plots, and most start a page in the browser
+
 
 def table(page, name):
     return page.locator(".table", has=page.get_by_role("heading", name=name))
