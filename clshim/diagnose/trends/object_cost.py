@@ -12,7 +12,7 @@ from clshim.diagnose.trends.host_memory import most_bytes_for
 from clshim.model.columns import Array
 from clshim.model.device_readings import device_readings
 from clshim.model.process import Process
-from clshim.model.tables import Kind
+from clshim.model.tables import Kind, Series
 from clshim.model.timelines import timeline
 from clshim.opencl.types import OBJECT_TYPES
 
@@ -83,8 +83,10 @@ def object_cost(process: Process, series: int, contexts_kept: float = 0) -> Obje
 
 
 def _cost(process: Process, series: int, memory: _Memory) -> int | None:
+    if len(memory.time_ns) < 3:
+        return None
     row = process.series[series]
-    if len(memory.time_ns) < 3 or row.peak_count < 2:
+    if row.peak_count < 2 or _readings_while_created(process, row, memory) < 2:
         return None
     own = timeline(process, series)
     samples, sizes = _at_new_highs(process, own.count, memory)
@@ -98,6 +100,15 @@ def _cost(process: Process, series: int, memory: _Memory) -> int | None:
     asked = max(own.bytes[last] - own.bytes[first], 0) / added
     cost = _own_share(process, row.kind, memory, (first, last), added, asked, slope * added)
     return round(cost) if cost and 0 < cost <= memory.most(row.kind, asked) else None
+
+
+def _readings_while_created(process: Process, row: Series, memory: _Memory) -> int:
+    """Three readings at new highs need two of these. It spares most sites a timeline."""
+    ends_ns = process.samples.end_ns
+    end_ns = ends_ns[min(int(ends_ns.searchsorted(row.last_ns, "right")), len(ends_ns) - 1)]
+    return int(
+        memory.time_ns.searchsorted(end_ns, "right") - memory.time_ns.searchsorted(row.first_ns)
+    )
 
 
 def _at_new_highs(process: Process, counts: Array, memory: _Memory) -> tuple[Array, Array]:
