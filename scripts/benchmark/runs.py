@@ -89,7 +89,8 @@ class Bench:
         """A prefix that leaves a program no driver but the stub."""
         driver = self.build(HERE / "stub_driver.c", "-shared", "-fPIC")
         (self.folder / "stub.icd").write_text(f"{driver}\n")
-        return ["env", "-u", "OCL_ICD_FILENAMES", f"OCL_ICD_VENDORS={self.folder}"]
+        # The loader of CUDA puts no slash between the folder and a file.
+        return ["env", "-u", "OCL_ICD_FILENAMES", f"OCL_ICD_VENDORS={self.folder}/"]
 
     @property
     def tracers(self) -> dict[str, Command]:
