@@ -9,6 +9,8 @@ from clshim.diagnose.failures.explanation import (
     add_evidence,
     consequences,
     explanations,
+    have_one_reason,
+    with_reason,
 )
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, calls_in, finding_of
@@ -67,7 +69,8 @@ def _finding(group: list[Incident]) -> Finding:
     outcome = "returned NULL" if error == "NULL" else f"failed with {error}"
     often = f" {times(calls_in(group))}" if calls_in(group) > 1 else ""
     asked = f" for {units.size(request.size)}" if at_creation and request.size else ""
-    message = f"{first.call} {outcome}{often}{asked}: {cause.reason}."
+    is_of_all = have_one_reason(group, explained) and _have_like_sizes(group)
+    message = with_reason(f"{first.call} {outcome}{often}{asked}", cause.reason, is_of_all)
 
     if all(map(is_probe, group)) and all(each.call.startswith("clRelease") for each in following):
         severity, advice = Severity.NOTE, f"Nothing, if this probes for a size. {cause.advice}"
@@ -109,6 +112,12 @@ def _add_measured(finding: Finding, state: DeviceState) -> None:
         finding.evidence.append(
             f"{reading} this process really used {units.size(state.own)} of the device."
         )
+
+
+def _have_like_sizes(group: list[Incident]) -> bool:
+    """A size of 0, or a negative one, is a cause of its own."""
+    sizes = (size for each in group for size in (each.smallest_size, each.largest_size))
+    return len({(size == 0, size >= 1 << 63) for size in sizes}) == 1
 
 
 def _sizes(group: list[Incident], at_creation: bool) -> list[str]:

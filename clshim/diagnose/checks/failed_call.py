@@ -8,6 +8,8 @@ from clshim.diagnose.failures.explanation import (
     add_evidence,
     consequences,
     explanations,
+    have_one_reason,
+    with_reason,
 )
 from clshim.diagnose.finding import Finding, Severity
 from clshim.diagnose.incidents import Incident, by_site, calls_in, counts_by, finding_of
@@ -100,7 +102,7 @@ def _finding(group: list[Incident]) -> Finding:
     if error == "CL_OUT_OF_RESOURCES" and _may_follow_a_kernel(first):
         advice = _KERNEL_FAULT
     if explained and (reason := explained[0].reason):
-        message = f"{message.removesuffix('.')}: {reason.text}."
+        message = with_reason(message[:-1], reason.text, have_one_reason(group, explained))
         advice = (
             f"Nothing, if the program expects this. {reason.advice}"
             if is_expected

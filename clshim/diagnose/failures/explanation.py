@@ -60,6 +60,22 @@ def explanations(group: list[Incident]) -> list[Explanation]:
     return found if found and found[0].call.incident is group[0] else []
 
 
+def _pattern(reason: Reason) -> str:
+    """A loop's failures differ only in their numbers."""
+    return re.sub(r"0x\w+|\d+", "", reason.text)
+
+
+def have_one_reason(group: list[Incident], explained: list[Explanation]) -> bool:
+    """As far as the trace tells. A helper's line can fail for several."""
+    outcomes = {(incident.call, incident.status) for incident in group}
+    patterns = {each.reason and _pattern(each.reason) for each in explained}
+    return len(outcomes) == 1 and len(patterns) <= 1
+
+
+def with_reason(statement: str, reason: str, is_of_all: bool) -> str:
+    return f"{statement}: {'' if is_of_all else 'in one call, '}{reason}."
+
+
 def add_evidence(finding: Finding, explained: list[Explanation]) -> None:
     """All but the first reason's text and advice, which the check words in its own way."""
     if not explained:
@@ -70,11 +86,12 @@ def add_evidence(finding: Finding, explained: list[Explanation]) -> None:
         evidence.append(f"The specification's error for that is {reasons[0].errors.split()[0]}.")
     evidence += [f"Also, {reason.text}." for reason in reasons[1 : 1 + _MOST_OTHERS]]
     texts = [reason.text for reason in reasons]
-    distinct: dict[object, str] = {}  # a loop's failures differ only in their numbers
+    distinct: dict[object, str] = {}
     for each in explained:
         if each.reason:
-            pattern = re.sub(r"0x\w+|\d+", "", each.reason.text)
-            distinct.setdefault((pattern, each.call.get("arg_index")), each.reason.text)
+            distinct.setdefault(
+                (_pattern(each.reason), each.call.get("arg_index")), each.reason.text
+            )
     later = [text for text in distinct.values() if text not in texts][:_MOST_OTHERS]
     evidence += [f"Another time, {text}." for text in later]
     if arguments := shown_arguments(call):

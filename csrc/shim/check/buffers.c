@@ -202,11 +202,19 @@ word sub_buffer_create(struct invocation *invocation)
 {
     const size_t *region = (const size_t *)invocation->arguments[3];
     struct memory *parent = object_hold(TYPE_MEM, invocation->arguments[0]);
+    const bool has_region =
+        region && (uint32_t)invocation->arguments[2] == CL_BUFFER_CREATE_TYPE_REGION;
     struct memory *view =
-        parent && region && (uint32_t)invocation->arguments[2] == CL_BUFFER_CREATE_TYPE_REGION
+        parent && has_region
             ? memory_new_view(parent, invocation, CHECKED_SUB_BUFFER, invocation->arguments[1])
             : NULL;
     if (!view) {
+        // The driver must refuse the request, and not the buffer for being a sub-buffer.
+        static const size_t PAST_THE_END[] = {0, SIZE_MAX / 2};
+        if (parent && parent->padded_parent && !has_region) {
+            invocation->arguments[0] = parent->padded_parent;
+            invocation->arguments[3] = region ? (word)PAST_THE_END : 0;
+        }
         object_drop(parent);
         return invocation_proceed(invocation);
     }

@@ -179,6 +179,15 @@ def test_the_findings_tell_it(program, trace):
     assert "CL_DEVICE_IMAGE2D_MAX_WIDTH" in by_call["clCreateImage"]["message"]
 
 
+def test_one_calls_reason_is_not_given_for_all_that_failed_on_its_line(program, trace):
+    def messages(*names):
+        return " ".join(each["message"] for each in trace(program, *names).report["findings"])
+
+    mixed = messages("read_to_null", "read_past_end")
+    assert "failed twice with CL_INVALID_VALUE: in one call, ptr is NULL." in mixed
+    assert "in one call" not in messages("many_times", "wrapped_size", "wrapped_size")
+
+
 def test_a_bad_pointer_that_the_driver_left_untouched_is_shown_as_an_address(refusals):
     (explained,) = explanations(refusals.incidents("bad_pointer"))
     assert shown_arguments(explained.call)["host_origin"] == "0x8"

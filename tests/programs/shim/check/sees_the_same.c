@@ -57,6 +57,8 @@ static void try_part(cl_mem parent, cl_mem_flags flags, size_t offset, size_t by
     printf("part %lx %zu %zu: %d\n", flags, offset, bytes, err);
     if (!part)
         return;
+    SHOW(clCreateSubBuffer(parent, flags, CL_BUFFER_CREATE_TYPE_REGION, NULL, &err) ? 0 : err);
+    SHOW(clCreateSubBuffer(parent, flags, 0, &region, &err) ? 0 : err);
     describe("part", part, parent);
     SHOW(fact(parent, CL_MEM_REFERENCE_COUNT));
     SHOW(clEnqueueReadBuffer(env.queue, part, CL_TRUE, 0, 4, seen, 0, NULL, NULL));
