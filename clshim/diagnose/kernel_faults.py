@@ -8,6 +8,7 @@ from clshim.diagnose.finding import Finding, Severity, Subject
 from clshim.diagnose.stacks import StackTally
 from clshim.model.model import Model
 from clshim.model.process import Process
+from clshim.opencl.functions import function_name
 from clshim.trace.format.check_notes import CheckedObject, Fault, FaultKind
 from clshim.trace.symbols.frames import Frame
 
@@ -35,6 +36,13 @@ class KernelFault:
     @property
     def site(self) -> Frame | None:
         return self.process.stacks.site(self.fault.subject.launch_stack)
+
+    @property
+    def call(self) -> str | None:
+        """None where the launch itself is missing from the trace."""
+        stack = self.fault.subject.launch_stack
+        tallies = self.process.stack_tallies[stack : stack + 1]
+        return function_name(int(tallies.function[0])) if tallies.calls.any() else None
 
     @property
     def parameter(self) -> str | None:
@@ -94,6 +102,7 @@ def finding_of(group: list[KernelFault], kind: str, message: str, advice: str) -
         advice,
         object="svm" if first.fault.subject.object == CheckedObject.SVM else "mem",
         count=sum(each.fault.launches for each in group),
+        call=first.call,
         site=first.site,
         stacks=tally.stacks(),
         details={

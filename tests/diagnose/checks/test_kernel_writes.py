@@ -60,6 +60,15 @@ def test_each_fault_is_found_at_its_launch(program, trace, driver):
     assert created["frames"][0]["function"] == "buffer_with"
 
 
+def test_a_launch_that_did_not_run_again_is_not_fixed(program, trace):
+    old = trace(program, "before_start", flags=CHECK)
+    assert [each["call"] for each in own_findings(old)] == ["clEnqueueNDRangeKernel"]
+    elsewhere = trace(program, "into_parent", "correct", flags=CHECK)
+    assert "unconfirmed  overrun" in clshim("diff", old.path, elsewhere.path).stdout
+    mended = trace(program, "before_start", "correct", flags=CHECK)
+    assert "1 fixed" in clshim("diff", old.path, mended.path).stdout
+
+
 def test_the_twins_are_clean_and_what_was_skipped_is_counted(program, trace, driver):
     traced = trace(program, "all", "correct", flags=CHECK, env=driver)
     assert own_findings(traced) == []
