@@ -181,10 +181,14 @@ static word create_in_padded_parent(struct invocation *invocation, const struct 
         !allowed || !wanted || wanted == allowed || wanted == CL_MEM_HOST_NO_ACCESS;
     const size_t shifted[] = {GUARD_BYTES + asked[0], asked[1]},
                  past_the_end[] = {GUARD_BYTES, asked[1] ? size + buffer->bytes_after + 1 : 0};
-    // The padded parent has room and rights that the buffer lacks. A request that is not valid is
-    // made into one that gets the same error: a region past the end, flags that exclude each other.
+    // The padded parent has rights and room that the buffer lacks, so its driver would not refuse.
+    if (!may_access) {
+        if (arguments[4])
+            *(int32_t *)arguments[4] = CL_INVALID_VALUE;
+        return 0;
+    }
     arguments[0] = buffer->padded_parent;
-    arguments[1] |= !may_access ? HOST_ACCESS_FLAGS : wanted ? 0 : allowed;
+    arguments[1] |= wanted ? 0 : allowed;
     arguments[3] = (word)(fits ? shifted : past_the_end);
     word handle = invocation_proceed(invocation);
     if (handle && !fits) { // NVIDIA's driver grants any region

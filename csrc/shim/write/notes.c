@@ -56,14 +56,27 @@ static struct id_entry *entry_for(struct note_ids *sets, uint64_t hash)
     return entry ? entry : &sets->far[hash % FAR_SETS][last_id % WAYS];
 }
 
+// Without a branch, since no processor can guess the way. 0 where the hash is not in the set.
+static uint64_t checked_id_in(const struct id_entry set[WAYS], uint64_t hash)
+{
+    uint64_t found = 0;
+#pragma GCC unroll 4
+    for (unsigned way = 0; way < WAYS; way++) {
+        const uint64_t checked_id = set[way].checked_id;
+        found ^= (found ^ checked_id) & -(uint64_t)(set[way].hash == hash);
+    }
+    return found;
+}
+
 uint32_t note_find(uint64_t hash)
 {
     struct note_ids *sets = note_ids;
     if (!sets)
         return 0;
-    const struct id_entry *entry = entry_for(sets, hash);
-    const uint64_t checked_id = entry->checked_id;
-    return entry->hash == hash && checked_id >> 32 == hash >> 32 ? (uint32_t)checked_id : 0;
+    uint64_t checked_id = checked_id_in(sets->near[hash % NEAR_SETS], hash);
+    if (!checked_id && sets->near[hash % NEAR_SETS][WAYS - 1].hash)
+        checked_id = checked_id_in(sets->far[hash % FAR_SETS], hash);
+    return checked_id >> 32 == hash >> 32 ? (uint32_t)checked_id : 0;
 }
 
 static void remember(uint64_t hash, uint32_t id)
