@@ -10,7 +10,7 @@ from clshim import units
 from clshim.diagnose.trends.accumulation import Accumulation, accumulation_of
 from clshim.diagnose.trends.device_memory import device_room
 from clshim.diagnose.trends.host_memory import machine_bytes, most_bytes_for
-from clshim.diagnose.trends.object_cost import ObjectCost
+from clshim.diagnose.trends.object_cost import ObjectCost, includes_guard_zones
 from clshim.model.device_memory import devices_of
 from clshim.model.device_readings import device_readings
 from clshim.model.process import Process
@@ -120,6 +120,10 @@ def _machine_limit(growth: Accumulation) -> Iterator[_Limit]:
     memory, rate = machine_bytes(growth.process), trend.host_bytes_per_second
     # A faster rise is something else's doing.
     most_rate = trend.per_second * most_bytes_for(trend.row.kind, growth.object_bytes)
-    if memory and 0 < rate <= most_rate:
+    if (
+        memory
+        and 0 < rate <= most_rate
+        and not includes_guard_zones(growth.process, trend.row.kind)
+    ):
         name = f"this machine's memory, as host memory rose by {units.size(rate)} a second"
         yield _Limit(name, memory, trend.host_bytes, rate)

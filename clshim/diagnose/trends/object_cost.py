@@ -62,6 +62,11 @@ class _Memory(NamedTuple):
     most: Callable[[int, float], float]  # likewise; a faster rise is something else's doing
 
 
+def includes_guard_zones(process: Process, kind: int) -> bool:
+    """Whether much of the memory that rose with such objects may be --check's own."""
+    return "check" in process.notes.instruments and kind != Kind.CONTEXT
+
+
 def object_cost(process: Process, series: int, contexts_kept: float = 0) -> ObjectCost:
     """Each object may keep `contexts_kept` released contexts alive, which add to its cost."""
 
@@ -70,6 +75,9 @@ def object_cost(process: Process, series: int, contexts_kept: float = 0) -> Obje
         return most_device_bytes_for(kind, size) + kept
 
     row = process.series[series]
+    asked = row.peak_bytes / max(row.peak_count, 1)
+    if includes_guard_zones(process, row.kind):
+        return ObjectCost(asked, None, None)
     device, host = device_readings(process), process.host_memory
     on_device = _Memory(device.time_ns, device.bytes, usual_device_overhead, most_on_device)
     on_host = _Memory(
@@ -78,7 +86,6 @@ def object_cost(process: Process, series: int, contexts_kept: float = 0) -> Obje
     device_cost = _cost(process, series, on_device)
     if device_cost is None and row.kind == Kind.CONTEXT:
         device_cost = _context_step(process, series, on_device)
-    asked = row.peak_bytes / max(row.peak_count, 1)
     return ObjectCost(asked, device_cost, _cost(process, series, on_host))
 
 

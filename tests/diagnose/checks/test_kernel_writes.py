@@ -69,6 +69,14 @@ def test_a_launch_that_did_not_run_again_is_not_fixed(program, trace):
     assert "1 fixed" in clshim("diff", old.path, mended.path).stdout
 
 
+def test_guard_zones_are_not_given_as_the_cost_of_leaked_buffers(build, trace):
+    program = build("diagnose/leaks_small_buffers.c")
+    (leak,) = trace(program, flags=CHECK).report["findings"]
+    assert (leak["kind"], leak["count"]) == ("leak", 1000)
+    assert leak["details"].get("host_bytes_per_object") is None
+    assert "host memory" not in f"{leak['evidence']} {leak['inference']}".lower()
+
+
 def test_the_twins_are_clean_and_what_was_skipped_is_counted(program, trace, driver):
     traced = trace(program, "all", "correct", flags=CHECK, env=driver)
     assert own_findings(traced) == []
