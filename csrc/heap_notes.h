@@ -25,7 +25,13 @@ struct heap_level {
     uint16_t flags;      // enum heap_flag
 };
 
-enum host_fault { HOST_FREED = 1, HOST_OUT_OF_SCOPE = 2, HOST_CHANGED = 3, HOST_READ_AGAIN = 4 };
+enum host_fault {
+    HOST_NO_FAULT = 0,
+    HOST_FREED = 1,
+    HOST_OUT_OF_SCOPE = 2,
+    HOST_CHANGED = 3,
+    HOST_READ_AGAIN = 4
+};
 
 // NOTE_HOST_POINTER. The latest with an id stands.
 struct host_pointer_note {

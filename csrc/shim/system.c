@@ -194,9 +194,11 @@ void *map_memory(size_t bytes)
 
 void unshare_memory(void *start, size_t bytes)
 {
-    if (start)
-        (void)mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
-                   -1, 0);
+    if (!start)
+        return;
+    // NOLINTNEXTLINE(bugprone-unused-return-value): a failure leaves the old mapping, which is safe
+    (void)mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+               0);
 }
 
 uint32_t checksum(const void *data, size_t bytes)

@@ -24,15 +24,20 @@ struct backed {
 static struct backed all_backed[MOST_BACKED];
 static uint32_t count;
 
-// Backwards, so that the last may take the place of the one in hand.
-#define FOR_EACH(backed)                                                                           \
-    for (struct backed *end = all_backed + count, *backed; end > all_backed && (backed = --end);)
+// Goes backwards, so that the last may take the place of the one in hand.
+static struct backed *before(struct backed *backed)
+{
+    return backed == all_backed ? NULL : backed - 1;
+}
+
+#define FOR_EACH_BACKED                                                                            \
+    for (struct backed *backed = before(all_backed + count); backed; backed = before(backed))
 
 static struct backed *find(word handle)
 {
-    FOR_EACH(backed)
-    if (handle && backed->handle == handle)
-        return backed;
+    FOR_EACH_BACKED
+        if (handle && backed->handle == handle)
+            return backed;
     return NULL;
 }
 
@@ -97,9 +102,9 @@ void backed_release(word handle)
 
 bool backed_overlap(const struct region *region)
 {
-    FOR_EACH(backed)
-    if (backed->is_watched && regions_may_overlap(&backed->region, region))
-        return true;
+    FOR_EACH_BACKED
+        if (backed->is_watched && regions_may_overlap(&backed->region, region))
+            return true;
     return false;
 }
 
@@ -109,7 +114,7 @@ void backed_begin_use(const struct backed_use *use, const struct backed_command 
     if (!backed)
         return;
     const uint64_t hash = backed->hash && use->reads_contents ? region_hash(&backed->region) : 0;
-    enum host_fault fault = 0;
+    enum host_fault fault = HOST_NO_FAULT;
     if (backed->freed_stack)
         fault = HOST_FREED;
     else if (backed->is_out_of_scope || scope_has_ended(&backed->scope))
@@ -141,8 +146,7 @@ void backed_end_use(const struct backed_use *use, const struct backed_command *c
 
 void backed_expect_change(const struct region *region, word handle)
 {
-    FOR_EACH(backed)
-    {
+    FOR_EACH_BACKED {
         const bool is_own = handle && backed->handle == handle;
         if (!region || (!is_own && regions_may_overlap(&backed->region, region))) {
             backed->is_shared = true;
@@ -153,8 +157,7 @@ void backed_expect_change(const struct region *region, word handle)
 
 void backed_after_wait(struct position waited, uint32_t stack)
 {
-    FOR_EACH(backed)
-    {
+    FOR_EACH_BACKED {
         if (backed->latest.ticket && !order_is_pending(backed->latest.ticket)) {
             if (backed->is_watched && !backed->is_out_of_scope && scope_has_ended(&backed->scope))
                 report(backed, &backed->latest, HOST_OUT_OF_SCOPE, stack);
@@ -169,16 +172,15 @@ void backed_after_wait(struct position waited, uint32_t stack)
 
 bool backed_need(const struct block *block)
 {
-    FOR_EACH(backed)
-    if (backed->is_watched && block_holds(block, &backed->region))
-        return true;
+    FOR_EACH_BACKED
+        if (backed->is_watched && block_holds(block, &backed->region))
+            return true;
     return false;
 }
 
 void backed_freed(const struct block *block, uint32_t stack)
 {
-    FOR_EACH(backed)
-    {
+    FOR_EACH_BACKED {
         if (!backed->is_watched || !block_holds(block, &backed->region))
             continue;
         if (stack && backed->latest.ticket)

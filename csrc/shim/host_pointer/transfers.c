@@ -10,10 +10,15 @@ enum { MOST_TRANSFERS = 2048 };
 static struct transfer transfers[MOST_TRANSFERS];
 static uint32_t count;
 
-// Backwards, so that the last may take the place of the one in hand.
-#define FOR_EACH(transfer)                                                                         \
-    for (struct transfer *end = transfers + count, *transfer;                                      \
-         end > transfers && (transfer = --end);)
+// Goes backwards, so that the last may take the place of the one in hand.
+static struct transfer *before(struct transfer *transfer)
+{
+    return transfer == transfers ? NULL : transfer - 1;
+}
+
+#define FOR_EACH_TRANSFER                                                                          \
+    for (struct transfer *transfer = before(transfers + count); transfer;                          \
+         transfer = before(transfer))
 
 static void report(const struct transfer *transfer, enum host_fault fault, uint32_t stack)
 {
@@ -61,9 +66,9 @@ static void check_memory(struct transfer *transfer, uint32_t stack)
 bool transfer_add(const struct transfer *added)
 {
     if (count == MOST_TRANSFERS)
-        FOR_EACH(transfer)
-    if (!transfer->ticket && transfer < transfers + MOST_TRANSFERS / 2)
-        drop(transfer);
+        FOR_EACH_TRANSFER
+            if (!transfer->ticket && transfer < transfers + MOST_TRANSFERS / 2)
+                drop(transfer);
     if (count == MOST_TRANSFERS)
         return false;
     transfers[count++] = *added;
@@ -74,23 +79,22 @@ bool transfer_add(const struct transfer *added)
 
 bool transfers_may_change(const struct region *region)
 {
-    FOR_EACH(transfer)
-    if (transfer->is_read && regions_may_overlap(&transfer->region, region))
-        return true;
+    FOR_EACH_TRANSFER
+        if (transfer->is_read && regions_may_overlap(&transfer->region, region))
+            return true;
     return false;
 }
 
 void transfers_expect_change(const struct region *region, uint32_t stack)
 {
-    FOR_EACH(transfer)
-    if (transfer->hash && (!region || regions_may_overlap(&transfer->region, region)))
-        check_memory(transfer, stack);
+    FOR_EACH_TRANSFER
+        if (transfer->hash && (!region || regions_may_overlap(&transfer->region, region)))
+            check_memory(transfer, stack);
 }
 
 void transfers_read_again(const struct region *region, uint32_t stack)
 {
-    FOR_EACH(transfer)
-    {
+    FOR_EACH_TRANSFER {
         if (!transfer->is_read || !regions_surely_overlap(&transfer->region, region))
             continue;
         if (transfer->ticket && !transfer->is_result_taken)
@@ -101,22 +105,21 @@ void transfers_read_again(const struct region *region, uint32_t stack)
 
 void transfers_take_result(const struct region *region)
 {
-    FOR_EACH(transfer)
-    transfer->is_result_taken |= regions_may_overlap(&transfer->region, region);
+    FOR_EACH_TRANSFER
+        transfer->is_result_taken |= regions_may_overlap(&transfer->region, region);
 }
 
 // A read into a dead stack may well kill the program during the wait.
 void transfers_before_wait(uint32_t stack)
 {
-    FOR_EACH(transfer)
-    if (transfer->is_read)
-        check_scope(transfer, stack);
+    FOR_EACH_TRANSFER
+        if (transfer->is_read)
+            check_scope(transfer, stack);
 }
 
 void transfers_after_wait(struct position waited, uint32_t stack)
 {
-    FOR_EACH(transfer)
-    {
+    FOR_EACH_TRANSFER {
         if (transfer->ticket && order_is_pending(transfer->ticket))
             continue;
         check_memory(transfer, stack);
@@ -128,16 +131,15 @@ void transfers_after_wait(struct position waited, uint32_t stack)
 
 bool transfers_need(const struct block *block)
 {
-    FOR_EACH(transfer)
-    if (transfer->ticket && block_holds(block, &transfer->region))
-        return true;
+    FOR_EACH_TRANSFER
+        if (transfer->ticket && block_holds(block, &transfer->region))
+            return true;
     return false;
 }
 
 void transfers_freed(const struct block *block, uint32_t stack)
 {
-    FOR_EACH(transfer)
-    {
+    FOR_EACH_TRANSFER {
         if (!transfer->ticket || !block_holds(block, &transfer->region))
             continue;
         if (stack)

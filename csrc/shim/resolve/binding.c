@@ -28,8 +28,9 @@ static int collect_definers(struct dl_phdr_info *info, size_t size, void *data)
     (void)size;
     struct symbol_search *search = data;
     const struct elf_image image = elf_image_of(info);
+    search->loaded++;
     // A call that reached the shim has already passed the program's definitions and earlier hooks.
-    const bool is_passed = ++search->loaded == 1 || is_ahead_of_shim(search->loaded);
+    const bool is_passed = search->loaded == 1 || is_ahead_of_shim(search->loaded);
     if (image.dynamic == search->caller)
         search->caller_order = search->loaded;
     void *function = elf_function(image, search->name);

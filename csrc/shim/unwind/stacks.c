@@ -111,8 +111,11 @@ static uint32_t find_or_write(struct thread *thread, struct frames *frames, uint
 // NULL where there is no memory for the cache.
 HOT struct cached_stack *take_entry(struct thread *thread, const void *frame, uintptr_t caller)
 {
-    if (UNLIKELY(!thread->stacks) && !(thread->stacks = make_cache()))
-        return NULL;
+    if (UNLIKELY(!thread->stacks)) {
+        thread->stacks = make_cache();
+        if (!thread->stacks)
+            return NULL;
+    }
     struct stack_cache *stacks = thread->stacks;
     if (UNLIKELY(stacks->in_use))
         memset(stacks->in_use, 0, sizeof *stacks->in_use);

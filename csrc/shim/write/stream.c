@@ -136,8 +136,10 @@ void stream_abandon_call(struct stream *stream)
 static struct cursor put_bytes(const struct stream *stream, struct cursor cursor, const void *data,
                                size_t bytes)
 {
-    for (size_t at = 0; at < bytes; at++)
+    for (size_t at = 0; at < bytes; at++) {
+        // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it cannot follow a struct's bytes
         cursor = put_byte(stream->buffer->tokens, cursor, ((const uint8_t *)data)[at]);
+    }
     return cursor;
 }
 
