@@ -296,8 +296,8 @@ static void hide_padded_parent(const struct memory *memory, uint32_t name, uint6
     const struct memory *buffer = memory->allocation;
     const bool parent_had_no_flags =
         buffer->flags && !(buffer->flags & ~(uint64_t)HOST_ACCESS_FLAGS);
-    if (name == CL_MEM_FLAGS && parent_had_no_flags) // so the driver has added a default
-        *answer = memory->flags;
+    if (name == CL_MEM_FLAGS && parent_had_no_flags && !memory->context->adds_default_access)
+        *answer = memory->flags; // without the default that the driver gave to the parent
     else if (name == CL_MEM_FLAGS && memory == buffer)
         *answer |= memory->flags & HOST_ACCESS_FLAGS;
     else if (name == CL_MEM_OFFSET)

@@ -121,9 +121,11 @@ static void learn_about_driver(struct context *context)
     const word platform = driver_fact(context, FN_clGetDeviceInfo, devices[0], CL_DEVICE_PLATFORM);
     DRIVER(context, clGetPlatformInfo, platform, CL_PLATFORM_NAME, sizeof name - 1, (word)name);
     const bool is_pocl = strstr(name, "Portable Computing Language");
-    context->argument_info = is_pocl                  ? INFO_WITHOUT_OPTIONS
-                             : strstr(name, "NVIDIA") ? INFO_NEVER
-                                                      : INFO_MAYBE_ALWAYS;
+    const bool is_nvidia = strstr(name, "NVIDIA");
+    context->argument_info = is_pocl     ? INFO_WITHOUT_OPTIONS
+                             : is_nvidia ? INFO_NEVER
+                                         : INFO_MAYBE_ALWAYS;
+    context->adds_default_access = is_nvidia;
     bool can_pad = !strstr(name, "rusticl"); // its kernels refuse an image over a sub-buffer
     context->is_all_cpus = true;
     context->max_allocation = UINT64_MAX;

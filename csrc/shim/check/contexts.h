@@ -24,6 +24,7 @@ struct context {
     uint64_t max_allocation;
     uint32_t generation; // of the process that made it
     bool is_all_cpus;
+    bool adds_default_access; // to the CL_MEM_FLAGS of a buffer that has only host access flags
 
     word first_device; // that has a queue
     bool uses_several_devices;
