@@ -48,6 +48,8 @@ static char *with_option(const struct program *program, const char *options)
                : extended;
 }
 
+// NVIDIA's compiler can refuse with the option what it builds without. Only a whole build with no
+// callback can be made a second time unnoticed.
 word program_build(struct invocation *invocation)
 {
     struct program *program = object_hold(TYPE_PROGRAM, invocation->arguments[0]);
@@ -55,13 +57,20 @@ word program_build(struct invocation *invocation)
         return invocation_proceed(invocation);
     const word options = invocation->arguments[3];
     const bool had_added_option = program->has_added_option;
-    char *extended = with_option(program, (const char *)options);
+    const bool can_repeat = invocation->number == FN_clBuildProgram && !invocation->arguments[4];
+    const bool may_add = can_repeat || context_of(program)->argument_info != INFO_NEVER;
+    char *extended = may_add ? with_option(program, (const char *)options) : NULL;
     program->has_added_option = extended; // before the build, whose callback may ask
     invocation->arguments[3] = extended ? (word)extended : options;
-    const word result = invocation_proceed(invocation);
+    const bool is_trial = extended && can_repeat;
+    word result = is_trial ? proceed_quietly(invocation) : invocation_proceed(invocation);
+    invocation->arguments[3] = options;
+    if (is_trial && (int32_t)result) {
+        program->has_added_option = false;
+        result = invocation_proceed(invocation);
+    }
     if ((int32_t)result == CL_INVALID_OPERATION) // the earlier build stands
         program->has_added_option = had_added_option;
-    invocation->arguments[3] = options;
     free(extended);
     object_drop(program);
     return result;

@@ -72,6 +72,21 @@ static uint64_t *copy_properties(word list, struct timed_queue *queue, uint64_t 
     return &changed[count + 1];
 }
 
+// Drivers differ on whether an empty list reads back as its closing 0 or as nothing, so ask a queue
+// that is made as the program wrote it.
+static void measure_empty_list(struct invocation *invocation, size_t *bytes)
+{
+    const void *real = invocation->call->real;
+    int32_t (*get_info)(word, uint32_t, size_t, void *, size_t *) =
+        function_beside("clGetCommandQueueInfo", real);
+    int32_t (*release)(word) = function_beside("clReleaseCommandQueue", real);
+    const word handle = get_info && release ? invocation_proceed(invocation) : 0;
+    if (handle) {
+        get_info(handle, CL_QUEUE_PROPERTIES_ARRAY, 0, NULL, bytes);
+        release(handle);
+    }
+}
+
 word profiled_queue_create(struct invocation *invocation)
 {
     struct timed_queue *queue = calloc(1, sizeof *queue);
@@ -85,6 +100,8 @@ word profiled_queue_create(struct invocation *invocation)
     bool is_timed = flags && !(*flags & CL_QUEUE_ON_DEVICE) &&
                     event_functions_beside(invocation, &queue->driver);
     if (is_timed) {
+        if (takes_list && asked && !word_at(asked, 0))
+            measure_empty_list(invocation, &queue->property_bytes);
         queue->is_in_order = !(*flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
         queue->hides_profiling = !(*flags & CL_QUEUE_PROFILING_ENABLE);
         *flags |= CL_QUEUE_PROFILING_ENABLE;

@@ -178,6 +178,13 @@ def test_a_correct_program_sees_the_same(build, trace, driver):
     assert traced.report["checks"]["made"] >= 4
 
 
+def test_a_build_that_our_option_breaks_is_made_without_it(build, program, trace, intel_cpu):
+    picky = {"OPENCL_LAYERS": build("shim/check/picky_compiler.c", "-shared", "-fPIC")}
+    traced = trace(program, "before_start", flags=CHECK, env=intel_cpu | picky)
+    assert traced.result.returncode == 0, traced.result.stderr
+    assert kinds(traced.report) == ["overrun"]
+
+
 def test_padded_memory_still_works_after_the_recording_stops(program, trace, intel_cpu):
     traced = trace(program, "all", "correct", flags=[*CHECK, "--max-size", "100K"], env=intel_cpu)
     assert traced.result.returncode == 0, traced.result.stderr
