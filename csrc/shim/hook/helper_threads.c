@@ -61,7 +61,7 @@ static void become_helper(void)
     static void *start_helper_##slot(void *argument)                                               \
     {                                                                                              \
         become_helper();                                                                           \
-        return routines[slot](argument);                                                           \
+        return atomic_load(&routines[slot])(argument);                                             \
     }
 #define NAME_START(slot) start_helper_##slot,
 EACH_SLOT(DEFINE_START)

@@ -65,7 +65,7 @@ def test_a_limit_on_address_space_that_is_reached_midway(session):
     assert set(kinds(report_of(traced.path))) <= {"incomplete"}
 
 
-@pytest.mark.parametrize("megabytes", [40, 100, 150])
+@pytest.mark.parametrize("megabytes", [40, 100, 150, 200])
 @pytest.mark.parametrize(("ending", "status"), [("exit 7", 7), ("exit 0", 9)])
 def test_a_report_that_does_not_fit_in_memory_keeps_the_status_and_fails_the_gate(
     tmp_path, megabytes, ending, status
