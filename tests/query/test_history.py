@@ -11,7 +11,7 @@ def history(*arguments):
     """Each step's thread, action, references, function and the rest; and the last line."""
     shown = clshim("history", *arguments)
     assert shown.returncode == 0, shown.stderr
-    lines = shown.stdout.splitlines()
+    lines = [line for line in shown.stdout.splitlines() if not line.startswith("~ marks")]
     return [STEP.fullmatch(line).groups() for line in lines[2:-1]], lines[-1]
 
 

@@ -3,6 +3,7 @@
 // the states of daemon threads under them; from its first moment on, we read no more of those.
 #include "unwind/python_frames.h"
 
+#include "compiler.h"
 #include "hash.h"
 #include "resolve/modules.h"
 #include "system.h"
@@ -77,8 +78,12 @@ static const struct layout *known_layout(void)
 }
 
 // The main thread's state is in the interpreter's static memory, and runs the last destructors.
-static bool may_be_freed(const char *state)
+static const char *_Atomic static_state;
+
+static inline bool may_be_freed(const char *state)
 {
+    if (state == atomic_load_explicit(&static_state, memory_order_relaxed))
+        return false;
     bool is_shutting_down = Py_IsFinalizing ? Py_IsFinalizing() : _Py_IsFinalizing();
     return is_shutting_down && !module_at((uintptr_t)state);
 }
@@ -91,7 +96,7 @@ struct cursor {
     int offset; // of the instruction in hand, in bytes
 };
 
-static struct cursor open_cursor(const struct layout *layout)
+HOT struct cursor open_cursor(const struct layout *layout)
 {
     const char *state = layout ? PyGILState_GetThisThreadState() : NULL;
     if (!state || may_be_freed(state))
@@ -103,7 +108,7 @@ static struct cursor open_cursor(const struct layout *layout)
 }
 
 // Passes over the frames that a traceback leaves out: the interpreter's own, and half-made ones.
-static inline bool advance(struct cursor *cursor)
+HOT bool advance(struct cursor *cursor)
 {
     const struct layout *layout = cursor->layout;
     while (cursor->next && !may_be_freed(cursor->state)) {
@@ -176,6 +181,14 @@ static uint64_t hash_code(const struct cursor *cursor)
 }
 
 // No two code objects share an address and a version, so those two can stand for the contents.
+// 0 for code that has no version.
+static inline uint64_t code_key(const struct cursor *cursor)
+{
+    const uint64_t version =
+        cursor->layout == layouts ? 0 : FIELD(uint32_t, cursor->code, CODE_VERSION);
+    return version ? (uintptr_t)cursor->code + version * 0xc2b2ae3d27d4eb4fU : 0;
+}
+
 // Threads share the table without a lock: `check` rejects an entry that two of them tore.
 static inline uint64_t cached_code_hash(const struct cursor *cursor)
 {
@@ -183,11 +196,9 @@ static inline uint64_t cached_code_hash(const struct cursor *cursor)
     static struct {
         _Atomic uint64_t hash, check;
     } cache[1 << CACHE_BITS];
-    const uint64_t version =
-        cursor->layout == layouts ? 0 : FIELD(uint32_t, cursor->code, CODE_VERSION);
-    if (!version)
+    if (!code_key(cursor))
         return hash_code(cursor);
-    const uint64_t key = hash_word(version * 0xc2b2ae3d27d4eb4fU, (uintptr_t)cursor->code);
+    const uint64_t key = hash_word(0, code_key(cursor));
     const unsigned at = key >> (64 - CACHE_BITS);
     uint64_t hash = atomic_load_explicit(&cache[at].hash, memory_order_relaxed);
     if (atomic_load_explicit(&cache[at].check, memory_order_relaxed) != (key ^ hash)) {
@@ -275,12 +286,25 @@ uint64_t python_hash_frames(uint64_t hash)
     return hash;
 }
 
+uint64_t python_key_of_frames(uint64_t key)
+{
+    struct cursor cursor = open_cursor(known_layout());
+    for (unsigned depth = 0; depth <= MAX_FRAMES && advance(&cursor); depth++) {
+        const uint64_t code = code_key(&cursor);
+        key = hash_word(key + (uint32_t)cursor.offset, code ? code : hash_code(&cursor));
+    }
+    return key;
+}
+
 void python_append_frames(struct thread *thread, struct frames *frames)
 {
     const struct layout *layout = known_layout();
     if (!layout)
         note_unknown_version(thread);
-    for (struct cursor cursor = open_cursor(layout); advance(&cursor);) {
+    struct cursor cursor = open_cursor(layout);
+    if (cursor.state && !static_state && module_at((uintptr_t)cursor.state))
+        static_state = cursor.state;
+    while (advance(&cursor)) {
         uint32_t line = line_of(&cursor);
         uint64_t code = identify_code(thread, &cursor);
         if (!code || !frames_append(frames, UINT64_C(1) << 63 | code << 32 | line))

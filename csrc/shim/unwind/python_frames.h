@@ -20,6 +20,9 @@ bool python_is_loop(uintptr_t function);
 // Adds the frames to a hash, by the contents of code objects, since their addresses are reused.
 uint64_t python_hash_frames(uint64_t hash);
 
+// Quicker, and as good at telling stacks apart, but it differs for a copy of the same code.
+uint64_t python_key_of_frames(uint64_t key);
+
 // Appends the frames and writes the notes that they need, or notes that we cannot read them.
 void python_append_frames(struct thread *thread, struct frames *frames);
 

@@ -15,6 +15,7 @@
 
 // A few threads make most programs' calls. The rest get less, since an entry in use takes a page.
 enum { MOST_SETS = 128, FEW_SETS = 8, WAYS = 4, THREADS_WITH_MOST = 4, CACHE_LINE = 64 };
+enum { PYTHON_ID_BITS = 6 };
 
 struct cached_stack {
     alignas(CACHE_LINE) uint32_t id; // 0 until it is known
@@ -24,9 +25,15 @@ struct cached_stack {
     struct frames frames;
 };
 
+struct python_id {
+    uint64_t key;
+    uint32_t id;
+};
+
 struct stack_cache {
     struct cached_stack *in_use; // still set if a signal handler jumped out of an unwind
     unsigned set_mask, turn;
+    struct python_id python_ids[1 << PYTHON_ID_BITS];
     // Only hints, since an entry is checked against the real stack before it is believed.
     uint32_t tags[MOST_SETS][WAYS];
     struct cached_stack entries[];
@@ -144,12 +151,26 @@ HOT enum unwound unwind(struct cached_stack *entry, const void *frame, uintptr_t
     return unwound;
 }
 
+// One native stack serves many Python lines, so the id cannot stay in its entry.
+HOT uint32_t identify_with_python(struct thread *thread, struct cached_stack *entry)
+{
+    const uint64_t key = python_key_of_frames(entry->hash);
+    struct python_id *known = &thread->stacks->python_ids[key >> (64 - PYTHON_ID_BITS)];
+    if (UNLIKELY(known->key != key)) {
+        known->key = 0; // a signal handler may jump out of here
+        known->id = find_or_write(thread, &entry->frames, python_hash_frames(entry->hash));
+        atomic_signal_fence(memory_order_seq_cst);
+        known->key = known->id ? key : 0;
+    }
+    return known->id;
+}
+
 static inline uint32_t identify(struct thread *thread, struct cached_stack *entry,
                                 const void *frame, uintptr_t caller)
 {
     const enum unwound unwound = unwind(entry, frame, caller);
     if (python_is_present())
-        return find_or_write(thread, &entry->frames, python_hash_frames(entry->hash));
+        return identify_with_python(thread, entry);
     if (!entry->id)
         entry->id = find_or_write(thread, &entry->frames, entry->hash);
     entry->is_settled = unwound == UNWOUND_SAME;

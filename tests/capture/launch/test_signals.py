@@ -114,7 +114,10 @@ def test_a_program_that_suspends_itself_returns_the_prompt(shell):
 def test_a_hang_up_reaches_the_program_when_only_clshim_is_told(tmp_path):
     """The kernel tells only the leader of a terminal's session."""
     program = [sys.executable, "-c", "import time; print('ready'); time.sleep(60)"]
-    terminal = pexpect.spawn(CLSHIM, ["trace", *program], cwd=tmp_path)
+    # The tests themselves may run under nohup.
+    terminal = pexpect.spawn(
+        "env", ["--default-signal=HUP", CLSHIM, "trace", *program], cwd=tmp_path
+    )
     terminal.expect("ready\r\n")
     terminal.ptyproc.fileobj.close()
     assert terminal.wait() == 128 + signal.SIGHUP
