@@ -1,6 +1,7 @@
 """The `clshim` command. It imports only the module of the command that was chosen."""
 
 import argparse
+import atexit
 import gc
 import importlib
 import os
@@ -75,6 +76,7 @@ def _dispatch(words: list[str]) -> int:
     if words[0] not in _START_PROGRAMS:
         os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's idle threads would spin as it loads
         gc.set_threshold(100_000)  # imports and findings make many objects, and few cycles
+        atexit.register(gc.freeze)  # or the exit would take as long as a small report
     command = importlib.import_module(f"clshim.cli.{words[0]}")
     parser = Parser(prog=f"clshim {words[0]}", description=command.__doc__)
     command.add_arguments(parser)
