@@ -8,9 +8,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from clshim.trace.format.budget import needs_compacting
+from clshim.trace.format.budget import compacting_can_wait, needs_compacting
 
 _LOOK_SECONDS = 0.05
+_SHORT_RUN_SECONDS = 2  # it is compressed when it ends, since a second busy core slows the first
 _RETRY_SECONDS = 5  # after it has died, as on a full disk
 
 
@@ -22,6 +23,7 @@ class CompactorProcess:
         self._identity = folder.stat()  # another trace may take its name
         self._pid: int | None = None
         self._next_look = -math.inf
+        self._started = time.monotonic()
 
     def poll(self) -> None:
         if time.monotonic() < self._next_look:
@@ -43,6 +45,9 @@ class CompactorProcess:
             self._pid = None
 
     def _is_needed(self) -> bool:
+        is_short = time.monotonic() - self._started < _SHORT_RUN_SECONDS
+        if is_short and compacting_can_wait(self._folder):
+            return False
         is_ours = os.path.samestat(self._identity, self._folder.stat())
         return is_ours and needs_compacting(self._folder)
 

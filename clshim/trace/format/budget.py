@@ -10,6 +10,7 @@ BUDGET_FILE = "budget"
 DEFAULT_KEEP = 2 << 30
 _LAYOUT = struct.Struct("<4q")  # struct budget in csrc/format.h: max_size, keep, taken, freed
 _WORTH_COMPACTING = 1 << 20
+_MOST_LEFT_WAITING, _WAITING_SHARE = 128 << 20, 1 / 16
 _FREED = struct.Struct("<q")
 
 
@@ -27,7 +28,17 @@ def give_back(folder: Path, size: int) -> None:
 
 def needs_compacting(folder: Path) -> bool:
     """Whether the processes have written enough to compress, or to come near `keep`."""
-    data = (folder / BUDGET_FILE).read_bytes()[: _LAYOUT.size]
-    _, keep, taken, _ = _LAYOUT.unpack(data.ljust(_LAYOUT.size, b"\0"))
+    _, keep, taken, _ = _read(folder)
     is_large = taken > min(_WORTH_COMPACTING, keep // 2)
     return is_large and any(folder.glob(f"*{SEGMENT_SUFFIX}*"))
+
+
+def compacting_can_wait(folder: Path) -> bool:
+    """Whether the trace is still far from both of its limits."""
+    max_size, keep, taken, _ = _read(folder)
+    return taken < min(_MOST_LEFT_WAITING, min(max_size, keep) * _WAITING_SHARE)
+
+
+def _read(folder: Path) -> tuple[int, ...]:
+    data = (folder / BUDGET_FILE).read_bytes()[: _LAYOUT.size]
+    return _LAYOUT.unpack(data.ljust(_LAYOUT.size, b"\0"))

@@ -26,10 +26,16 @@ HOT bool timing_can_skip(const struct site_timing *site)
     return site->streak > STREAK_BEFORE_SAMPLING && site->streak % CALLS_PER_SAMPLE;
 }
 
-// `ticks` is the time since the thread's call before.
+// `ticks` is the time since the thread's call before. An interrupt makes any call slow now and
+// then, so a long streak goes on after a few more timed calls, unless one of those is slow as well.
 HOT void timing_count(struct site_timing *site, uint64_t ticks)
 {
-    site->streak = ticks < clock_short_ticks() ? site->streak + 1 : 0;
+    if (LIKELY(ticks < clock_short_ticks()))
+        site->streak++;
+    else if (site->streak > STREAK_BEFORE_SAMPLING + CALLS_PER_SAMPLE)
+        site->streak = STREAK_BEFORE_SAMPLING - CALLS_PER_SAMPLE;
+    else
+        site->streak = 0;
 }
 
 #endif
