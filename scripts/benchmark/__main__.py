@@ -21,6 +21,7 @@ SECTIONS = {
         tracing.launch,
         tracing.clpeak,
         tracing.pyopencl,
+        tracing.pyopencl_waiting,
         tracing.startup,
         tracing.memory,
         checking.check,
@@ -34,7 +35,7 @@ SECTIONS = {
         reading.long,
     ]
 }
-ONLY_ON_REQUEST = "long"  # it writes 5 GB
+ONLY_ON_REQUEST = "long"  # an earlier release writes 5 GB for it
 CORES = len(os.sched_getaffinity(0))
 
 

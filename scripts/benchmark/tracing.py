@@ -40,9 +40,11 @@ def clpeak(bench: Bench) -> None:
 
 
 def pyopencl(bench: Bench) -> None:
-    for per_wait, launches in [(1, 20_000), (100, 100_000)]:
-        loop: Command = [sys.executable, HERE / "launch_loop.py", bench.scaled(launches), per_wait]
-        _paired(bench, f"PyOpenCL launch loop, {per_wait} per wait", loop, "ns/launch")
+    _python_launches(bench, 100_000, per_wait=100)
+
+
+def pyopencl_waiting(bench: Bench) -> None:
+    _python_launches(bench, 20_000, per_wait=1)
 
 
 def startup(bench: Bench) -> None:
@@ -66,6 +68,11 @@ def memory(bench: Bench) -> None:
         added = [(traced - bare) * 1024 / MEGABYTE for traced, bare in pairs]
         rows.append([f"{stacks:,}", str(count), spread(added, 1)])
     print_table("Peak resident memory added to the program", ["Stacks", "Threads", "MB"], rows)
+
+
+def _python_launches(bench: Bench, launches: int, per_wait: int) -> None:
+    loop: Command = [sys.executable, HERE / "launch_loop.py", bench.scaled(launches), per_wait]
+    _paired(bench, f"PyOpenCL launch loop, {per_wait} per wait", loop, "ns/launch")
 
 
 def _added(times: dict[str, list[float]]) -> dict[str, float]:
