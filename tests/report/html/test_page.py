@@ -196,6 +196,12 @@ def test_on_a_phone_rows_keep_their_names_and_plots_can_be_read(show, eventful):
         assert min(map(float, re.findall(r"font(?:-size)?: [^;]*?([\d.]+)px", svg))) * scale > 9
 
 
+def test_a_heading_is_never_broken_within_a_word(show, eventful):
+    sites = table(show(eventful, width=360), "Objects by line")
+    created, site = (sites.get_by_role("button", name=name) for name in ("Created", "Site"))
+    assert created.bounding_box()["height"] == site.bounding_box()["height"]
+
+
 @pytest.mark.parametrize(("scheme", "is_light"), [("light", True), ("dark", False)])
 def test_plots_follow_the_colour_scheme(show, clean, scheme, is_light):
     pixels = imread(io.BytesIO(show(clean, scheme=scheme).locator("img").first.screenshot()))
