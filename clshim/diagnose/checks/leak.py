@@ -143,7 +143,7 @@ def _finding(model: Model, site: int, kind: str, group: list[_Leaked]) -> Findin
         "leak",
         Severity.ERROR if any(leaked.is_repeated for leaked in group) else Severity.WARNING,
         message,
-        _advice(kind, call, retains, model.sites[site]),
+        _advice(kind, call, retains, model.sites[site], first.process),
         object=kind,
         count=count,
         bytes=size,
@@ -169,13 +169,17 @@ def _imbalance(count: int, retains: list[Stack], stacks: list[Stack]) -> str:
     )
 
 
-def _advice(kind: str, call: str, retains: list[Stack], site: Frame | None) -> str:
+def _advice(kind: str, call: str, retains: list[Stack], site: Frame | None, process: Process) -> str:
     release = release_function(kind)
     if site and site.module is None:
-        return (
-            f"Drop every Python reference to it after its last use, or call {release} by ctypes. "
-            "No destructor runs at os._exit, by which multiprocessing's forked workers leave."
+        advice = (
+            f"Drop every Python reference to it after its last use, or call {release} by ctypes."
         )
+        if process.header.exit_path == ExitPath.IMMEDIATE:
+            advice += (
+                " No destructor runs at os._exit, by which multiprocessing's forked workers leave."
+            )
+        return advice
     if retains:
         return (
             f"The creation and each retain need a {release} of their own. A C++ wrapper that takes "

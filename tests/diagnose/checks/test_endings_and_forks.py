@@ -116,6 +116,17 @@ os.wait()
     assert (report["objects"]["queue"]["released"], kinds(report)) == (0, [])
 
 
+@pytest.mark.parametrize("ending", ["os._exit(0)", "ctypes.CDLL(None).exit(0)"])
+def test_os_exit_is_mentioned_only_to_a_script_that_left_by_it(trace, ending):
+    script = f"""
+import ctypes, os, pyopencl as cl
+context = cl.create_some_context(interactive=False)
+{ending}
+"""
+    [finding] = alarms(trace(sys.executable, "-c", script).report)
+    assert ("os._exit" in finding["advice"]) == ("os._exit" in ending)
+
+
 def test_a_worker_that_its_pool_terminates_does_not_pass(trace):
     report = trace(
         sys.executable, PROGRAMS / "diagnose/pool_workers.py", "leak", "terminate"
