@@ -32,7 +32,7 @@ COMMANDS = {
 }
 
 DESCRIPTION = """\
-Find out why an OpenCL program leaks, grows, slows down, fails to allocate or dies.
+Find out why an OpenCL program leaks, grows, slows down, fails, hangs or dies.
 
 example:
   clshim trace ./app && clshim plot

@@ -46,7 +46,7 @@ def forecast(growth: Accumulation, cost: ObjectCost) -> Forecast:
         "seconds_to_limit": None,
         "calls_to_limit": None,
     }
-    rate = f"It grew by about {figure(trend.per_second)}"
+    rate = f"They piled up at about {figure(trend.per_second)}"
     rate += f" ({units.size(bytes_per_second)}) a second." if bytes_per_second else " a second."
     limits = [*(_measured_device_limit(growth, cost) or _device_limits(growth))]
     limits += _machine_limit(growth)

@@ -66,9 +66,8 @@ def _write_heading(sheet: Sheet, scene: Scene) -> None:
         _write_entry(sheet, scene, entry)
     if others := [entry.finding for entry in scene.entries if entry not in listed]:
         sheet.top += 0.08
-        sheet.paragraph(
-            f"clshim report --all shows {'a further ' * bool(listed)}{tally(others)}.", SMALL
-        )
+        verb = "also shows" if listed else "shows"
+        sheet.paragraph(f"clshim report --all {verb} {tally(others)}.", SMALL)
     sheet.top += 0.14
 
 
