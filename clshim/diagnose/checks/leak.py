@@ -169,7 +169,9 @@ def _imbalance(count: int, retains: list[Stack], stacks: list[Stack]) -> str:
     )
 
 
-def _advice(kind: str, call: str, retains: list[Stack], site: Frame | None, process: Process) -> str:
+def _advice(
+    kind: str, call: str, retains: list[Stack], site: Frame | None, process: Process
+) -> str:
     release = release_function(kind)
     if site and site.module is None:
         advice = (
