@@ -106,6 +106,7 @@ class Process:
         self.problems: list[Gap] = []  # why its record is not whole
         # Only a stretch of its calls is replayed, and judged as a whole run.
         self.is_excerpt = part.is_attached
+        self.ended_earlier = False  # than that stretch, so how it ended does not matter
         self.in_flight: list[Call] = []
         self.first_call: Call | None = None
         self.last_call: Call | None = None

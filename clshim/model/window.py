@@ -84,7 +84,6 @@ class WindowProcess(Process):
         super().__init__(reader, part, sites)
         self.is_excerpt = True
         self.window = Window()
-        self.is_outside = False  # it had ended before the window
         self.goes_on = False  # past the window's end, so how it ends does not matter
         self._created_before = [0] * len(OBJECT_TYPES)
         self._rest: Iterator[Chunk] = iter(())  # format 1 only: the calls after the latest cut
@@ -184,9 +183,9 @@ class WindowProcess(Process):
         self.goes_on = has_calls_later or self.header.running or (is_copy and not until)
         if not self.goes_on:
             self._read_ending()
-            problems, end_ns = problems + self.problems, self._lived_until_ns()
-            self.goes_on = bool(until and until.time_ns < end_ns)
-            self.is_outside = bool(since and since.time_ns > end_ns and not self.totals.calls)
+            problems = problems + self.problems
+            self.goes_on = bool(until and self._outlived(until))
+            self.ended_earlier = bool(since and not (self.totals.calls or self._outlived(since)))
         elif not until and self.header.running:
             self._read_ending()
         if self.goes_on and until:
@@ -204,11 +203,13 @@ class WindowProcess(Process):
         except FoldedAwayError:
             return True
 
-    def _lived_until_ns(self) -> int:
+    def _outlived(self, moment: Moment) -> bool:
+        if self.reader.name in moment.ticks:  # it was running at the mark; samples may be sparse
+            return True
         run, times = self.part.run, super().host_memory.time_ns[-1:].tolist()
         if run and run.end_wall_ns and self.is_program and self.ending != Ending.REPLACED:
             times.append(self.reader.start_ns + run.end_wall_ns - self.header.start_wall_ns)
-        return int(max([super().end_ns, *times]))
+        return bool(moment.time_ns < max([super().end_ns, *times]))
 
     @property
     def ending(self) -> Ending:
@@ -216,7 +217,7 @@ class WindowProcess(Process):
 
     @property
     def signal(self) -> int | None:
-        return None if self.goes_on or self.is_outside else super().signal
+        return None if self.goes_on else super().signal
 
     @property
     def exit_code(self) -> int | None:

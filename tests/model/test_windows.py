@@ -3,7 +3,7 @@ import os
 import signal
 
 import pytest
-from support import ROOT, alarms, clshim, wait_until
+from support import CLSHIM, ROOT, alarms, clshim, wait_until
 
 from clshim.model.model import Model
 from clshim.model.moments import When
@@ -109,8 +109,22 @@ def test_a_death_belongs_only_to_the_windows_that_hold_it(serve):
     os.kill(Model(server.path).processes[0].header.pid, signal.SIGKILL)
     server.launcher.communicate()
     assert counts(window(server.path, "--since=a", "--until=b")) == [("leak", "mem", 2)]
-    assert counts(window(server.path, "--since=b")) == [("crash", "", 1)]
+    (crash,) = alarms(window(server.path, "--since=b"))
+    assert crash["message"] == "The program died of SIGKILL outside any OpenCL call."
     assert "has ended" in clshim("mark", server.path, "c").stderr
+
+
+def test_a_worker_that_died_before_a_window_is_no_part_of_it(trace, server_program, tmp_path):
+    script = f"""
+        mkfifo in out; {server_program} <in >out & exec 3>in 4<out
+        echo leak 1 >&3; read done <&4; {CLSHIM} mark $CLSHIM_TRACE alive
+        kill -9 $!; wait; {CLSHIM} mark $CLSHIM_TRACE dead
+        echo leak 2 | {server_program}
+    """
+    path = trace("sh", "-c", script, cwd=tmp_path).path
+    assert counts(window(path, "--since=dead")) == [("leak", "mem", 2)]
+    assert counts(window(path, "--since=alive", "--until=dead")) != []
+    assert {kind for kind, *_ in counts(window(path, "--until=alive"))} == {"leak"}
 
 
 def test_a_stop_of_recording_matters_only_to_the_windows_that_reach_it(serve):

@@ -43,7 +43,7 @@ def find(model: Model, earlier: Sequence[Finding]) -> list[Finding]:
 def _of_part(model: Model, part: Part, earlier: Sequence[Finding]) -> Iterator[Finding]:
     if run := part.run:
         dead = [process for process in model.processes if process.part is part and process.signal]
-        for process in dead:
+        for process in (each for each in dead if not each.ended_earlier):
             who = "The program" if process.signal == run.signal else process_name(process)
             yield _of_process(process, _of_signal(who, process.signal or 0, run), earlier)
         if run.signal and all(process.signal != run.signal for process in dead):
@@ -131,6 +131,8 @@ def _when(process: Process, calls: list[Call], during_exit: bool) -> str:
         return f"{exiting}, after recording had stopped"
     if not process.is_complete:
         return where + exiting
+    if process.is_excerpt:  # its count of calls and its age are not the window's
+        return f"{where or ' outside any OpenCL call'}{exiting}"
     elapsed = units.duration(process.end_ns - process.reader.start_ns)
     made = units.counted(process.reader.calls_read, "call")
     return f"{where or ' outside any OpenCL call'}{exiting}, after {made} in {elapsed}"
@@ -150,8 +152,9 @@ def _memory_held(process: Process) -> Iterator[str]:
     totals, host = process.totals, process.host_memory.bytes
     reached = f"memory had reached {units.size(int(host.max()))}." if len(host) else ""
     if process.is_complete:
+        who = "Not counting older objects, it" if process.is_excerpt else "It"
         yield (
-            f"It held {units.counted(totals.objects, 'object')} with "
+            f"{who} held {units.counted(totals.objects, 'object')} with "
             f"{units.size(totals.bytes)}" + (f"; host {reached}" if reached else ".")
         )
         return

@@ -143,6 +143,8 @@ def _of_process(process: Process) -> Iterator[_AdvisedGap]:
     yield from (_AdvisedGap(text, _ADVICE[reason], process) for reason, text in process.problems)
     if process.has_damaged_samples:
         yield _AdvisedGap("its samples of host memory are damaged", _TRACE_AGAIN, process)
+    if process.ended_earlier:
+        return
     if process.ending == Ending.RUNNING and not process.is_excerpt:
         yield _AdvisedGap(
             f"{process_name(process)} is still running",
