@@ -8,8 +8,10 @@ from clshim.model.process import Process
 from clshim.model.tables import Kind
 
 _EXTENSION = re.compile(r"/pyopencl/_cl\.[^/]*so$")
-_STEP = 8  # from 128 bytes up, a pool's sizes are one short of a multiple of this
-_MOST_LEADING_BITS = 9
+_CONSTRUCTS = re.compile(r"\b(Buffer|Image|SVMAllocation)\(")
+_CALLS_ALLOCATOR = re.compile(r"(pool|allocator)\w*(\.allocate)?\(", re.IGNORECASE)
+_LEAST_TELLING, _STEP = 127, 8  # from this size up, a pool's are one short of a multiple of that
+_USUAL_LEADING_BITS, _MOST_LEADING_BITS = 5, 9
 
 
 def pool_of(peak: Peak) -> str | None:
@@ -17,28 +19,37 @@ def pool_of(peak: Peak) -> str | None:
 
 
 def pool_behind(process: Process, series: int) -> str | None:
-    """The name of the pool's class, if a pool asked for a series' blocks.
+    """The name of the pool's class, if a pool seems to have asked for a series' blocks.
 
-    Wheels are stripped, so its sizes have to show it: a few leading bits, and then only ones.
+    Wheels are stripped, so the Python line that asked and the sizes have to show it.
     """
     row = process.series[series]
-    rounded = row.largest + 1
-    if rounded % _STEP or (rounded // (rounded & -rounded)).bit_length() > _MOST_LEADING_BITS:
-        return None
     origins = process.origins[process.origins.series == series]
-    if ((origins.created_bytes + origins.created) % _STEP).any():
+    frames = process.frames(origins[0].stack) if len(origins) else ()
+    if not (frames and _EXTENSION.search(frames[0].module or "")):
         return None
-    if not any(
-        _EXTENSION.search(frame.module or "") for frame in process.frames(origins[0].stack)[:1]
-    ):
+    asker = next((frame for frame in frames if frame.module is None), None)
+    line = (asker and process.part.symbols.source_line(asker)) or ""
+    if _CONSTRUCTS.search(line) or not _is_rounded(row.largest):
+        return None
+    are_all_rounded = not ((origins.created_bytes + origins.created) % _STEP).any()
+    if not (_CALLS_ALLOCATOR.search(line) or (are_all_rounded and row.largest >= _LEAST_TELLING)):
         return None
     return {Kind.MEM: "MemoryPool", Kind.SVM: "SVMPool"}.get(Kind(row.kind))
 
 
+def _is_rounded(size: int) -> bool:
+    """A few leading bits, and then only ones."""
+    leading = (size + 1) // ((size + 1) & -(size + 1))
+    if size < _LEAST_TELLING:
+        return leading.bit_length() <= _USUAL_LEADING_BITS
+    return (size + 1) % _STEP == 0 and leading.bit_length() <= _MOST_LEADING_BITS
+
+
 def explain_pool(finding: Finding, pool: str) -> None:
     finding.details["pool"] = pool
-    finding.message = f"{finding.message.removesuffix('.')}, through a PyOpenCL {pool}."
-    finding.evidence.append(f"Their sizes are those to which a {pool} rounds its blocks.")
+    finding.message = f"{finding.message.removesuffix('.')}, probably through a PyOpenCL {pool}."
+    finding.evidence.append(f"Their sizes fit the way in which a {pool} rounds its blocks.")
     finding.inference = (
         f"This line may be innocent: it only found the {pool} empty. A block that it gives back "
         f"goes to whichever line asks next, and that one may keep it. {finding.inference or ''}"

@@ -122,6 +122,21 @@ def test_a_memory_pool_is_named_and_its_line_doubted(trace, how, kind):
     assert "may be innocent" in finding["inference"]
 
 
+@pytest.mark.parametrize(("how", "pool"), [("small", "MemoryPool"), ("svm", "SVMPool")])
+def test_a_pool_grows_without_a_wait(trace, how, pool):
+    (finding,) = alarms(trace(sys.executable, PROGRAMS / POOLED, "pool", how).report)
+    assert (finding["kind"], finding["details"]["pool"]) == ("growth", pool)
+
+
+def test_sizes_alone_neither_make_nor_hide_a_pool(trace):
+    program = "libraries/pool_sizes.py"
+    found = alarms(trace(sys.executable, PROGRAMS / program).report)
+    assert {each["site"]["line"]: "pool" in each["details"] for each in found} == {
+        line_of(program, label): label in ("SCALAR", "MIXED")
+        for label in ("PLAIN", "ARRAY", "SCALAR", "MIXED")
+    }
+
+
 def test_without_the_pool_the_keeper_is_blamed(trace):
     report = trace(sys.executable, PROGRAMS / POOLED, "wait").report
     assert lines(report) == [line_of(POOLED, "KEEP")]

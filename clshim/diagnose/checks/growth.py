@@ -30,6 +30,7 @@ _LEAST_FROM_ALL_STACKS = 100
 _COSTLY_TYPES = (Kind.CONTEXT, Kind.QUEUE, Kind.PROGRAM)
 # Either a count or a size in bytes will do.
 _SOME, _MANY, _VERY_MANY = (16, 1 << 20), (1000, 64 << 20), (10_000, 1 << 30)
+_MANY_POOLED = (100, 16 << 20)
 _LAUNCHING = {function.name for function in FUNCTIONS.values() if Trait.LAUNCHES in function.traits}
 _PROFILING = next(n for n, each in FUNCTIONS.items() if each.name == "clGetEventProfilingInfo")
 
@@ -74,7 +75,7 @@ def _severity(peak: Accumulation) -> Severity | None:
         return Severity.WARNING if trend.waits >= LEAST_WAITS or _reaches(peak, _MANY) else None
     if not _spans_the_run(peak):
         return None
-    if pool_of(peak) and _reaches(peak, _MANY):  # a pool reuses blocks without any wait
+    if _reaches(peak, _MANY_POOLED) and pool_of(peak):  # a pool reuses blocks without any wait
         return Severity.WARNING
     if trend.waits < LEAST_WAITS:  # one batch: its objects were needed until the wait at its end
         return Severity.NOTE if _reaches(peak, _VERY_MANY) else None

@@ -9,6 +9,7 @@ from clshim.diagnose.trends.growth_detection import Trend, growth_trends
 from clshim.diagnose.trends.peaks import Peak, Share, shares_at
 from clshim.model.process import Process
 from clshim.model.tables import Kind, Totals
+from clshim.opencl.functions import FUNCTIONS
 
 LEAST_WAITS = 4  # with fewer, a trend is one batch
 LEAST_FROM_ONE_STACK = 8
@@ -19,6 +20,7 @@ _LEAST_WITHOUT_WORK = 100  # objects: fewer, made in one go, are set-up
 _CLOSING_CALLS, _CLOSING_NS = 16, 500e6  # what ending a program may take, beside its releases
 _USED_ONLY_BY_HANDLE = (Kind.MEM, Kind.EVENT, Kind.KERNEL)
 _USED_BY_POINTER = (Kind.SVM, Kind.USM)
+_QUEUED_FREES = [n for n, each in FUNCTIONS.items() if each.name.startswith("clEnqueueSVMFree")]
 
 _Found = dict[int, tuple[list[Share], Trend]]  # it must not keep the process alive
 _known: WeakKeyDictionary[Totals, _Found] = WeakKeyDictionary()  # new calls bring new totals
@@ -42,7 +44,10 @@ class Accumulation(Peak):
 
     @property
     def commands_after(self) -> int:
-        return self.process.totals.commands - self.row.commands_at_peak
+        """Without those that free its blocks, which are no work."""
+        commands = self.process.totals.commands - self.row.commands_at_peak
+        frees = int(self.process.function_tallies.calls[_QUEUED_FREES].sum())
+        return max(commands - min(frees, self.count) * (self.row.kind == Kind.SVM), 0)
 
     @property
     def launches_after(self) -> int:
