@@ -1,4 +1,4 @@
-"""Suppressions of one whole stack, such as `clCreateBuffer < allocate@3fa2c1 < load < main`."""
+"""Suppressions of one whole stack, such as `clCreateBuffer < allocate@3fa2c1 < main@07be4d`."""
 
 import re
 import zlib
@@ -35,9 +35,9 @@ class StackText:
 
     def pattern(self, most_callers: int | None = None) -> str:
         """Matches this stack alone, or any that begins with as many of its site's callers."""
-        names = list(self.names)
-        if checksum := self.checksums[self.site]:
-            names[self.site] += f"@{checksum}"
+        # Each line counts: behind a wrapper, the one that leaks is a caller's.
+        lines = zip(self.names, self.checksums, strict=True)
+        names = [f"{name}@{checksum}" if checksum else name for name, checksum in lines]
         if most_callers is not None and len(names) > (end := self.site + most_callers + 1):
             names[end:] = ["*"]
         return f"^{CALLED_BY.join(names)}$"
@@ -64,9 +64,11 @@ def stack_text(finding: Finding, stack: Stack, source_of: SourceOf) -> StackText
     named = list(_named_frames(stack)) or [(NO_PLACE, Frame())]
     places = [frame.location for _, frame in named]
     site = stack.site and stack.site.location
+    # An installed library's callers are left to change with its version.
+    lines = (None if f.library and f.location != site else source_of(f) for _, f in named)
     return StackText(
         (finding.call or NO_PLACE, *(_literal(name) for name, _ in named)),
-        (None, *(_checksum(source_of(frame)) for _, frame in named)),
+        (None, *map(_checksum, lines)),
         1 + (places.index(site) if site in places else 0),
     )
 

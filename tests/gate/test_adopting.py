@@ -57,6 +57,12 @@ def test_a_leak_on_another_line_of_the_same_function_fails(stages, failing):
     assert leak.count == 1
 
 
+def test_a_leak_on_another_line_that_calls_a_wrapper_fails(failing):
+    one = "allocate(64);"
+    (leak,) = failing(*(game.traced(game.adding(each)) for each in (one, f"{one}\nallocate(99);")))
+    assert leak.bytes >= 99
+
+
 def test_it_outlives_a_rebuild_in_another_folder(failing):
     assert failing(game.traced(), game.traced(MOVED, ("// SITE", "// the site"))) == []
 
