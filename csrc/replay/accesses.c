@@ -231,6 +231,15 @@ static void follow_unknown_use(struct replay *replay, const struct replay_step *
         unwritten_note_write(replay, &list->items[i]);
 }
 
+// What a faulty call was meant to write is not reported again as unwritten.
+void accesses_assume_written(struct replay *replay, const struct replay_step *step, uint32_t row)
+{
+    if (OBJECT(row)->state != STATE_ALIVE)
+        return;
+    const struct access access = access_to(replay, step, row, whole(OBJECT(row)), ACCESS_MAY_WRITE);
+    unwritten_note_write(replay, &access);
+}
+
 // A kernel may write through one argument what it then reads through another.
 static void check_accesses(struct replay *replay, const struct replay_step *step,
                            const struct access_list *list)
@@ -252,10 +261,15 @@ void accesses_follow_call(struct replay *replay, const struct replay_step *step,
 {
     struct access_list list; // too large to clear for each call
     list.count = 0;
+    if (!step->succeeded ||
+        (step->traits & TRAIT_LAUNCHES && !settings_check_launch(replay, step))) {
+        // It has its own finding, and what it leaves unwritten only follows from that.
+        follow_unknown_use(replay, step, &list);
+        return;
+    }
     if (step->traits & TRAIT_SETS_ARGUMENT && step->rows[TYPE_KERNEL]) {
         settings_note(replay, step);
     } else if (step->traits & TRAIT_LAUNCHES) {
-        settings_check_launch(replay, step);
         add_arguments(replay, step, &list, step->rows[TYPE_KERNEL]);
         check_accesses(replay, step, &list);
     } else if (step->traits & TRAIT_MOVES) {

@@ -45,7 +45,7 @@ struct written {
 
 // A kernel's argument, as one thread last set it.
 struct setting {
-    uint64_t value; // a ROLE_ARGUMENT_VALUE
+    uint64_t value; // a buffer's or an image's handle, or else a ROLE_ARGUMENT_VALUE
     uint32_t index, tid, stack, next;
     bool is_current, awaits_launch;
 };
@@ -55,6 +55,7 @@ struct setting {
 // accesses.c
 struct incident access_incident(const struct replay *replay, const struct replay_step *step,
                                 const struct access *access, enum incident_kind kind);
+void accesses_assume_written(struct replay *replay, const struct replay_step *step, uint32_t row);
 
 // ordering.c. A search that grows too long says yes.
 bool command_follows(struct replay *replay, uint32_t row, struct access *earlier);
@@ -77,7 +78,7 @@ void unwritten_forget(struct replay *replay, uint32_t storage);
 
 // settings.c
 void settings_note(struct replay *replay, const struct replay_step *step);
-void settings_check_launch(struct replay *replay, const struct replay_step *step);
+bool settings_check_launch(struct replay *replay, const struct replay_step *step);
 const struct setting *setting_of(const struct replay *replay, uint32_t kernel, uint64_t index);
 void settings_forget(struct replay *replay, uint32_t kernel);
 

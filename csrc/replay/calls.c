@@ -252,7 +252,8 @@ void replay_call(struct replay *replay, const struct call *call, struct operand 
         if (step.rows[TYPE_QUEUE] || step.rows[TYPE_EVENT] || step.traits & TRAIT_COMMAND ||
             step.has_unknown_handle)
             commands_follow_call(replay, &step, bytes);
-        if (value_of(&step, ROLE_CHECKED) && step.traits & (TRAIT_SETS_ARGUMENT | TRAIT_KEEPS))
+        if ((value_of(&step, ROLE_CHECKED) && step.traits & (TRAIT_SETS_ARGUMENT | TRAIT_KEEPS)) ||
+            (!step.succeeded && step.traits & (TRAIT_SETS_ARGUMENT | TRAIT_COMMAND)))
             accesses_follow_call(replay, &step, bytes);
         if (step.present & (1ULL << ROLE_TIMED_COMMAND | 1ULL << ROLE_TIMES_OF))
             device_times_follow_call(replay, &step, bytes);

@@ -153,6 +153,8 @@ uint64_t failure_cause(const struct replay *replay, const struct replay_step *st
         return refusals.incident;
     if (status == CL_INVALID_PROGRAM_EXECUTABLE)
         return extras_of(replay, step->rows[TYPE_PROGRAM]).incident;
+    if (step->traits & TRAIT_UNMAPS && !value_of(step, ROLE_POINTER) && step->rows[TYPE_MEM])
+        return extras_of(replay, step->rows[TYPE_MEM]).incident;
     uint64_t bad_types = value_of(step, ROLE_NULL_TYPES);
     if (step->has_unknown_handle) // a failed command leaves its event as it was: uninitialized
         bad_types |= 1U << TYPE_EVENT;
@@ -196,6 +198,8 @@ void failure_follow(struct replay *replay, const struct replay_step *step,
     }
     if (step->traits & TRAIT_BUILDS && program && !step->rows[TYPE_CONTEXT])
         extras_to_change(replay, program)->incident = root;
+    if (step->traits & TRAIT_MAPS && step->rows[TYPE_MEM])
+        extras_to_change(replay, step->rows[TYPE_MEM])->incident = root;
     for (unsigned type = 0; type < TYPE_COUNT; type++)
         if (value_of(step, ROLE_WITHHELD_TYPES) >> type & 1)
             note_withheld(replay, step, type, root);

@@ -34,8 +34,10 @@ void settings_note(struct replay *replay, const struct replay_step *step)
         SETTING(row)->next = first;
         map_set(MAP(SETTINGS), kernel, 0, row);
     }
+    const struct object *object = OBJECT(step->argument);
+    const bool is_memory = step->argument && object->type == TYPE_MEM;
     *SETTING(row) = (struct setting){
-        .value = value_of(step, ROLE_ARGUMENT_VALUE),
+        .value = is_memory ? object->handle : value_of(step, ROLE_ARGUMENT_VALUE),
         .index = index,
         .tid = step->call->tid,
         .stack = step->stack,
@@ -62,11 +64,12 @@ static void report(struct replay *replay, const struct replay_step *step, const 
     incident_count(replay, &incident, kernel->number);
 }
 
-// Once a thread has launched with its value, another may set the next one on purpose.
-void settings_check_launch(struct replay *replay, const struct replay_step *step)
+// Returns whether the launch has the arguments that its thread set. Once a thread has launched with
+// its value, another may set the next one on purpose.
+bool settings_check_launch(struct replay *replay, const struct replay_step *step)
 {
     const uint32_t kernel = step->rows[TYPE_KERNEL];
-    bool has_reported = step->call->flags & CALL_AFTER_GAP;
+    bool is_as_set = true;
     for (uint32_t next = map_get(MAP(SETTINGS), kernel, 0); next; next = SETTING(next)->next) {
         struct setting *own = SETTING(next);
         if (own->tid != step->call->tid || !own->awaits_launch)
@@ -74,11 +77,14 @@ void settings_check_launch(struct replay *replay, const struct replay_step *step
         own->awaits_launch = false;
         const struct setting *current =
             own->is_current ? own : setting_of(replay, kernel, own->index);
-        if (current->value != own->value && !has_reported) {
+        if (current->value == own->value)
+            continue;
+        if (is_as_set && !(step->call->flags & CALL_AFTER_GAP))
             report(replay, step, own, current);
-            has_reported = true;
-        }
+        is_as_set = false;
+        accesses_assume_written(replay, step, row_of(replay, own->value, TYPE_MEM));
     }
+    return is_as_set;
 }
 
 void settings_forget(struct replay *replay, uint32_t kernel)

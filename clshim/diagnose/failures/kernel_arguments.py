@@ -101,8 +101,17 @@ def size(call: FailedCall) -> Reasons:
 
 
 def value(call: FailedCall) -> Reasons:
-    parameter = _parameter(call, call["arg_index"]) if "arg_size" in call else None
+    if "arg_size" not in call:
+        return
+    parameter = _parameter(call, call["arg_index"])
+    null = Reason(
+        f"arg_value is NULL for {_argument(call)}",
+        "Pass the value's address. NULL is only for local memory and buffers.",
+        _VALUE,
+    )
     if not parameter:
+        if not call["arg_value"] and call.error == "CL_INVALID_ARG_VALUE":
+            yield null
         return
     given = next(iter(call.objects(Involvement.AS_VALUE)), None)
     host_type = (_host_type(parameter) or ("",))[0]
@@ -115,8 +124,7 @@ def value(call: FailedCall) -> Reasons:
             )
     elif not call["arg_value"]:
         if not parameter.type.endswith("*"):
-            advice = "Pass the value's address. NULL is only for local memory and buffers."
-            yield Reason(f"arg_value is NULL for {_argument(call)}", advice, _VALUE)
+            yield null
     elif not given:
         is_refused = call.error in ("CL_INVALID_MEM_OBJECT", "CL_INVALID_SAMPLER")
         if is_refused and call["arg_size"] == _HANDLE_BYTES and host_type:

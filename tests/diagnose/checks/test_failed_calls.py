@@ -37,6 +37,7 @@ SAYS = {
     "buffer_argument_size": r"is 1024, and argument 0 \(global int\* pixels\).*sizeof\(cl_mem\)",
     "local_argument_value": r"not NULL, and argument 1 \(local int\* t\) of tile is local memory",
     "null_argument": r"arg_value is NULL for argument 1 \(int shade\)",
+    "null_unnamed_argument": r"arg_value is NULL for argument 1 .*of ramp",
     "read_past_end": r"offset 1000 \+ size 100 .* mem#1, which has 1024 bytes.* at most 24 bytes",
     "negative_offset": r"offset -4096 \(as a signed number\)",
     "read_to_null": r"ptr is NULL",
@@ -49,6 +50,7 @@ SAYS = {
     "rectangle_pitch": r"buffer_row_pitch 16 is less than region\[0\], 64",
     "empty_region": r"region is \{64, 2, 0\}.* Pass 1",
     "map_past_end": r"offset 512 \+ size 1024",
+    "unmap_of_failed_map": r"offset 0 \+ size 128",
     "unmap_twice": r"mem#\d+ is not mapped",
     "unmap_inside": r"16 bytes into a mapping of mem#1",
     "unmap_other": r"mapped_ptr maps mem#1, not mem#\d+",
@@ -90,6 +92,7 @@ FOLLOWED_BY = {
     "argument_size": ["clEnqueueNDRangeKernel"],
     "event_of_failed_call": ["clWaitForEvents"],
     "kernel_name": ["clSetKernelArg", "clReleaseKernel"],
+    "unmap_of_failed_map": ["clEnqueueUnmapMemObject"],
     "build_error": ["clCreateKernel"],
 }
 

@@ -21,6 +21,9 @@ EXPECTED = {  # kind, severity and count
     "CONSUMER_ENQUEUED_FIRST": ("race", "error", 1),
     "STILL_MAPPED": ("race", "error", 1),
     "SHARED_KERNEL": ("race", "error", 1),
+    "SHARED_KERNEL_ON_TWO_QUEUES": ("race", "error", 1),
+    "REFUSED_WRITE": ("failed-call", "warning", 1),
+    "REFUSED_LAUNCH": ("failed-call", "warning", 1),
     "CONST_ARGUMENT": ("uninitialized", "warning", 1),
     "OTHER_HALF": ("uninitialized", "warning", 1),
     "COPY_SOURCE": ("uninitialized", "warning", 1),
@@ -65,5 +68,5 @@ def test_the_correct_twins_get_nothing(build, trace, request, driver):
 
 def test_without_the_option_nothing_is_claimed(build, trace):
     report = trace(build(SOURCE), "all").report
-    assert not alarms(report)
+    assert {finding["kind"] for finding in alarms(report)} == {"failed-call"}
     assert "races" in report["verdict"].partition("Not checked")[2]

@@ -222,6 +222,30 @@ static void shared_kernel(void)
     in_another_thread();
 }
 
+// The launch races for the other thread's buffer and leaves its own unwritten, but from one cause.
+static void shared_kernel_on_two_queues(void)
+{
+    cl_mem output = empty();
+    if (!faulty)
+        in_another_thread();
+    CHECK(clSetKernelArg(copy, 1, sizeof output, &output));
+    if (faulty)
+        in_another_thread();
+    CHECK(clEnqueueTask(second, copy, NO_EVENTS)); // SHARED_KERNEL_ON_TWO_QUEUES
+    READ(second, output, 0, BYTES, NO_EVENTS);
+}
+
+static void refused_writers(void)
+{
+    cl_mem input = empty(), output = empty();
+    const size_t size = faulty ? 2 * BYTES : BYTES, sizes[] = {1, 1, 1, 1};
+    clEnqueueWriteBuffer(first, input, CL_TRUE, 0, size, results, NO_EVENTS); // REFUSED_WRITE
+    LAUNCH(first, copy, input, b, NO_EVENTS);
+    CHECK(clSetKernelArg(copy, 1, sizeof output, &output));
+    clEnqueueNDRangeKernel(first, copy, faulty ? 4 : 1, NULL, sizes, NULL, NO_EVENTS); // REFUSED_LAUNCH
+    READ(first, output, 0, BYTES, NO_EVENTS);
+}
+
 static void const_argument(void)
 {
     cl_mem input = empty();
@@ -253,6 +277,7 @@ static void all(void)
         transfer_queue, out_of_order, double_buffering, both_ways, sub_buffers, shared_input,
         columns, image_tiles, svm_ranges, polling, callback, gate_opened_after_a_wait,
         consumer_enqueued_first, still_mapped, shared_kernel, const_argument, other_half, copy_source,
+        shared_kernel_on_two_queues, refused_writers,
     };
     const cl_queue_properties any_order[] = {CL_QUEUE_PROPERTIES, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, 0};
     first = env.queue;

@@ -137,6 +137,8 @@ static cl_context other_context(void)
     X(buffer_argument_size, err = clSetKernelArg(ramp(), 0, 1024, host))                           \
     X(local_argument_value, err = clSetKernelArg(kernel_named("tile", 1), 1, 64, host))            \
     X(null_argument, err = clSetKernelArg(ramp(), 1, sizeof(int), NULL))                           \
+    X(null_unnamed_argument, cl_kernel k = clCreateKernel(built(env.context, "-w"), "ramp", NULL); \
+      err = clSetKernelArg(k, 1, sizeof(int), NULL))                                               \
     X(read_past_end, err = read_bytes(buffer, 1000, 100, host))                                    \
     X(negative_offset, err = read_bytes(buffer, (size_t)-4096, 8, host))                           \
     X(read_to_null, err = read_bytes(buffer, 0, 8, NULL))                                          \
@@ -150,6 +152,7 @@ static cl_context other_context(void)
     X(rectangle_pitch, err = read_rectangle(SIZES(64, 2, 1), 16))                                  \
     X(empty_region, err = read_rectangle(SIZES(64, 2, 0), 64))                                     \
     X(map_past_end, map(buffer, 512, 1024))                                                        \
+    X(unmap_of_failed_map, cl_mem m = flagged(0, 64, NULL); unmap(m, map(m, 0, 128)))              \
     X(unmap_twice, cl_mem m = flagged(0, 64, NULL); char *p = map(m, 0, 64); unmap(m, p);          \
       clFinish(env.queue); alarm(2); err = unmap(m, p); alarm(0)) /* PoCL 3 deadlocks */           \
     X(unmap_inside, char *p = map(buffer, 0, 64); err = unmap(buffer, p + 16); unmap(buffer, p))   \
