@@ -1,5 +1,6 @@
 """Other tools' preloaded libraries keep working, and never hide calls or have them count twice."""
 
+import platform
 import shutil
 import sys
 
@@ -9,6 +10,11 @@ from support import alarms, line_of, run
 LIBRARY = "-shared", "-fPIC"
 PROGRAM = "shim/resolve/hooked.c"
 AHEAD = "sh", "-c", 'LD_PRELOAD="$0:$LD_PRELOAD" exec "$@"'
+
+needs_oclgrind = pytest.mark.skipif(
+    platform.freedesktop_os_release().get("VERSION_ID") == "13" and not shutil.which("oclgrind"),
+    reason="Debian 13 has no Oclgrind",
+)
 
 
 @pytest.fixture
@@ -62,10 +68,12 @@ def assert_taken_by(traced, library):
     assert f"{library} is preloaded ahead of the shim" in finding["message"]
 
 
+@needs_oclgrind
 def test_oclgrind_under_clshim_never_passes_as_clean(build, trace):
     assert_taken_by(trace("oclgrind", build(PROGRAM)), "liboclgrind-rt.so")
 
 
+@needs_oclgrind
 def test_clshim_under_oclgrind_sees_every_call(build, trace):
     preload = run("oclgrind", "printenv", "LD_PRELOAD").stdout.strip()
     traced = trace(build("cases/sub_buffer_pins_parent.c"), env={"LD_PRELOAD": preload})
@@ -85,5 +93,6 @@ def test_taken_calls_of_a_plugin_are_noticed_without_an_exit(build, trace):
     assert_taken_by(trace(*AHEAD, taker, sys.executable, "-c", script), taker.name)
 
 
+@needs_oclgrind
 def test_a_process_without_opencl_leaves_no_file_under_such_a_library(trace):
     assert trace("oclgrind", "true").report["processes"] == []
