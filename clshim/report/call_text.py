@@ -77,7 +77,7 @@ class CallText:
         firsts = np.cumsum(counts) - counts
 
         columns = [remark(counts, lead)] if lead else []
-        for position in range(min(counts.max(initial=0), _MOST_OBJECTS)):
+        for position in range(min(int(counts.max(initial=0)), _MOST_OBJECTS)):
             having = np.flatnonzero(counts > position)
             shown = operands[firsts[having] + position]
             numbers = digits(objects.numbers[shown])
