@@ -165,6 +165,9 @@ def _growing_shares(process: Process, trend: Trend, shares: list[Share]) -> list
         & (2 * counts >= origins.created)
     )
     rose = (rising >= _LEAST_RISING_SHARE * trend.calls) | kept_up_briefly
-    if 2 * counts[rose].sum() < trend.per_call * trend.calls:
+    if rose.all() or 2 * counts[rose].sum() < trend.per_call * trend.calls:
         return shares
-    return [shares[i] for i in np.flatnonzero(rose)]
+    # CPython specializes a loop as it runs, so its first turns differ in frames that we hide.
+    shown = [process.frames(share.stack) for share in shares]
+    growing = {shown[i] for i in np.flatnonzero(rose)}
+    return [share for share, frames in zip(shares, shown, strict=True) if frames in growing]
