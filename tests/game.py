@@ -19,6 +19,9 @@ def adding(code):
     return "// more", f"{code}\n    // more"
 
 
+TERMINATED = adding("int raise(int); raise(15);")
+
+
 @functools.cache
 def traced(*edits, file="src/game.c", flags=("-g",), trace_flags=()):
     """The trace of a copy with each (old, new) edit. Its parent folder holds `file` and `game`."""

@@ -80,7 +80,7 @@ def test_a_fix_does_not_excuse_a_like_leak_nearby(second):
         (game.cut_short, ["incomplete"]),
         (game.without_calls, ["no-calls"]),
         (lambda: game.traced(game.adding("abort();")), ["crash"]),
-        (lambda: game.traced(game.adding("raise(15);")), ["unjudged"]),
+        (lambda: game.traced(game.TERMINATED), ["unjudged"]),
         (lambda: game.traced(*game.CLEAN, ("return 0", "return 1")), None),
     ],
 )
@@ -90,7 +90,7 @@ def test_a_run_that_did_not_finish_fixes_nothing(new, kinds):
 
 
 def test_a_signal_that_ends_both_runs_is_not_new():
-    stopped = game.adding("raise(15);")
+    stopped = game.TERMINATED
     assert changes(game.traced(stopped), game.traced(MOVED, stopped)) == {}
 
 

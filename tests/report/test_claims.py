@@ -41,7 +41,7 @@ def test_a_clean_verdict_says_what_was_checked_and_what_was_not(output):
 
 
 def test_leaks_count_as_checked_only_in_a_run_seen_to_exit():
-    ended = coverage(load_report(game.traced(game.adding("raise(15);"))).model)
+    ended = coverage(load_report(game.traced(game.TERMINATED)).model)
     assert "leaks" in set(ended.not_checked) - set(ended.checked)
     assert coverage(load_report(game.without_calls()).model).checked == ()
 

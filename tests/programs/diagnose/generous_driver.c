@@ -5,8 +5,8 @@
 #include <string.h>
 
 static cl_icd_dispatch table;
-static cl_api_clGetDeviceInfo real_info;
-static cl_api_clCreateBuffer real_create;
+static __typeof__(table.clGetDeviceInfo) real_info;
+static __typeof__(table.clCreateBuffer) real_create;
 
 static cl_int small_device(cl_device_id device, cl_device_info name, size_t size, void *value,
                            size_t *written)
@@ -58,6 +58,6 @@ cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch *target, cl_uint *coun
     table.clCreateBuffer = any_flags;
     table.clCreateBufferWithProperties = any_properties;
     table.clCreateImage = too_wide;
-    table.clEnqueueFillBuffer = (cl_api_clEnqueueFillBuffer)out_of_resources;
+    table.clEnqueueFillBuffer = (__typeof__(table.clEnqueueFillBuffer))out_of_resources;
     return CL_SUCCESS;
 }

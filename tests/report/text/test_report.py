@@ -71,7 +71,11 @@ def test_notes_are_folded_and_a_failing_status_is_mentioned():
 
 @pytest.mark.parametrize(
     "trace",
-    [game.cut_short, game.without_calls, lambda: game.traced(game.adding("raise(15);"))],
+    [
+        game.cut_short,
+        game.without_calls,
+        lambda: game.traced(game.TERMINATED),
+    ],
 )
 def test_a_run_that_was_not_seen_to_exit_is_not_called_free_of_leaks(trace):
     assert "No leaks" not in text_of(trace())
