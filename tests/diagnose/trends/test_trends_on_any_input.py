@@ -19,7 +19,7 @@ from clshim.diagnose.trends.trend_tests import (
 )
 from clshim.model.model import Model
 from clshim.trace.format.layout import lib
-from clshim.trace.format.memory import ROW, pack_row
+from clshim.trace.format.memory import pack_row
 
 TENTHS = np.linspace(0, 1, 10)
 scales = st.floats(1, 1e9)
@@ -93,13 +93,14 @@ def traces(build, trace, faulty_driver):
 def test_any_cut_and_any_host_memory_give_sound_findings(traces, which, words_kept, steps, looks):
     with tempfile.TemporaryDirectory() as folder:
         path = shutil.copytree(traces[which], Path(folder, "trace"))
-        (calls,), (memory,) = path.glob("*.calls"), path.glob("*.memory")
+        (calls,), (whole,) = path.glob("*.calls"), Model(traces[which]).replay().processes
+        first_ns = whole.header.start_monotonic_ns
+        last_ns = first_ns + whole.end_ns - whole.reader.start_ns
         if words_kept is not None:
             calls.write_bytes(calls.read_bytes()[: 8 * words_kept - lib.TOKEN_ROOM])
-        (first_ns, *_), *_, (last_ns, *_) = ROW.iter_unpack(memory.read_bytes())
         sizes = np.abs(np.cumsum(np.resize(steps, looks if steps else 0))).astype(int).tolist()
         times = np.linspace(first_ns, last_ns, len(sizes)).astype(int).tolist()
-        memory.write_bytes(b"".join(map(pack_row, times, sizes)))
+        calls.with_suffix(".memory").write_bytes(b"".join(map(pack_row, times, sizes)))
 
         model = Model(path).replay()
         for diagnosis in (growth, backlog, slowdown, host_growth):
