@@ -4,11 +4,9 @@
 //   GPU_KEEPS=B      every fill keeps B more bytes, for ever
 //   GPU_LOCKSTEP=1   a creation or a fill lasts until NVML has been read, as a slow one would
 #include "ledger.h"
-#include <CL/cl_layer.h>
-#include <string.h>
+#include "layer.h"
 
 static const size_t CONTEXT_BYTES = 518 << 20, PAGE = 2 << 20;
-static cl_icd_dispatch next, gpu;
 static struct ledger *ledger;
 
 static void let_nvml_look(void)
@@ -84,28 +82,14 @@ static void tear_down(void)
     ledger->bytes = 0;
 }
 
-cl_int clGetLayerInfo(cl_layer_info name, size_t size, void *value, size_t *size_ret)
-{
-    if (name != CL_LAYER_API_VERSION || size < sizeof(cl_layer_api_version) || size_ret)
-        return CL_INVALID_VALUE;
-    *(cl_layer_api_version *)value = CL_LAYER_API_VERSION_100;
-    return CL_SUCCESS;
-}
-
-cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch *target, cl_uint *entries_ret,
-                   const cl_icd_dispatch **dispatch_ret)
+static void install(cl_icd_dispatch *own)
 {
     ledger = open_ledger();
     ledger->pid = getpid();
     atexit(tear_down);
-    *entries_ret = entries < sizeof next / sizeof(void *) ? entries : sizeof next / sizeof(void *);
-    memcpy(&next, target, *entries_ret * sizeof(void *));
-    gpu = next;
-    gpu.clGetDeviceIDs = device_ids;
-    gpu.clGetDeviceInfo = device_info;
-    gpu.clCreateContext = create_context;
-    gpu.clCreateCommandQueueWithProperties = create_queue;
-    gpu.clEnqueueFillBuffer = fill;
-    *dispatch_ret = &gpu;
-    return CL_SUCCESS;
+    own->clGetDeviceIDs = device_ids;
+    own->clGetDeviceInfo = device_info;
+    own->clCreateContext = create_context;
+    own->clCreateCommandQueueWithProperties = create_queue;
+    own->clEnqueueFillBuffer = fill;
 }

@@ -1,10 +1,7 @@
 // An OpenCL layer with the habits of other drivers than PoCL. It states a limit of 64 MiB without
 // enforcing it, even on a negative size, has no fine-grained SVM, and fails the first use of a
 // buffer over 32 MiB. It also calls OpenCL itself, through the loader.
-#include <CL/cl_layer.h>
-#include <string.h>
-
-static cl_icd_dispatch next, strict;
+#include "layer.h"
 
 static cl_int device_info(cl_device_id device, cl_device_info name, size_t size, void *value,
                           size_t *written)
@@ -40,25 +37,10 @@ static cl_int fill(cl_command_queue queue, cl_mem buffer, const void *pattern, s
     return next.clEnqueueFillBuffer(queue, buffer, pattern, pattern_size, offset, bytes, waits, list, event);
 }
 
-cl_int clGetLayerInfo(cl_layer_info name, size_t size, void *value, size_t *written)
+static void install(cl_icd_dispatch *own)
 {
-    if (name != CL_LAYER_API_VERSION || size < sizeof(cl_layer_api_version) || written)
-        return CL_INVALID_VALUE;
-    *(cl_layer_api_version *)value = CL_LAYER_API_VERSION_100;
-    return CL_SUCCESS;
-}
-
-cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch *target, cl_uint *count,
-                   const cl_icd_dispatch **dispatch)
-{
-    const cl_uint known = sizeof next / sizeof(void *);
-    *count = entries < known ? entries : known;
-    memcpy(&next, target, *count * sizeof(void *));
-    strict = next;
-    strict.clGetDeviceInfo = device_info;
-    strict.clCreateBuffer = create_buffer;
-    strict.clSVMAlloc = svm_alloc;
-    strict.clEnqueueFillBuffer = fill;
-    *dispatch = &strict;
-    return CL_SUCCESS;
+    own->clGetDeviceInfo = device_info;
+    own->clCreateBuffer = create_buffer;
+    own->clSVMAlloc = svm_alloc;
+    own->clEnqueueFillBuffer = fill;
 }
