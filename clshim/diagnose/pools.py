@@ -7,6 +7,7 @@ from clshim.diagnose.trends.peaks import Peak
 from clshim.model.process import Process
 from clshim.model.tables import Kind
 
+_POOLS: dict[int, str] = {Kind.MEM: "MemoryPool", Kind.SVM: "SVMPool"}
 _EXTENSION = re.compile(r"/pyopencl/_cl\.[^/]*so$")
 _CONSTRUCTS = re.compile(r"\b(Buffer|Image|SVMAllocation)\(")
 _CALLS_ALLOCATOR = re.compile(r"(pool|allocator)\w*(\.allocate)?\(", re.IGNORECASE)
@@ -24,18 +25,21 @@ def pool_behind(process: Process, series: int) -> str | None:
     Wheels are stripped, so the Python line that asked and the sizes have to show it.
     """
     row = process.series[series]
+    pool = _POOLS.get(row.kind)
+    if not pool or not _is_rounded(row.largest):
+        return None
     origins = process.origins[process.origins.series == series]
     frames = process.frames(origins[0].stack) if len(origins) else ()
     if not (frames and _EXTENSION.search(frames[0].module or "")):
         return None
     asker = next((frame for frame in frames if frame.module is None), None)
     line = (asker and process.part.symbols.source_line(asker)) or ""
-    if _CONSTRUCTS.search(line) or not _is_rounded(row.largest):
+    if _CONSTRUCTS.search(line):
         return None
     are_all_rounded = not ((origins.created_bytes + origins.created) % _STEP).any()
     if not (_CALLS_ALLOCATOR.search(line) or (are_all_rounded and row.largest >= _LEAST_TELLING)):
         return None
-    return {Kind.MEM: "MemoryPool", Kind.SVM: "SVMPool"}.get(Kind(row.kind))
+    return pool
 
 
 def _is_rounded(size: int) -> bool:
