@@ -131,11 +131,12 @@ def _when(process: Process, calls: list[Call], during_exit: bool) -> str:
         return f"{exiting}, after recording had stopped"
     if not process.is_complete:
         return where + exiting
+    moment = (where or " outside any OpenCL call") + exiting
     if process.is_excerpt:  # its count of calls and its age are not the window's
-        return f"{where or ' outside any OpenCL call'}{exiting}"
+        return moment
     elapsed = units.duration(process.end_ns - process.reader.start_ns)
     made = units.counted(process.reader.calls_read, "call")
-    return f"{where or ' outside any OpenCL call'}{exiting}, after {made} in {elapsed}"
+    return f"{moment}, after {made} in {elapsed}"
 
 
 def _activity(process: Process, calls: list[Call]) -> Iterator[str]:

@@ -46,8 +46,10 @@ class Accumulation(Peak):
     def commands_after(self) -> int:
         """Without those that free its blocks, which are no work."""
         commands = self.process.totals.commands - self.row.commands_at_peak
+        if self.row.kind != Kind.SVM:
+            return commands
         frees = int(self.process.function_tallies.calls[_QUEUED_FREES].sum())
-        return max(commands - min(frees, self.count) * (self.row.kind == Kind.SVM), 0)
+        return max(commands - min(frees, self.count), 0)
 
     @property
     def launches_after(self) -> int:
