@@ -1,5 +1,6 @@
 """The statistics on made-up curves, and the trend diagnoses on traces that make no sense."""
 
+import functools
 import json
 import shutil
 import tempfile
@@ -82,6 +83,13 @@ def traces(build, trace, faulty_driver):
     ]
 
 
+@functools.cache
+def lifetime_ns(path):
+    (process,) = Model(path).replay().processes
+    first_ns = process.header.start_monotonic_ns
+    return first_ns, first_ns + process.end_ns - process.reader.start_ns
+
+
 @pytest.mark.filterwarnings("error")
 @settings(max_examples=200)
 @given(
@@ -93,13 +101,11 @@ def traces(build, trace, faulty_driver):
 def test_any_cut_and_any_host_memory_give_sound_findings(traces, which, words_kept, steps, looks):
     with tempfile.TemporaryDirectory() as folder:
         path = shutil.copytree(traces[which], Path(folder, "trace"))
-        (calls,), (whole,) = path.glob("*.calls"), Model(traces[which]).replay().processes
-        first_ns = whole.header.start_monotonic_ns
-        last_ns = first_ns + whole.end_ns - whole.reader.start_ns
+        (calls,) = path.glob("*.calls")
         if words_kept is not None:
             calls.write_bytes(calls.read_bytes()[: 8 * words_kept - lib.TOKEN_ROOM])
         sizes = np.abs(np.cumsum(np.resize(steps, looks if steps else 0))).astype(int).tolist()
-        times = np.linspace(first_ns, last_ns, len(sizes)).astype(int).tolist()
+        times = np.linspace(*lifetime_ns(traces[which]), len(sizes)).astype(int).tolist()
         calls.with_suffix(".memory").write_bytes(b"".join(map(pack_row, times, sizes)))
 
         model = Model(path).replay()
