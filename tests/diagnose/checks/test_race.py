@@ -68,5 +68,5 @@ def test_the_correct_twins_get_nothing(build, trace, request, driver):
 
 def test_without_the_option_nothing_is_claimed(build, trace):
     report = trace(build(SOURCE), "all").report
-    assert {finding["kind"] for finding in alarms(report)} == {"failed-call"}
+    assert [finding["kind"] for finding in alarms(report)] == ["failed-call"] * 2
     assert "races" in report["not_checked"]
