@@ -34,10 +34,10 @@ def add_verdict_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="fail only what is new or worse than in this JSON report (at most 64 MiB)",
     )
-    add_pattern_arguments(gate)
+    add_pattern_arguments(parser)
 
 
-def add_pattern_arguments(parser: argparse._ActionsContainer) -> None:
+def add_pattern_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--suppressions",
         metavar="FILE",
